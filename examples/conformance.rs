@@ -1,0 +1,3 @@
+//! The `conformance` example.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The `hub` example.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The `oauth` example.
+
+fn main() {}

@@ -1,0 +1,152 @@
+//! The shapes of protocol data: objects, open string enums, unions tagged by `type`, and pages.
+
+/// Defines a JSON object. `new` takes the fields of the first block, and those of the `optional`
+/// block are wrapped in `Option`.
+macro_rules! object {
+    (
+        $(#[$attribute:meta])*
+        $name:ident { $($(#[$field_attribute:meta])* $field:ident: $type:ty,)* }
+        $(optional { $($(#[$option_attribute:meta])* $option:ident: $option_type:ty,)* })?
+    ) => {
+        $(#[$attribute])*
+        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        #[non_exhaustive]
+        pub struct $name {
+            $($(#[$field_attribute])* pub $field: $type,)*
+            $($(
+                $(#[$option_attribute])*
+                #[serde(default, skip_serializing_if = "Option::is_none")]
+                pub $option: Option<$option_type>,
+            )*)?
+            /// The members that have no field above.
+            #[serde(flatten)]
+            pub extra: $crate::protocol::JsonObject,
+        }
+
+        impl $name {
+            /// Makes one with no optional field set.
+            pub fn new($($field: impl Into<$type>),*) -> Self {
+                Self {
+                    $($field: $field.into(),)*
+                    $($($option: None,)*)?
+                    extra: Default::default(),
+                }
+            }
+        }
+    };
+}
+
+/// Defines a set of strings to which later revisions may add.
+macro_rules! open_enum {
+    (
+        $(#[$attribute:meta])*
+        $name:ident { $($(#[$variant_attribute:meta])* $variant:ident = $text:literal,)* }
+    ) => {
+        $(#[$attribute])*
+        #[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        #[serde(from = "String", into = "String")]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_attribute])* $variant,)*
+            /// A value that this crate does not know.
+            Other(String),
+        }
+
+        impl $name {
+            /// The value as it is written on the wire.
+            pub fn as_str(&self) -> &str {
+                match self {
+                    $(Self::$variant => $text,)*
+                    Self::Other(text) => text,
+                }
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                match text {
+                    $($text => Self::$variant,)*
+                    _ => Self::Other(text.to_owned()),
+                }
+            }
+        }
+
+        impl From<String> for $name {
+            fn from(text: String) -> Self {
+                text.as_str().into()
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(value: $name) -> Self {
+                value.as_str().to_owned()
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+/// Defines a union of objects that are told apart by their `type` member.
+macro_rules! tagged {
+    (
+        $(#[$attribute:meta])*
+        $name:ident { $($(#[$variant_attribute:meta])* $variant:ident($type:ty) = $tag:literal,)* }
+    ) => {
+        $(#[$attribute])*
+        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(tag = "type", try_from = "crate::protocol::JsonObject")]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_attribute])* #[serde(rename = $tag)] $variant($type),)*
+            /// An object of a type that this crate does not know, with its `type` member.
+            // This only shapes the output, which has its tag already. Input goes by `try_from`.
+            #[serde(untagged)]
+            Other($crate::protocol::JsonObject),
+        }
+
+        impl TryFrom<$crate::protocol::JsonObject> for $name {
+            type Error = serde_json::Error;
+
+            fn try_from(mut object: $crate::protocol::JsonObject) -> Result<Self, Self::Error> {
+                match object.get("type").and_then(serde_json::Value::as_str) {
+                    $(Some($tag) => {
+                        object.remove("type");
+                        serde::Deserialize::deserialize(object).map(Self::$variant)
+                    })*
+                    _ => Ok(Self::Other(object)),
+                }
+            }
+        }
+    };
+}
+
+/// Defines one page of a listing.
+macro_rules! page {
+    ($(#[$attribute:meta])* $name:ident { $items:ident: $item:ty }) => {
+        object! {
+            $(#[$attribute])*
+            $name {
+                /// What this page holds.
+                #[serde(deserialize_with = "crate::protocol::json::or_default")]
+                $items: Vec<$item>,
+            } optional {
+                /// Where the next page starts, if there is one.
+                next_cursor: String,
+                /// For how many milliseconds this stays fresh.
+                #[serde(deserialize_with = "crate::protocol::json::count")]
+                ttl_ms: u64,
+                /// Who may share a cached copy.
+                cache_scope: $crate::protocol::CacheScope,
+                /// Metadata.
+                #[serde(rename = "_meta")]
+                meta: $crate::protocol::JsonObject,
+            }
+        }
+    };
+}

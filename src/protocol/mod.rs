@@ -1,0 +1,46 @@
+//! The protocol's data, for every revision from 2024-11-05 to 2026-07-28.
+//!
+//! One set of types serves all revisions: a field that only some of them have is optional. Each
+//! object keeps the members that it has no field for in `extra`, and each enum has an `Other`
+//! variant, so a value that is decoded and encoded again loses nothing. A `null` counts as absent.
+
+#[macro_use]
+mod macros;
+
+mod capabilities;
+mod completion;
+mod content;
+mod elicitation;
+mod input;
+pub(crate) mod json;
+mod jsonrpc;
+pub(crate) mod keys;
+mod lifecycle;
+mod logging;
+pub(crate) mod method;
+mod notifications;
+mod prompts;
+mod resources;
+mod roots;
+mod sampling;
+mod subscriptions;
+mod tasks;
+mod tools;
+
+pub use capabilities::*;
+pub use completion::*;
+pub use content::*;
+pub use elicitation::*;
+pub use input::*;
+pub use json::{JsonObject, RawJson};
+pub use jsonrpc::*;
+pub use lifecycle::*;
+pub use logging::*;
+pub use notifications::*;
+pub use prompts::*;
+pub use resources::*;
+pub use roots::*;
+pub use sampling::*;
+pub use subscriptions::*;
+pub use tasks::*;
+pub use tools::*;

@@ -1,0 +1,162 @@
+use serde::de::{Deserializer, Error};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use super::{Content, JsonObject, Role, Tool, json};
+
+object! {
+    /// A server's request to have a model continue a conversation.
+    CreateMessageRequest {
+        /// The conversation so far.
+        messages: Vec<SamplingMessage>,
+        /// The most tokens to produce.
+        max_tokens: u32,
+    } optional {
+        /// The system prompt that the server would like.
+        system_prompt: String,
+        /// What kind of model the server would like.
+        model_preferences: ModelPreferences,
+        /// Whose context to add: `none`, `thisServer` or `allServers`.
+        include_context: String,
+        /// The sampling temperature.
+        #[serde(serialize_with = "json::optional_number")]
+        temperature: f64,
+        /// Texts at which to stop.
+        stop_sequences: Vec<String>,
+        /// Tools that the model may ask for.
+        tools: Vec<Tool>,
+        /// Whether it must ask for one.
+        tool_choice: ToolChoice,
+        /// Settings for the model's provider.
+        metadata: JsonObject,
+        /// Metadata.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+}
+
+object! {
+    /// One turn of a conversation.
+    SamplingMessage {
+        /// Who says it.
+        role: Role,
+        /// What is said.
+        content: SamplingContent,
+    } optional {
+        /// Metadata.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+}
+
+/// The content of a turn. Revisions before 2025-11-25 allow one block only.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum SamplingContent {
+    /// A single block.
+    One(Box<Content>),
+    /// A list of blocks.
+    Many(Vec<Content>),
+}
+
+impl SamplingContent {
+    /// The blocks, however they were written.
+    pub fn blocks(&self) -> &[Content] {
+        match self {
+            Self::One(block) => std::slice::from_ref(block),
+            Self::Many(blocks) => blocks,
+        }
+    }
+}
+
+impl From<Content> for SamplingContent {
+    fn from(block: Content) -> Self {
+        Self::One(Box::new(block))
+    }
+}
+
+impl From<Vec<Content>> for SamplingContent {
+    fn from(blocks: Vec<Content>) -> Self {
+        Self::Many(blocks)
+    }
+}
+
+impl Serialize for SamplingContent {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::One(block) => block.serialize(serializer),
+            Self::Many(blocks) => blocks.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for SamplingContent {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            blocks @ Value::Array(_) => serde_json::from_value(blocks).map(Self::Many),
+            block => serde_json::from_value(block).map(Self::One),
+        }
+        .map_err(D::Error::custom)
+    }
+}
+
+object! {
+    /// What matters to a server in the choice of a model. Priorities run from 0 to 1.
+    #[derive(Default)]
+    ModelPreferences {} optional {
+        /// Models to consider, the best first.
+        hints: Vec<ModelHint>,
+        /// How much a low price matters.
+        #[serde(serialize_with = "json::optional_number")]
+        cost_priority: f64,
+        /// How much speed matters.
+        #[serde(serialize_with = "json::optional_number")]
+        speed_priority: f64,
+        /// How much ability matters.
+        #[serde(serialize_with = "json::optional_number")]
+        intelligence_priority: f64,
+    }
+}
+
+object! {
+    /// A model to consider.
+    #[derive(Default)]
+    ModelHint {} optional {
+        /// Part of its name.
+        name: String,
+    }
+}
+
+object! {
+    /// Whether a model must use a tool.
+    #[derive(Default)]
+    ToolChoice {} optional {
+        /// `auto`, `required` or `none`.
+        mode: String,
+    }
+}
+
+object! {
+    /// A model's turn.
+    CreateMessageResult {
+        /// Who says it.
+        role: Role,
+        /// What is said.
+        content: SamplingContent,
+        /// The model that was used.
+        model: String,
+    } optional {
+        /// Why it stopped, such as `endTurn`, `maxTokens` or `toolUse`.
+        stop_reason: String,
+        /// Metadata.
+        #[serde(rename = "_meta")]
+        meta: JsonObject,
+    }
+}
+
+impl CreateMessageResult {
+    /// An answer in plain text from the named model.
+    pub fn text(text: impl Into<String>, model: impl Into<String>) -> Self {
+        Self::new(Role::Assistant, Content::text(text), model)
+    }
+}

@@ -1,0 +1,54 @@
+use async_trait::async_trait;
+use http::{HeaderMap, Method, StatusCode};
+use url::Url;
+
+use crate::error::Result;
+
+/// Supplies the credentials of an HTTP transport. The `oauth` feature has one ready-made.
+///
+/// Time spent in these methods does not count toward a request's time limits, so that a person
+/// can log in. An implementation must therefore bound its own waits.
+#[async_trait]
+pub trait Authorizer: Send + Sync + 'static {
+    /// The headers that authorize one HTTP request. Empty if there are no credentials yet.
+    async fn authorize(&self, attempt: &Attempt<'_>) -> Result<HeaderMap>;
+
+    /// Hears a 401 or 403. Returns whether to authorize and send the request again; if not, the
+    /// caller gets the server's refusal.
+    async fn challenged(&self, attempt: &Attempt<'_>, challenge: &Challenge<'_>) -> Result<bool>;
+
+    /// Sees the headers of every other response, for schemes that hand out nonces.
+    fn observe(&self, _attempt: &Attempt<'_>, _response: &HeaderMap) {}
+
+    /// A number that changes whenever the credentials do. Cached results do not outlive it.
+    fn generation(&self) -> u64;
+}
+
+/// An HTTP request that is about to be sent, or was just refused.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Attempt<'a> {
+    /// The server's URL, as the transport was given it.
+    pub endpoint: &'a Url,
+    /// The request's method.
+    pub method: &'a Method,
+    /// The request's URL, which has the origin of `endpoint`.
+    pub url: &'a Url,
+    /// How many times this request has been refused before. The transport gives up after five.
+    pub refusals: u32,
+    /// Whether a caller is waiting for this request. Background streams and the goodbye to a
+    /// session must not open a login page.
+    pub interactive: bool,
+}
+
+/// A server's refusal of some credentials.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Challenge<'a> {
+    /// 401 or 403.
+    pub status: StatusCode,
+    /// The response's headers, with `WWW-Authenticate` among them.
+    pub headers: &'a HeaderMap,
+    /// What [`Authorizer::authorize`] gave for the refused request.
+    pub sent: &'a HeaderMap,
+}

@@ -1,0 +1,5 @@
+//! Transports.
+mod http {
+    pub mod authorizer;
+}
+pub use self::http::authorizer::*;

@@ -1,0 +1,72 @@
+//! Small tools for locks, tasks and waiting that every layer uses.
+
+use std::hash::{BuildHasher, RandomState};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+/// Locks a mutex. No lock is held across a caller's code, so poison means nothing here.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs a caller's callback, so that a panic in it cannot take the connection down.
+pub(crate) fn contain(callback: impl FnOnce()) {
+    if catch_unwind(AssertUnwindSafe(callback)).is_err() {
+        tracing::error!("a callback panicked");
+    }
+}
+
+/// The wait after `failures` failures in a row: none after the first, then doubling from 50 ms
+/// up to 5 s, each shortened at random by up to half.
+pub(crate) fn backoff(failures: u32) -> Duration {
+    let Some(doublings) = failures.checked_sub(2) else { return Duration::ZERO };
+    let full = (50 << doublings.min(7)).min(5_000);
+    Duration::from_millis(full - RandomState::new().hash_one(()) % (full / 2))
+}
+
+/// Adds a duration that a caller or a server chose, and which may therefore be absurdly long.
+pub(crate) fn later(start: Instant, wait: Duration) -> Instant {
+    const DECADE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+    start + wait.min(DECADE)
+}
+
+/// A background task that ends when this is dropped.
+#[derive(Debug)]
+pub(crate) struct Background<T = ()>(pub JoinHandle<T>);
+
+impl<T: Send + 'static> Background<T> {
+    pub fn spawn(task: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(tokio::spawn(task))
+    }
+}
+
+impl<T> Drop for Background<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Runs a closure when dropped, unless it was disarmed. This is how a dropped future cleans up.
+pub(crate) struct OnDrop<F: FnOnce()>(Option<F>);
+
+impl<F: FnOnce()> OnDrop<F> {
+    pub fn new(action: F) -> Self {
+        Self(Some(action))
+    }
+
+    pub fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl<F: FnOnce()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        if let Some(action) = self.0.take() {
+            action();
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Tells what kind of message some bytes are, reading no more of them than that takes.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::decode::repair;
+use crate::protocol::RequestId;
+
+pub(crate) enum Message<'a> {
+    Request {
+        id: RequestId,
+        method: Cow<'a, str>,
+        params: Option<&'a RawValue>,
+    },
+    Notification {
+        method: Cow<'a, str>,
+        params: Option<&'a RawValue>,
+    },
+    /// Meant as a response, though it may turn out to be malformed.
+    Response {
+        id: Option<RequestId>,
+    },
+    /// Not JSON-RPC.
+    Noise,
+}
+
+/// Classifies a message, or just the start of one.
+pub(crate) fn classify(bytes: &[u8]) -> Message<'_> {
+    let mut seen = Seen::default();
+    let whole = (&mut seen).deserialize(&mut serde_json::Deserializer::from_slice(bytes)).is_ok();
+    let Seen { jsonrpc, id, method, params, result, error } = seen;
+    match (method, id) {
+        (Some(method), Some(id)) if jsonrpc && whole => Message::Request { id, method, params },
+        (Some(method), None) if jsonrpc && whole => Message::Notification { method, params },
+        (Some(_), _) => Message::Noise,
+        // Log lines in JSON have ids and errors too, so those count only beside "jsonrpc".
+        (None, Some(id)) if result || jsonrpc && (error || whole) => {
+            Message::Response { id: Some(id) }
+        }
+        (None, None) if jsonrpc && error || result && (jsonrpc || !whole) => {
+            Message::Response { id: None }
+        }
+        (None, _) => Message::Noise,
+    }
+}
+
+/// Calls `each` for the message in `frame`, or for each one of a batch.
+pub(crate) fn each_message(frame: &Bytes, mut each: impl FnMut(Message<'_>, &Bytes)) {
+    let mut one = |bytes: &Bytes| match classify(bytes) {
+        Message::Noise => match repair(bytes).map(Bytes::from) {
+            Some(mended) => each(classify(&mended), &mended),
+            None => each(Message::Noise, bytes),
+        },
+        message => each(message, bytes),
+    };
+    let text = frame.strip_prefix("\u{feff}".as_bytes()).unwrap_or(frame).trim_ascii();
+    if text.starts_with(b"[")
+        && let Ok(batch) = serde_json::from_slice::<Vec<&RawValue>>(text)
+    {
+        batch.iter().for_each(|message| one(&frame.slice_ref(message.get().as_bytes())));
+    } else if text.len() == frame.len() {
+        one(frame);
+    } else {
+        one(&frame.slice_ref(text));
+    }
+}
+
+/// The members seen so far. They outlive a parse error, so a broken reply still finds its call.
+#[derive(Default)]
+struct Seen<'a> {
+    jsonrpc: bool,
+    id: Option<RequestId>,
+    method: Option<Cow<'a, str>>,
+    params: Option<&'a RawValue>,
+    result: bool,
+    error: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "lowercase")]
+enum Member {
+    Jsonrpc,
+    Id,
+    Method,
+    Params,
+    Result,
+    Error,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> DeserializeSeed<'a> for &mut Seen<'a> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'a> Visitor<'a> for &mut Seen<'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON-RPC message")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(member) = map.next_key()? {
+            self.jsonrpc |= matches!(member, Member::Jsonrpc);
+            self.result |= matches!(member, Member::Result);
+            self.error |= matches!(member, Member::Error);
+            match member {
+                Member::Id => self.id = map.next_value()?,
+                Member::Method => self.method = map.next_value::<Option<Text>>()?.map(|t| t.0),
+                Member::Params => self.params = map.next_value()?,
+                // The result may be huge, and the caller is about to read it anyway.
+                Member::Result if self.id.is_some() && self.method.is_none() => break,
+                _ => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! Splits a byte stream into lines of bounded length, in linear time.
+
+use std::io;
+
+use bytes::{Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// Reads start small, so that an idle connection holds little, and grow while they are filled.
+const SMALLEST_READ: usize = 512;
+const LARGEST_READ: usize = 64 * 1024;
+
+pub(crate) enum Line {
+    /// A line, without its line feed.
+    Whole(Bytes),
+    /// The start of a line that passed the limit. The rest of it is skipped.
+    TooLong(Bytes),
+}
+
+pub(crate) struct LineReader<R> {
+    reader: R,
+    limit: usize,
+    buffer: BytesMut,
+    /// How much of the buffer is known to hold no line feed.
+    scanned: usize,
+    read_size: usize,
+    skipping: bool,
+}
+
+impl<R: AsyncRead + Unpin> LineReader<R> {
+    pub fn new(reader: R, limit: usize) -> Self {
+        let buffer = BytesMut::new();
+        Self { reader, limit, buffer, scanned: 0, read_size: SMALLEST_READ, skipping: false }
+    }
+
+    /// The next line, or `None` at the end of the stream. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> io::Result<Option<Line>> {
+        loop {
+            if let Some(line) = self.buffered() {
+                return Ok(Some(line));
+            }
+            if self.buffer.capacity() - self.buffer.len() < self.read_size / 4 {
+                self.buffer.reserve(self.read_size);
+            }
+            let room = self.buffer.capacity() - self.buffer.len();
+            match self.reader.read_buf(&mut self.buffer).await? {
+                0 if self.buffer.is_empty() => return Ok(None),
+                0 => self.buffer.extend_from_slice(b"\n"),
+                read if read == room => self.read_size = LARGEST_READ.min(self.read_size * 2),
+                _ => {}
+            }
+        }
+    }
+
+    fn buffered(&mut self) -> Option<Line> {
+        loop {
+            let end = memchr::memchr(b'\n', self.buffer.get(self.scanned..)?);
+            let length = end.map_or(self.buffer.len(), |offset| self.scanned + offset);
+            if end.is_none() && length <= self.limit && !self.skipping {
+                self.scanned = length;
+                return None;
+            }
+            let mut line = self.buffer.split_to(length + usize::from(end.is_some()));
+            line.truncate(length);
+            self.scanned = 0;
+            if length > LARGEST_READ {
+                // Otherwise the rest would keep the long line's memory for good.
+                self.buffer = BytesMut::from(self.buffer.as_ref());
+            }
+            match std::mem::replace(&mut self.skipping, end.is_none()) {
+                true if end.is_none() => return None,
+                true => {}
+                false if length > self.limit => return Some(Line::TooLong(line.freeze())),
+                false => return Some(Line::Whole(line.freeze())),
+            }
+        }
+    }
+}
