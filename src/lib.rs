@@ -14,8 +14,18 @@ pub mod protocol;
 pub mod server;
 pub mod transport;
 
+mod client;
+mod connection;
 mod error;
 mod util;
 mod wire;
 
+pub use async_trait::async_trait;
+pub use client::{
+    Call, Change, Client, ClientBuilder, Context, ElicitationHandler, Items, Lagged, ListenGuard,
+    Notifications, Origin, RootsHandler, SamplingHandler, TaskHandle, Watch,
+};
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use serde_json::json;
+pub use transport::{Http, InProcess, Io, Sse, Stdio, StreamableHttp};
+pub use {bytes, futures, http, reqwest, serde_json, url};

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
@@ -32,6 +32,39 @@ pub(crate) fn backoff(failures: u32) -> Duration {
 pub(crate) fn later(start: Instant, wait: Duration) -> Instant {
     const DECADE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
     start + wait.min(DECADE)
+}
+
+/// Callbacks that can be added at any time, even by one of themselves.
+pub(crate) struct Callbacks<T>(Mutex<Option<Arc<[Callback<T>]>>>);
+
+pub(crate) type Callback<T> = Arc<dyn Fn(&T) + Send + Sync>;
+
+impl<T> Callbacks<T> {
+    pub fn add(&self, callback: Callback<T>) {
+        let mut list = lock(&self.0);
+        *list =
+            Some(list.as_deref().unwrap_or_default().iter().cloned().chain([callback]).collect());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        lock(&self.0).is_none()
+    }
+
+    /// Runs those that are there now, in the order added, with no lock held.
+    pub fn call(&self, value: &T) {
+        let snapshot = lock(&self.0).clone();
+        snapshot.as_deref().unwrap_or_default().iter().for_each(|call| contain(|| call(value)));
+    }
+
+    pub fn clear(&self) {
+        let _dropped_unlocked = lock(&self.0).take();
+    }
+}
+
+impl<T> Default for Callbacks<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
 }
 
 /// A background task that ends when this is dropped.

@@ -9,9 +9,10 @@ use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::protocol::RpcError;
+use crate::protocol::{RawJson, RpcError};
 
 /// A JSON-RPC response, as the bytes that were received.
 #[derive(Clone)]
@@ -121,6 +122,12 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
         }
         cause => invalid(format!("the message is malformed: {cause}")),
     })
+}
+
+/// Copies JSON from the other side so that whoever parses it later finds no broken Unicode.
+pub(crate) fn keep(json: &RawValue) -> RawJson {
+    let mended = repair(json.get().as_bytes()).and_then(|json| serde_json::from_slice(&json).ok());
+    mended.unwrap_or_else(|| json.to_owned().into())
 }
 
 /// Replaces invalid UTF-8 and escaped halves of surrogate pairs, which come of cutting text at a

@@ -14,6 +14,8 @@ pub(crate) enum Line {
     Whole(Bytes),
     /// The start of a line that passed the limit. The rest of it is skipped.
     TooLong(Bytes),
+    /// What the stream ended with, after its last line feed.
+    Unfinished(Bytes),
 }
 
 pub(crate) struct LineReader<R> {
@@ -44,7 +46,10 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             let room = self.buffer.capacity() - self.buffer.len();
             match self.reader.read_buf(&mut self.buffer).await? {
                 0 if self.buffer.is_empty() => return Ok(None),
-                0 => self.buffer.extend_from_slice(b"\n"),
+                0 => {
+                    self.scanned = 0;
+                    return Ok(Some(Line::Unfinished(self.buffer.split().freeze())));
+                }
                 read if read == room => self.read_size = LARGEST_READ.min(self.read_size * 2),
                 _ => {}
             }

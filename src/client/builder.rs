@@ -1,0 +1,236 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::core::Core;
+use super::handlers::FromFn;
+use super::input::Handlers;
+use super::{Client, Context, ElicitationHandler, Owner, RootsHandler, SamplingHandler};
+use crate::connection::Settings;
+use crate::error::{BoxError, Result};
+use crate::protocol::{
+    ClientCapabilities, CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult,
+    Implementation, Notification, ProtocolVersion, Root,
+};
+use crate::transport::{IntoTransport, Transport};
+use crate::util::Callback;
+
+/// The options and handlers of a [`Client`].
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// use mcp_dial::protocol::ElicitResult;
+/// use mcp_dial::{Client, json};
+///
+/// # async fn run() -> mcp_dial::Result<()> {
+/// let client = Client::builder()
+///     .client_info("my-host", "1.0")
+///     .request_timeout(Duration::from_secs(20))
+///     .on_elicitation(|request, _context| async move {
+///         println!("{}", request.message);
+///         Ok(ElicitResult::accept(json!({"confirm": true})))
+///     })
+///     .connect("http://127.0.0.1:8080/mcp")
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct ClientBuilder {
+    settings: Settings,
+    handlers: Handlers,
+    on_notification: Vec<Callback<Notification>>,
+}
+
+impl ClientBuilder {
+    /// Sets the name and version that the server is told. The default is this crate's.
+    pub fn client_info(mut self, name: impl Into<String>, version: impl Into<String>) -> Self {
+        self.settings.client_info = Implementation::new(name, version);
+        self
+    }
+
+    /// Declares capabilities beyond those of the handlers. A field that is set here replaces what
+    /// its handler would declare.
+    #[doc(alias = "WithClientCapabilities")]
+    pub fn client_capabilities(mut self, capabilities: ClientCapabilities) -> Self {
+        self.settings.capabilities = capabilities;
+        self
+    }
+
+    /// Pins the version. A modern one never falls back to the handshake. A legacy one skips the
+    /// probe and is offered in the handshake, where the server may still pick another legacy one.
+    #[doc(alias = "WithProtocolVersion")]
+    pub fn protocol_version(mut self, version: ProtocolVersion) -> Self {
+        self.settings.protocol_version = Some(version);
+        self
+    }
+
+    /// Skips the probe, and goes straight to the handshake.
+    #[doc(alias = "WithLegacyProtocolOnly")]
+    pub fn legacy_protocol_only(self) -> Self {
+        self.protocol_version(ProtocolVersion::LATEST_LEGACY)
+    }
+
+    /// Sets how long the probe waits before the handshake is tried. The default is 5 s.
+    #[doc(alias = "WithDiscoverTimeout")]
+    pub fn discover_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.discover_timeout = timeout;
+        self
+    }
+
+    /// Sets how long one request may go without an answer or progress. Time in an input handler
+    /// or a login does not count. The default is 60 s.
+    pub fn request_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.request_timeout = timeout;
+        self
+    }
+
+    /// Sets how long one request may take, whatever its progress. The default is 30 minutes.
+    pub fn max_request_time(mut self, time: Duration) -> Self {
+        self.settings.max_request_time = time;
+        self
+    }
+
+    /// Sets the size in bytes of the largest message, after decompression. The default is 64 MiB.
+    pub fn max_message_size(mut self, bytes: usize) -> Self {
+        self.settings.max_message_size = bytes;
+        self
+    }
+
+    /// Sets how many times a 2026-07-28 server may ask for input in one call. The default is 10.
+    #[doc(alias = "WithMaxInputRoundTrips")]
+    pub fn max_input_round_trips(mut self, rounds: u32) -> Self {
+        self.settings.max_input_round_trips = rounds;
+        self
+    }
+
+    /// Sets how many pages one listing may have. The default is 10,000.
+    pub fn max_pages(mut self, pages: usize) -> Self {
+        self.settings.max_pages = pages;
+        self
+    }
+
+    /// Sets how many of the server's requests are handled at once. More are refused. The default
+    /// is 64.
+    pub fn max_server_requests(mut self, requests: usize) -> Self {
+        self.settings.max_server_requests = requests;
+        self
+    }
+
+    /// Sets how many bytes of listings and resources are kept for as long as the server's `ttlMs`
+    /// allows. Zero turns the cache off. The default is 16 MiB.
+    pub fn cache_size(mut self, bytes: usize) -> Self {
+        self.settings.cache_size = bytes;
+        self
+    }
+
+    /// Sets whether the next call replaces a lost session, stream or child. If not, calls fail
+    /// until you call [`Client::initialize`]. On by default.
+    pub fn healing(mut self, heal: bool) -> Self {
+        self.settings.healing = heal;
+        self
+    }
+
+    /// Sets whether `call_tool` checks a structured result against the tool's `outputSchema`. It
+    /// then lists the tools first, unless that has been done. Off by default.
+    #[cfg(feature = "validate")]
+    pub fn validate_output(mut self, validate: bool) -> Self {
+        self.settings.validate_output = validate;
+        self
+    }
+
+    /// Sets whether whole requests and responses go to `tracing`, at the debug level. They may
+    /// hold secrets. Off by default.
+    pub fn trace_payloads(mut self, trace: bool) -> Self {
+        self.settings.trace_payloads = trace;
+        self
+    }
+
+    /// Like [`Client::on_notification`], but in time to hear what comes while connecting.
+    pub fn on_notification(
+        mut self,
+        callback: impl Fn(&Notification) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_notification.push(Arc::new(callback));
+        self
+    }
+
+    /// Answers the server's questions to the user with a closure, for forms and URLs alike.
+    #[doc(alias = "ElicitationHandlerFunc")]
+    pub fn on_elicitation<F>(
+        self,
+        handler: impl Fn(ElicitRequest, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<ElicitResult, BoxError>> + Send + 'static,
+    {
+        self.elicitation_handler(FromFn(handler))
+    }
+
+    /// Answers the server's questions to the user.
+    #[doc(alias = "WithElicitationHandler")]
+    pub fn elicitation_handler(mut self, handler: impl ElicitationHandler) -> Self {
+        self.handlers.elicitation = Some(Arc::new(handler));
+        self
+    }
+
+    /// Answers the server's requests to a model with a closure. To be offered tools as well, use
+    /// a [`SamplingHandler`] or [`client_capabilities`](Self::client_capabilities).
+    pub fn on_sampling<F>(
+        self,
+        handler: impl Fn(CreateMessageRequest, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<CreateMessageResult, BoxError>> + Send + 'static,
+    {
+        self.sampling_handler(FromFn(handler))
+    }
+
+    /// Answers the server's requests to a model.
+    #[doc(alias = "WithSamplingHandler")]
+    pub fn sampling_handler(mut self, handler: impl SamplingHandler) -> Self {
+        self.handlers.sampling = Some(Arc::new(handler));
+        self
+    }
+
+    /// Offers a fixed list of roots.
+    pub fn roots(self, roots: impl IntoIterator<Item = Root>) -> Self {
+        self.roots_handler(Vec::from_iter(roots))
+    }
+
+    /// Offers roots that may change. Announce that with [`Client::root_list_changes`].
+    #[doc(alias = "WithRootsHandler")]
+    pub fn roots_handler(mut self, handler: impl RootsHandler) -> Self {
+        self.handlers.roots = Some(Arc::new(handler));
+        self
+    }
+
+    /// Makes a client that is not connected yet.
+    #[doc(alias = "NewStreamableHttpClientWithOpts")]
+    pub fn build(self, transport: impl Transport) -> Client {
+        self.build_boxed(Box::new(transport))
+    }
+
+    /// Makes a client, connects it and settles on a protocol version.
+    pub async fn connect(self, target: impl IntoTransport) -> Result<Client> {
+        let client = self.build_boxed(target.into_transport()?);
+        client.core.connection.link().await?;
+        Ok(client)
+    }
+
+    fn build_boxed(mut self, transport: Box<dyn Transport>) -> Client {
+        self.handlers.declare(&mut self.settings.capabilities);
+        let core = Core::new(transport, self.settings, self.handlers);
+        self.on_notification
+            .into_iter()
+            .for_each(|callback| core.listeners.on_notification.add(callback));
+        Client { _owner: Some(Arc::new(Owner(core.connection.clone()))), core }
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

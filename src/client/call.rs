@@ -1,0 +1,161 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::future::{BoxFuture, FutureExt};
+use serde_json::Value;
+
+use super::Client;
+use super::scope::Scope;
+use crate::connection::{CallOptions, Request};
+use crate::error::{Error, Result};
+use crate::protocol::Progress;
+use crate::wire::headers;
+
+/// A request to the server: set its options, then await it.
+///
+/// Nothing is sent until it is first polled, and options set after that have no effect. It owns
+/// all that it needs, so it can be spawned. Dropping it cancels the request on the server.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # async fn run(client: mcp_dial::Client) -> mcp_dial::Result<()> {
+/// let report = client
+///     .call_tool("research", mcp_dial::json!({"topic": "tides"}))
+///     .timeout(Duration::from_secs(600))
+///     .on_progress(|p| println!("{} of {:?}", p.progress, p.total))
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Call<T>(State<T>);
+
+enum State<T> {
+    Planned(CallOptions, Start<T>),
+    Running(BoxFuture<'static, Result<T>>),
+    Failed(Error),
+}
+
+type Start<T> = Box<dyn FnOnce(CallOptions) -> BoxFuture<'static, Result<T>> + Send>;
+
+impl Client {
+    /// Makes a call out of its steps.
+    pub(super) fn call<T, F>(
+        &self,
+        method: impl Into<Cow<'static, str>>,
+        steps: impl FnOnce(Scope) -> F + Send + 'static,
+    ) -> Call<T>
+    where
+        F: Future<Output = Result<T>> + Send,
+        T: Send,
+    {
+        let client = self.clone();
+        let start = move |options| {
+            async move {
+                let connection = &client.core.connection;
+                let caller = connection.caller(options);
+                let scope = Scope { core: client.core.clone(), caller: caller.clone() };
+                connection.run(&caller, || steps(scope)).await
+            }
+            .boxed()
+        };
+        Call(State::Planned(CallOptions::new(method), Box::new(start)))
+    }
+
+    /// Makes a call whose steps revolve around one request.
+    pub(super) fn call_with<T, F>(
+        &self,
+        request: Result<Request>,
+        steps: impl FnOnce(Scope, Request) -> F + Send + 'static,
+    ) -> Call<T>
+    where
+        F: Future<Output = Result<T>> + Send,
+        T: Send,
+    {
+        let request = match request {
+            Ok(request) => request,
+            Err(error) => return Call::failed(error),
+        };
+        let (method, name) = (request.method.clone(), request.name.clone());
+        self.call(method, |scope| steps(scope, request)).set(|options| options.name = name)
+    }
+}
+
+impl<T> Call<T> {
+    /// A call that fails without sending anything, for wrappers that return a `Call`.
+    pub fn failed(error: Error) -> Self {
+        Self(State::Failed(error))
+    }
+
+    /// Limits the whole call: connecting, input rounds, sending again and polling included. Each
+    /// of its requests still has the client's
+    /// [`request_timeout`](crate::ClientBuilder::request_timeout), so raise that for a tool that
+    /// is silent for longer.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.set(|options| options.timeout = Some(timeout))
+    }
+
+    /// Asks for progress, and hands each report to a brief callback, in order and before the
+    /// result. Each report also resets the request's timeout.
+    pub fn on_progress(self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.set(|options| options.on_progress = Some(Box::new(callback)))
+    }
+
+    /// Adds an entry to the `_meta` of the call's requests. Such a call bypasses the cache.
+    pub fn meta(self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.set(|options| drop(options.meta.insert(key.into(), value.into())))
+    }
+
+    /// Adds an HTTP header to the call's requests; other transports ignore it. Its value counts
+    /// as a secret. Such a call bypasses the cache.
+    pub fn header(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        match headers::parse(name.as_ref(), value.as_ref()) {
+            Ok((name, value)) => self.set(|options| drop(options.headers.insert(name, value))),
+            Err(error) => Self::failed(error),
+        }
+    }
+
+    /// Says that running twice does no harm, so the request is sent again if its answer is lost.
+    pub fn idempotent(self) -> Self {
+        self.set(|options| options.idempotent = true)
+    }
+
+    /// Asks the server even if the cache has an answer.
+    pub fn fresh(self) -> Self {
+        self.set(|options| options.fresh = true)
+    }
+
+    pub(super) fn set(mut self, change: impl FnOnce(&mut CallOptions)) -> Self {
+        if let State::Planned(options, _) = &mut self.0 {
+            change(options);
+        }
+        self
+    }
+}
+
+impl<T> Future for Call<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        loop {
+            match &mut self.0 {
+                State::Running(future) => return future.as_mut().poll(cx),
+                State::Failed(error) => return Poll::Ready(Err(error.clone())),
+                State::Planned(..) => {}
+            }
+            // A boxed future of no size allocates nothing.
+            let placeholder = State::Running(Box::pin(std::future::poll_fn(|_| Poll::Pending)));
+            if let State::Planned(options, start) = std::mem::replace(&mut self.0, placeholder) {
+                self.0 = State::Running(start(options));
+            }
+        }
+    }
+}
+
+impl<T> fmt::Debug for Call<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,142 @@
+//! The traits through which a client answers what a server asks.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::Client;
+use crate::connection::Caller;
+use crate::error::BoxError;
+use crate::protocol::{
+    CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult, ElicitationCapability,
+    JsonObject, Root, SamplingCapability,
+};
+
+/// Puts a server's questions to the user. For a closure, see
+/// [`ClientBuilder::on_elicitation`](crate::ClientBuilder::on_elicitation).
+///
+/// One handler serves a legacy server's requests, a modern server's input rounds and a task's
+/// input alike. It may call the client. Its future is dropped if the question is withdrawn.
+///
+/// An error or a panic fails a modern call. A legacy server is told only that the handler failed,
+/// unless the error is an [`RpcError`](crate::protocol::RpcError), which it gets as it is.
+#[async_trait]
+pub trait ElicitationHandler: Send + Sync + 'static {
+    /// Asks the user.
+    async fn elicit(
+        &self,
+        request: ElicitRequest,
+        context: Context,
+    ) -> Result<ElicitResult, BoxError>;
+
+    /// The modes to declare: by default both forms and URLs.
+    fn capability(&self) -> ElicitationCapability {
+        let declared = || Some(JsonObject::new());
+        ElicitationCapability { form: declared(), url: declared(), ..Default::default() }
+    }
+}
+
+/// Asks a model on a server's behalf. It is run like an [`ElicitationHandler`].
+#[async_trait]
+pub trait SamplingHandler: Send + Sync + 'static {
+    /// Has a model continue the conversation.
+    async fn create_message(
+        &self,
+        request: CreateMessageRequest,
+        context: Context,
+    ) -> Result<CreateMessageResult, BoxError>;
+
+    /// The features to declare: by default neither tools nor context.
+    fn capability(&self) -> SamplingCapability {
+        SamplingCapability::default()
+    }
+}
+
+/// Tells a server where it may work. It is run like an [`ElicitationHandler`].
+#[async_trait]
+pub trait RootsHandler: Send + Sync + 'static {
+    /// The roots as they are now.
+    async fn list_roots(&self, context: Context) -> Result<Vec<Root>, BoxError>;
+}
+
+#[async_trait]
+impl RootsHandler for Vec<Root> {
+    async fn list_roots(&self, _: Context) -> Result<Vec<Root>, BoxError> {
+        Ok(self.clone())
+    }
+}
+
+/// Makes a handler of a closure.
+pub(super) struct FromFn<H>(pub H);
+
+#[async_trait]
+impl<H, F> ElicitationHandler for FromFn<H>
+where
+    H: Fn(ElicitRequest, Context) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<ElicitResult, BoxError>> + Send,
+{
+    async fn elicit(&self, request: ElicitRequest, context: Context) -> F::Output {
+        (self.0)(request, context).await
+    }
+}
+
+#[async_trait]
+impl<H, F> SamplingHandler for FromFn<H>
+where
+    H: Fn(CreateMessageRequest, Context) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<CreateMessageResult, BoxError>> + Send,
+{
+    async fn create_message(&self, request: CreateMessageRequest, context: Context) -> F::Output {
+        (self.0)(request, context).await
+    }
+}
+
+/// What a handler knows beside the request.
+#[derive(Debug, Clone)]
+pub struct Context {
+    pub(super) client: Client,
+    pub(super) origin: Option<Origin>,
+}
+
+impl Context {
+    /// The client that was asked. Unlike a clone that the handler captures, this one does not keep
+    /// the connection open.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The call that led to the question, where the wire tells it: always in 2026-07-28, and
+    /// before that over Streamable HTTP.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+}
+
+/// The call that a server's question belongs to.
+#[derive(Clone)]
+pub struct Origin(pub(super) Arc<Caller>);
+
+impl Origin {
+    /// Its method, such as `tools/call`.
+    pub fn method(&self) -> &str {
+        &self.0.options.method
+    }
+
+    /// The tool, prompt, resource or task that it is about.
+    pub fn name(&self) -> Option<&str> {
+        self.0.options.name.as_deref()
+    }
+
+    /// What was set with [`Call::meta`](crate::Call::meta), by which a host can tell its calls
+    /// apart.
+    pub fn meta(&self) -> &JsonObject {
+        &self.0.options.meta
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Origin").field("method", &self.method()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,147 @@
+//! Puts a server's request for input to the handler for it, however the request arrived.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Client, Context, ElicitationHandler, Origin, RootsHandler, SamplingHandler};
+use crate::connection::Caller;
+use crate::error::{BoxError, Error, ErrorKind, excerpt};
+use crate::protocol::{
+    ClientCapabilities, CreateMessageRequest, ElicitAction, ElicitMode, ElicitRequest,
+    ElicitResult, InputRequest, JsonObject, ListCapability, ListRootsResult, RawJson, RpcError,
+    method,
+};
+use crate::wire;
+
+#[derive(Clone, Default)]
+pub(super) struct Handlers {
+    pub elicitation: Option<Arc<dyn ElicitationHandler>>,
+    pub sampling: Option<Arc<dyn SamplingHandler>>,
+    pub roots: Option<Arc<dyn RootsHandler>>,
+}
+
+impl Handlers {
+    pub fn declare(&self, capabilities: &mut ClientCapabilities) {
+        if let Some(handler) = &self.elicitation {
+            capabilities.elicitation.get_or_insert_with(|| handler.capability());
+        }
+        if let Some(handler) = &self.sampling {
+            capabilities.sampling.get_or_insert_with(|| handler.capability());
+        }
+        if self.roots.is_some() {
+            let announced = ListCapability { list_changed: Some(true), ..Default::default() };
+            capabilities.roots.get_or_insert(announced);
+        }
+    }
+}
+
+/// Why a request for input got no answer.
+pub(super) struct Unanswered(BoxError);
+
+impl Unanswered {
+    /// A handler's own words may hold what the server is not meant to see.
+    pub fn for_server(self) -> RpcError {
+        self.0.downcast().map(|rpc| *rpc).unwrap_or_else(|cause| {
+            tracing::warn!(%cause, "an input handler failed");
+            RpcError::new(RpcError::INTERNAL_ERROR, "the client's handler failed")
+        })
+    }
+
+    pub fn for_caller(self, method: &str) -> Error {
+        let what = format!("cannot answer the server's `{}`", excerpt(method));
+        Error::caused_by(ErrorKind::Handler, what, &*self.0).with_detail(self.0)
+    }
+}
+
+impl Client {
+    pub(super) async fn answer(
+        &self,
+        request: &InputRequest,
+        origin: Option<Arc<Caller>>,
+    ) -> Result<RawJson, Unanswered> {
+        let context = Context { client: self.clone(), origin: origin.map(Origin) };
+        let answer = AssertUnwindSafe(self.ask_handler(request, context)).catch_unwind().await;
+        answer.unwrap_or_else(|_| Err("the handler panicked".into())).map_err(Unanswered)
+    }
+
+    async fn ask_handler(
+        &self,
+        request: &InputRequest,
+        context: Context,
+    ) -> Result<RawJson, BoxError> {
+        let Handlers { elicitation, sampling, roots } = &self.core.handlers;
+        let declared = self.client_capabilities();
+        Ok(match (request.method.as_str(), elicitation, sampling, roots) {
+            (method::ELICIT, Some(handler), _, _) => {
+                let question: ElicitRequest = params(request)?;
+                let fields = form_fields(&question, declared)?;
+                RawJson::new(&finish(handler.elicit(question, context).await?, fields)?)?
+            }
+            (method::CREATE_MESSAGE, _, Some(handler), _) => {
+                let question: CreateMessageRequest = params(request)?;
+                let takes_tools = declared.sampling.as_ref().is_some_and(|s| s.tools.is_some());
+                if question.tools.as_ref().is_some_and(|tools| !tools.is_empty()) && !takes_tools {
+                    return Err(invalid("the client has not declared sampling with tools"));
+                }
+                RawJson::new(&handler.create_message(question, context).await?)?
+            }
+            (method::LIST_ROOTS, _, _, Some(handler)) => {
+                RawJson::new(&ListRootsResult::new(handler.list_roots(context).await?))?
+            }
+            _ => {
+                Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "the client has no handler for it"))?
+            }
+        })
+    }
+}
+
+fn params<T: DeserializeOwned>(request: &InputRequest) -> Result<T, BoxError> {
+    let json = request.params.as_ref().map_or("{}", RawJson::as_str);
+    wire::decode(json.as_bytes()).map_err(invalid)
+}
+
+fn invalid(message: impl ToString) -> BoxError {
+    RpcError::new(RpcError::INVALID_PARAMS, message.to_string()).into()
+}
+
+/// The fields of a form, or `None` for a URL. A mode that was not declared is refused.
+fn form_fields(
+    question: &ElicitRequest,
+    declared: &ClientCapabilities,
+) -> Result<Option<JsonObject>, BoxError> {
+    let modes = declared.elicitation.clone().unwrap_or_default();
+    match question.mode.as_ref().unwrap_or(&ElicitMode::Form) {
+        ElicitMode::Form if modes.form.is_some() || modes.url.is_none() => {
+            Ok(Some(question.fields()))
+        }
+        ElicitMode::Url if modes.url.is_some() => Ok(None),
+        mode => Err(invalid(format!(
+            "the client has not declared `{}` elicitation",
+            excerpt(mode.as_str())
+        ))),
+    }
+}
+
+/// Fills in a form's defaults. Only an accepted form has content.
+fn finish(mut answer: ElicitResult, fields: Option<JsonObject>) -> Result<ElicitResult, BoxError> {
+    let content = answer.content.take();
+    if let Some(fields) = fields.filter(|_| answer.action == ElicitAction::Accept) {
+        let mut values = match content {
+            Some(Value::Object(values)) => values,
+            None | Some(Value::Null) => JsonObject::new(),
+            Some(_) => return Err("the content of an accepted form must be a JSON object".into()),
+        };
+        values.retain(|_, value| !value.is_null());
+        for (name, field) in fields {
+            if let Some(default) = field.get("default").filter(|default| !default.is_null()) {
+                values.entry(name).or_insert_with(|| default.clone());
+            }
+        }
+        answer.content = Some(values.into());
+    }
+    Ok(answer)
+}

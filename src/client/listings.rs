@@ -1,0 +1,149 @@
+//! The five listings, each in three forms: whole, by page, and as a stream.
+
+use super::paging::Page;
+use super::scope::Scope;
+use super::{Call, Client, Items};
+use crate::connection::Link;
+use crate::protocol::{
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListTasksResult,
+    ListToolsResult, Prompt, Resource, ResourceTemplate, Task, Tool, method,
+};
+
+macro_rules! page_of {
+    ($page:ty, $method:ident, $items:ident: $item:ty $(, $admit:item)?) => {
+        impl Page for $page {
+            type Item = $item;
+            const METHOD: &'static str = method::$method;
+
+            fn parts(&mut self) -> (&mut Vec<$item>, &mut Option<String>) {
+                (&mut self.$items, &mut self.next_cursor)
+            }
+
+            fn ttl_ms(&self) -> Option<u64> {
+                // Nothing announces a change to the list of tasks.
+                self.ttl_ms.filter(|_| Self::METHOD != method::LIST_TASKS)
+            }
+
+            $($admit)?
+        }
+    };
+}
+
+page_of!(ListToolsResult, LIST_TOOLS, tools: Tool, fn admit(&mut self, scope: &Scope, link: &Link) { scope.index_tools(&mut self.tools, link); });
+page_of!(ListPromptsResult, LIST_PROMPTS, prompts: Prompt);
+page_of!(ListResourcesResult, LIST_RESOURCES, resources: Resource);
+page_of!(ListResourceTemplatesResult, LIST_RESOURCE_TEMPLATES, resource_templates: ResourceTemplate);
+page_of!(ListTasksResult, LIST_TASKS, tasks: Task);
+
+impl Client {
+    /// Lists the tools, following every page.
+    ///
+    /// Over HTTP in 2026-07-28, a tool with an invalid `x-mcp-header` is left out.
+    ///
+    /// ```no_run
+    /// # async fn run(client: mcp_dial::Client) -> mcp_dial::Result<()> {
+    /// for tool in client.list_tools().await? {
+    ///     println!("{}: {}", tool.name, tool.input_schema);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    #[doc(alias = "ListTools")]
+    pub fn list_tools(&self) -> Call<Vec<Tool>> {
+        self.call(method::LIST_TOOLS, async |scope| scope.all_tools(false).await)
+    }
+
+    /// Gets one page of tools: the first, or the one that a `next_cursor` points to.
+    #[doc(alias = "ListToolsByPage")]
+    pub fn list_tools_by_page(&self, cursor: Option<&str>) -> Call<ListToolsResult> {
+        self.page(cursor)
+    }
+
+    /// Streams the tools, a page at a time.
+    #[doc(alias = "IterTools")]
+    pub fn iter_tools(&self) -> Items<Tool> {
+        Items::new::<ListToolsResult>(self)
+    }
+
+    /// Lists the prompts, following every page.
+    #[doc(alias = "ListPrompts")]
+    pub fn list_prompts(&self) -> Call<Vec<Prompt>> {
+        self.list::<ListPromptsResult>()
+    }
+
+    /// Gets one page of prompts: the first, or the one that a `next_cursor` points to.
+    #[doc(alias = "ListPromptsByPage")]
+    pub fn list_prompts_by_page(&self, cursor: Option<&str>) -> Call<ListPromptsResult> {
+        self.page(cursor)
+    }
+
+    /// Streams the prompts, a page at a time.
+    #[doc(alias = "IterPrompts")]
+    pub fn iter_prompts(&self) -> Items<Prompt> {
+        Items::new::<ListPromptsResult>(self)
+    }
+
+    /// Lists the resources, following every page.
+    #[doc(alias = "ListResources")]
+    pub fn list_resources(&self) -> Call<Vec<Resource>> {
+        self.list::<ListResourcesResult>()
+    }
+
+    /// Gets one page of resources: the first, or the one that a `next_cursor` points to.
+    #[doc(alias = "ListResourcesByPage")]
+    pub fn list_resources_by_page(&self, cursor: Option<&str>) -> Call<ListResourcesResult> {
+        self.page(cursor)
+    }
+
+    /// Streams the resources, a page at a time.
+    #[doc(alias = "IterResources")]
+    pub fn iter_resources(&self) -> Items<Resource> {
+        Items::new::<ListResourcesResult>(self)
+    }
+
+    /// Lists the resource templates, following every page.
+    #[doc(alias = "ListResourceTemplates")]
+    pub fn list_resource_templates(&self) -> Call<Vec<ResourceTemplate>> {
+        self.list::<ListResourceTemplatesResult>()
+    }
+
+    /// Gets one page of resource templates: the first, or the one that a `next_cursor` points to.
+    #[doc(alias = "ListResourceTemplatesByPage")]
+    pub fn list_resource_templates_by_page(
+        &self,
+        cursor: Option<&str>,
+    ) -> Call<ListResourceTemplatesResult> {
+        self.page(cursor)
+    }
+
+    /// Streams the resource templates, a page at a time.
+    #[doc(alias = "IterResourceTemplates")]
+    pub fn iter_resource_templates(&self) -> Items<ResourceTemplate> {
+        Items::new::<ListResourceTemplatesResult>(self)
+    }
+
+    /// Lists the tasks, following every page. Only 2025-11-25 has this listing.
+    #[doc(alias = "ListTasks")]
+    pub fn list_tasks(&self) -> Call<Vec<Task>> {
+        self.list::<ListTasksResult>()
+    }
+
+    /// Gets one page of tasks: the first, or the one that a `next_cursor` points to.
+    #[doc(alias = "ListTasksByPage")]
+    pub fn list_tasks_by_page(&self, cursor: Option<&str>) -> Call<ListTasksResult> {
+        self.page(cursor)
+    }
+
+    /// Streams the tasks, a page at a time.
+    pub fn iter_tasks(&self) -> Items<Task> {
+        Items::new::<ListTasksResult>(self)
+    }
+
+    fn list<P: Page>(&self) -> Call<Vec<P::Item>> {
+        self.call(P::METHOD, async |scope| scope.all_pages::<P>(false).await)
+    }
+
+    fn page<P: Page>(&self, cursor: Option<&str>) -> Call<P> {
+        let cursor = cursor.map(str::to_owned);
+        self.call(P::METHOD, async |scope| scope.page(cursor, false).await)
+    }
+}

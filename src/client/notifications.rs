@@ -1,0 +1,140 @@
+//! Hearing notifications and losses, by callback or as a stream.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+
+use futures::stream::{self, BoxStream, Stream, StreamExt};
+use tokio::sync::broadcast::{self, error::RecvError};
+
+use super::Client;
+use crate::error::Error;
+use crate::protocol::Notification;
+use crate::util::{Callbacks, lock};
+
+/// How far a stream may fall behind.
+const BACKLOG: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Listeners {
+    pub on_notification: Callbacks<Notification>,
+    pub on_lost: Callbacks<Error>,
+    streams: Mutex<Streams>,
+}
+
+#[derive(Default)]
+enum Streams {
+    #[default]
+    Unused,
+    Open(broadcast::Sender<Notification>),
+    Closed,
+}
+
+impl Listeners {
+    pub fn any(&self) -> bool {
+        !self.on_notification.is_empty() || matches!(*lock(&self.streams), Streams::Open(_))
+    }
+
+    pub fn notify(&self, notification: &Notification) {
+        self.on_notification.call(notification);
+        let mut streams = lock(&self.streams);
+        if matches!(&*streams, Streams::Open(sender) if sender.send(notification.clone()).is_err())
+        {
+            *streams = Streams::Unused;
+        }
+    }
+
+    /// Lets go of the callbacks too, as they may hold clones of the client.
+    pub fn close(&self) {
+        *lock(&self.streams) = Streams::Closed;
+        self.on_notification.clear();
+        self.on_lost.clear();
+    }
+
+    fn subscribe(&self) -> broadcast::Receiver<Notification> {
+        let mut streams = lock(&self.streams);
+        if matches!(*streams, Streams::Unused) {
+            *streams = Streams::Open(broadcast::Sender::new(BACKLOG));
+        }
+        match &*streams {
+            Streams::Open(sender) => sender.subscribe(),
+            _ => broadcast::channel(1).1,
+        }
+    }
+}
+
+impl Client {
+    /// Calls `callback` for each notification, in the order of arrival. One that was sent before a
+    /// response has been delivered by the time that its call returns.
+    ///
+    /// Callbacks run in the order added, on the task that reads from the server, so keep them
+    /// brief. A panic in one is contained. A 2026-07-28 server sends changes only while a
+    /// [`watch`](Self::watch) or [`listen`](Self::listen) is running.
+    ///
+    /// ```no_run
+    /// # use mcp_dial::protocol::NotificationKind;
+    /// # fn run(client: mcp_dial::Client) {
+    /// client.on_notification(|notification| {
+    ///     if let NotificationKind::Log(line) = notification.kind() {
+    ///         eprintln!("{}: {}", line.level, line.data);
+    ///     }
+    /// });
+    /// # }
+    /// ```
+    #[doc(alias = "OnNotification")]
+    pub fn on_notification(&self, callback: impl Fn(&Notification) + Send + Sync + 'static) {
+        self.core.listeners.on_notification.add(Arc::new(callback));
+    }
+
+    /// The notifications from now on, as a stream. It ends when the client closes.
+    pub fn notifications(&self) -> Notifications {
+        Notifications(receive(self.core.listeners.subscribe()))
+    }
+
+    /// Calls `callback` once for each loss of the session, the stream or the child, with the cause.
+    /// Stateless HTTP has no connection to lose, and closing is no loss.
+    #[doc(alias = "OnConnectionLost")]
+    pub fn on_connection_lost(&self, callback: impl Fn(&Error) + Send + Sync + 'static) {
+        self.core.listeners.on_lost.add(Arc::new(callback));
+    }
+}
+
+pub(super) fn receive<T: Clone + Send + 'static>(
+    receiver: broadcast::Receiver<T>,
+) -> BoxStream<'static, Result<T, Lagged>> {
+    let next = async |mut receiver: broadcast::Receiver<T>| match receiver.recv().await {
+        Ok(item) => Some((Ok(item), receiver)),
+        Err(RecvError::Lagged(skipped)) => Some((Err(Lagged { skipped }), receiver)),
+        Err(RecvError::Closed) => None,
+    };
+    stream::unfold(receiver, next).fuse().boxed()
+}
+
+/// The [`Stream`] of [`Client::notifications`]. It holds up to 1,024 unread ones, and then drops
+/// the oldest and says so.
+#[must_use = "a stream does nothing until it is polled"]
+pub struct Notifications(BoxStream<'static, Result<Notification, Lagged>>);
+
+impl Stream for Notifications {
+    type Item = Result<Notification, Lagged>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Notifications {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Notifications").finish_non_exhaustive()
+    }
+}
+
+/// A stream fell behind. It goes on with the oldest item that is left.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the stream fell behind, and {skipped} notifications were dropped")]
+#[non_exhaustive]
+pub struct Lagged {
+    /// How many items were dropped.
+    pub skipped: u64,
+}

@@ -1,0 +1,238 @@
+//! Starting, linking, losing and closing.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures::future::{FutureExt, Shared};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
+
+use super::recover::LONGEST_WAIT;
+use super::{CallOptions, Caller, Connection, Link};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::{ProtocolVersion, method};
+use crate::transport::{Inbox, Receiver};
+use crate::util::{Background, OnDrop, backoff, later, lock};
+
+type Outcome = Shared<oneshot::Receiver<Result<Arc<Link>>>>;
+
+#[derive(Default)]
+pub(super) struct State {
+    /// Counts the starts of the transport.
+    generation: u64,
+    started: bool,
+    /// The newest link. It is kept after a loss, for what it says of the server.
+    link: Option<Arc<Link>>,
+    live: bool,
+    /// The version of the session, which is known a little before its link is ready.
+    pub speaking: Option<ProtocolVersion>,
+    /// The negotiation that is under way. It has a task of its own, so that it serves all who
+    /// wait for it, however soon any of them gives up.
+    attempt: Option<(Outcome, Background)>,
+    setback: Option<Setback>,
+}
+
+/// The last loss or failed negotiation.
+struct Setback {
+    cause: Error,
+    in_a_row: u32,
+    retry_at: Instant,
+}
+
+impl State {
+    fn set_back(&mut self, cause: Error) {
+        let proven = self.link.as_ref().is_some_and(|link| link.proven.swap(false, Relaxed));
+        let before = self.setback.as_ref().filter(|_| !proven).map_or(0, |last| last.in_a_row);
+        let in_a_row = before.saturating_add(1);
+        let wait = backoff(in_a_row).max(cause.retry_after().unwrap_or(Duration::ZERO));
+        self.setback = Some(Setback { cause, in_a_row, retry_at: later(Instant::now(), wait) });
+    }
+}
+
+impl Connection {
+    pub fn last_link(&self) -> Option<Arc<Link>> {
+        lock(&self.state).link.clone()
+    }
+
+    pub fn live_link(&self) -> Option<Arc<Link>> {
+        let state = lock(&self.state);
+        state.link.as_ref().filter(|_| state.live && self.check_open().is_ok()).cloned()
+    }
+
+    /// The link to send on. If there is none, it is negotiated or healed first.
+    pub async fn link(self: &Arc<Self>) -> Result<Arc<Link>> {
+        match self.live_link() {
+            Some(link) => Ok(link),
+            None => Box::pin(self.establish(false)).await,
+        }
+    }
+
+    /// Negotiates, unless that has been done. `deliberate` is for the caller's own `initialize`,
+    /// which replaces a resumed session and works even with healing off.
+    pub async fn establish(self: &Arc<Self>, deliberate: bool) -> Result<Arc<Link>> {
+        let outcome = {
+            let mut state = lock(&self.state);
+            self.check_open()?;
+            match (&state.link, &state.setback) {
+                (Some(link), _) if state.live && !(deliberate && link.server.is_none()) => {
+                    return Ok(link.clone());
+                }
+                (Some(_), Some(setback)) if !deliberate && !self.settings.healing => {
+                    return Err(setback.cause.clone().and("healing is off"));
+                }
+                (_, Some(setback)) if setback.retry_at > Instant::now() + LONGEST_WAIT => {
+                    return Err(setback.cause.clone());
+                }
+                _ => state.live = false,
+            }
+            // An attempt can also end with its runtime.
+            state.attempt.take_if(|(_, task)| task.0.is_finished());
+            let retry_at = state.setback.as_ref().map(|setback| setback.retry_at);
+            let attempt = state.attempt.get_or_insert_with(|| {
+                let (report, outcome) = oneshot::channel();
+                let task = self.clone().attempt(retry_at).map(|link| drop(report.send(link)));
+                (outcome.shared(), Background::spawn(task.in_current_span()))
+            });
+            attempt.0.clone()
+        };
+        outcome.await.unwrap_or_else(|_| Err(Error::closed()))
+    }
+
+    async fn attempt(self: Arc<Self>, retry_at: Option<Instant>) -> Result<Arc<Link>> {
+        if let Some(retry_at) = retry_at.filter(|at| *at > Instant::now()) {
+            sleep_until(retry_at).await;
+        }
+        let caller = self.caller(CallOptions::new(method::INITIALIZE));
+        let link = self.run(&caller, || self.negotiate(&caller)).await;
+        let mut state = lock(&self.state);
+        // The task is past its last await, so dropping its handle cannot cut it short.
+        state.attempt = None;
+        if let Err(cause) = &link {
+            state.set_back(cause.clone());
+        }
+        link.map(|link| Self::publish(&mut state, link))
+    }
+
+    /// Adopts a version with no probe and no handshake.
+    pub async fn resume(self: &Arc<Self>, version: ProtocolVersion, caller: &Caller) -> Result<()> {
+        let link = Link::new(version, self.start(caller).await?, &self.settings);
+        self.announce(&link, caller).await?;
+        Self::publish(&mut lock(&self.state), link);
+        Ok(())
+    }
+
+    pub(super) async fn announce(&self, link: &Link, caller: &Caller) -> Result<()> {
+        lock(&self.state).speaking = Some(link.version.clone());
+        self.bounded(caller, self.request_timeout(), self.transport.established(&link.version))
+            .await
+    }
+
+    fn publish(state: &mut State, link: Link) -> Arc<Link> {
+        state.live = state.started && state.generation == link.generation;
+        state.link.insert(Arc::new(link)).clone()
+    }
+
+    /// Starts the transport unless it is running, and returns which start of it this is.
+    pub async fn start(self: &Arc<Self>, caller: &Caller) -> Result<u64> {
+        let _only_one = self.starting.lock().await;
+        let generation = {
+            let mut state = lock(&self.state);
+            if std::mem::replace(&mut state.started, true) {
+                return Ok(state.generation);
+            }
+            state.generation += 1;
+            state.generation
+        };
+        let unfinished = OnDrop::new(|| lock(&self.state).started = false);
+        self.chores.remember_runtime();
+        let starting = self.transport.start(self.inbox(generation));
+        self.bounded(caller, self.request_timeout(), starting).await?;
+        unfinished.disarm();
+        Ok(generation)
+    }
+
+    pub(super) fn inbox(self: &Arc<Self>, generation: u64) -> Inbox {
+        let receiver: Weak<dyn Receiver> = Arc::<Self>::downgrade(self);
+        Inbox { receiver, generation, call: None, max_message_size: self.settings.max_message_size }
+    }
+
+    pub(super) fn is_current(&self, generation: u64) -> bool {
+        let state = lock(&self.state);
+        state.started && state.generation == generation && self.check_open().is_ok()
+    }
+
+    pub(super) fn lose(&self, generation: u64, cause: Error) {
+        {
+            let mut state = lock(&self.state);
+            if !state.started || state.generation != generation || self.check_open().is_err() {
+                return;
+            }
+            state.started = false;
+            // A negotiation counts its own failure.
+            if std::mem::take(&mut state.live) {
+                state.set_back(cause.clone());
+            }
+        }
+        tracing::debug!(%cause, "the connection was lost");
+        self.serving.stop_all();
+        self.disturb();
+        self.tell(|host| host.lost(&cause));
+    }
+
+    /// Gives up a link whose version the server no longer speaks. The transport stays.
+    pub(super) fn outdate(&self, link: &Arc<Link>, cause: &Error) {
+        let mut state = lock(&self.state);
+        if state.live && state.link.as_ref().is_some_and(|current| Arc::ptr_eq(current, link)) {
+            state.live = false;
+            state.set_back(cause.clone());
+        }
+    }
+
+    pub(super) fn disturb(&self) {
+        self.tell(|host| host.missed());
+        self.disturbed.notify_waiters();
+    }
+
+    /// Whether trying again could get past `error`.
+    pub fn may_recover(&self, error: &Error) -> bool {
+        error.is_retryable() && (self.settings.healing || self.live_link().is_some())
+    }
+
+    pub(super) fn check_open(&self) -> Result<()> {
+        if self.is_closed.load(SeqCst) { Err(Error::closed()) } else { Ok(()) }
+    }
+
+    /// Fails all calls, and ends the connection or, with `detach`, only leaves it.
+    pub async fn close(&self, detach: bool) -> Result<()> {
+        self.stop_calls();
+        let closed = self.closed.get_or_init(async || {
+            self.chores.finish().await;
+            let closing = if detach { self.transport.detach() } else { self.transport.close() };
+            let limit = self.settings.max_request_time;
+            let late = || Error::new(ErrorKind::Timeout, "the transport did not close");
+            tokio::time::timeout(limit, closing).await.unwrap_or_else(|_| Err(late()))
+        });
+        closed.await.clone()
+    }
+
+    /// Closes in the background, for a client that was dropped.
+    pub fn abandon(self: &Arc<Self>) {
+        let was_open = self.check_open().is_ok();
+        self.stop_calls();
+        if let Some(runtime) = self.chores.runtime().filter(|_| was_open) {
+            let this = self.clone();
+            runtime.spawn(async move { this.close(false).await });
+        }
+    }
+
+    fn stop_calls(&self) {
+        if !self.is_closed.swap(true, SeqCst) {
+            self.closing.notify_waiters();
+            let _ended_unlocked = lock(&self.state).attempt.take();
+            self.serving.stop_all();
+            self.tell(|host| host.closed());
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Builds the `reqwest` client.
+
+use std::time::Duration;
+
+use reqwest::redirect::Policy;
+use url::{Host, Url};
+
+use super::options::Options;
+use crate::error::{Error, ErrorKind, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) fn build(url: &Url, options: &Options) -> Result<reqwest::Client> {
+    let builder = match (&options.client, &options.configure) {
+        (Some(client), _) => return Ok(client.clone()),
+        // A shared TLS configuration would override the callback's certificates.
+        (None, Some(configure)) => configure(defaults(url)),
+        (None, None) => client_builder(url)?,
+    };
+    builder.build().map_err(|cause| unusable(&cause))
+}
+
+/// A builder for requests to the origin of `url`. It follows no redirects.
+pub(crate) fn client_builder(url: &Url) -> Result<reqwest::ClientBuilder> {
+    #[cfg(feature = "rustls")]
+    return Ok(match url.scheme() {
+        "https" => defaults(url).tls_backend_preconfigured(shared_tls()?),
+        // Plain HTTP needs no root certificates, and must work on a machine that has none.
+        _ => defaults(url).tls_certs_only([]),
+    });
+    #[cfg(not(feature = "rustls"))]
+    Ok(defaults(url))
+}
+
+fn defaults(url: &Url) -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("mcp-dial/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT);
+    let is_loopback = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    // A proxy's loopback is not ours.
+    if is_loopback { builder.no_proxy() } else { builder }
+}
+
+/// Loading the system's root certificates takes milliseconds, so it is done once.
+#[cfg(feature = "rustls")]
+fn shared_tls() -> Result<rustls::ClientConfig> {
+    use std::sync::{Arc, OnceLock};
+
+    use rustls::crypto::{CryptoProvider, aws_lc_rs};
+    use rustls_platform_verifier::BuilderVerifierExt;
+
+    static SHARED: OnceLock<rustls::ClientConfig> = OnceLock::new();
+    if let Some(config) = SHARED.get() {
+        return Ok(config.clone());
+    }
+    let installed = CryptoProvider::get_default().cloned();
+    let provider = installed.unwrap_or_else(|| Arc::new(aws_lc_rs::default_provider()));
+    let mut config = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .and_then(BuilderVerifierExt::with_platform_verifier)
+        .map_err(|cause| unusable(&cause))?
+        .with_no_client_auth();
+    if cfg!(feature = "http2") {
+        config.alpn_protocols.push(b"h2".into());
+    }
+    config.alpn_protocols.push(b"http/1.1".into());
+    Ok(SHARED.get_or_init(|| config).clone())
+}
+
+fn unusable(cause: &(dyn std::error::Error + 'static)) -> Error {
+    Error::caused_by(ErrorKind::InvalidInput, "cannot set up the HTTP client", cause)
+}

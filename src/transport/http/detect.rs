@@ -1,0 +1,131 @@
+//! Tells the two HTTP transports apart.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use async_trait::async_trait;
+
+use super::options::Options;
+use super::{Sse, StreamableHttp};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::{ProtocolVersion, RpcError};
+use crate::transport::{Inbox, Outgoing, Properties, Response, Transport};
+
+/// A URL of either HTTP transport: Streamable HTTP, or if the server refuses that, HTTP+SSE.
+/// This is what a plain URL stands for in [`Client::connect`](crate::Client::connect).
+///
+/// ```no_run
+/// # async fn run(token: &str) -> mcp_dial::Result<()> {
+/// use mcp_dial::{Client, Http};
+///
+/// let client = Client::connect(Http::new("https://example.com/mcp")?.bearer_token(token)).await?;
+/// # Ok(()) }
+/// ```
+#[must_use]
+pub struct Http {
+    streamable: StreamableHttp,
+    fallback: OnceLock<Box<Sse>>,
+}
+
+impl Http {
+    /// Checks the URL. Nothing is sent yet.
+    pub fn new(url: impl AsRef<str>) -> Result<Self> {
+        StreamableHttp::new(url).map(Self::from)
+    }
+
+    http_options!();
+
+    /// See [`StreamableHttp::continuous_listening`].
+    pub fn continuous_listening(self, listen: bool) -> Self {
+        self.streamable.continuous_listening(listen).into()
+    }
+
+    /// Whether the server has turned out to speak HTTP+SSE.
+    pub fn is_sse(&self) -> bool {
+        self.fallback.get().is_some()
+    }
+
+    fn options(&mut self) -> &mut Options {
+        self.streamable.options()
+    }
+
+    fn chosen(&self) -> &dyn Transport {
+        self.fallback.get().map_or(&self.streamable, |sse| sse.as_ref())
+    }
+}
+
+/// Adds the fallback to a transport whose own options have been set.
+impl From<StreamableHttp> for Http {
+    fn from(streamable: StreamableHttp) -> Self {
+        Self { streamable, fallback: OnceLock::new() }
+    }
+}
+
+/// Skips detection, keeping the URL and the options.
+impl From<Http> for Sse {
+    fn from(http: Http) -> Self {
+        Self::at(http.streamable.endpoint)
+    }
+}
+
+#[async_trait]
+impl Transport for Http {
+    async fn start(&self, inbox: Inbox) -> Result<()> {
+        self.chosen().start(inbox).await
+    }
+
+    async fn request(&self, request: Outgoing) -> Result<Response> {
+        self.chosen().request(request).await
+    }
+
+    async fn send(&self, message: Outgoing) -> Result<()> {
+        self.chosen().send(message).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.chosen().close().await
+    }
+
+    async fn detach(&self) -> Result<()> {
+        self.chosen().detach().await
+    }
+
+    async fn established(&self, version: &ProtocolVersion) -> Result<()> {
+        self.chosen().established(version).await
+    }
+
+    async fn fall_back(&self, refusal: Error, inbox: Inbox) -> Result<()> {
+        let wrong_door = match refusal.status() {
+            Some(status) => matches!(status.as_u16(), 400 | 404..=406 | 415 | 501),
+            None => refusal.kind() == ErrorKind::InvalidResponse,
+        };
+        if self.is_sse() || !wrong_door || refusal.rpc().is_some_and(RpcError::is_modern) {
+            return Err(refusal);
+        }
+        let sse = Sse::at(self.streamable.endpoint.clone());
+        match sse.start(inbox).await {
+            Ok(()) => {
+                self.fallback.get_or_init(|| Box::new(sse));
+                Ok(())
+            }
+            Err(second) if second.kind() == ErrorKind::Unauthorized => Err(second),
+            Err(second) => Err(refusal
+                .and(format_args!("HTTP+SSE failed too ({second})"))
+                .and("check the URL's path, which is often /mcp or /sse")),
+        }
+    }
+
+    fn session_id(&self) -> Option<String> {
+        self.chosen().session_id()
+    }
+
+    fn properties(&self) -> Properties {
+        self.chosen().properties()
+    }
+}
+
+impl fmt::Debug for Http {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Http").field("origin", &self.streamable.endpoint).finish_non_exhaustive()
+    }
+}

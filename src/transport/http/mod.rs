@@ -1,0 +1,20 @@
+//! The HTTP transports, and what they share.
+
+#[macro_use]
+mod options;
+
+mod authorizer;
+mod client;
+mod detect;
+mod endpoint;
+mod events;
+mod reply;
+mod sse;
+mod streamable;
+
+pub use authorizer::{Attempt, Authorizer, Challenge};
+#[cfg(feature = "oauth")]
+pub(crate) use client::client_builder;
+pub use detect::Http;
+pub use sse::Sse;
+pub use streamable::StreamableHttp;

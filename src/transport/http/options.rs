@@ -1,0 +1,88 @@
+//! The options that all HTTP transports have.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use http::HeaderMap;
+
+use super::Authorizer;
+use crate::error::{BoxError, Error};
+
+type HeaderFn = dyn Fn() -> BoxFuture<'static, Result<HeaderMap, BoxError>> + Send + Sync;
+type Configure = dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync;
+
+#[derive(Clone, Default)]
+pub(super) struct Options {
+    pub headers: HeaderMap,
+    pub header_fn: Option<Arc<HeaderFn>>,
+    pub configure: Option<Arc<Configure>>,
+    pub client: Option<reqwest::Client>,
+    pub authorizer: Option<Arc<dyn Authorizer>>,
+    /// A bad header, which is reported on connecting so that the setters can be chained.
+    pub mistake: Option<Error>,
+}
+
+/// The setters, for a type with a method `options` that gives its [`Options`].
+macro_rules! http_options {
+    () => {
+        /// Sends a header with every request. Its value counts as a secret. An invalid header is
+        /// reported on connecting.
+        #[doc(alias = "WithHTTPHeaders")]
+        pub fn header(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+            match $crate::wire::headers::parse(name.as_ref(), value.as_ref()) {
+                Ok((name, value)) => drop(self.options().headers.insert(name, value)),
+                Err(mistake) => self.options().mistake = Some(mistake),
+            }
+            self
+        }
+
+        /// Sends `Authorization: Bearer <token>` with every request.
+        pub fn bearer_token(self, token: impl AsRef<str>) -> Self {
+            self.header("authorization", format!("Bearer {}", token.as_ref().trim()))
+        }
+
+        /// Asks a function for more headers before each request. They win over the fixed ones.
+        /// Since the caller's identity may then vary, nothing is cached.
+        #[doc(alias = "WithHTTPHeaderFunc")]
+        pub fn header_fn<F>(mut self, headers: impl Fn() -> F + Send + Sync + 'static) -> Self
+        where
+            F: Future<Output = Result<::http::HeaderMap, $crate::BoxError>> + Send + 'static,
+        {
+            self.options().header_fn = Some(std::sync::Arc::new(move || Box::pin(headers())));
+            self
+        }
+
+        /// Gets credentials from an [`Authorizer`](crate::transport::Authorizer), such as the
+        /// `oauth` feature's.
+        pub fn authorizer(mut self, authorizer: impl $crate::transport::Authorizer) -> Self {
+            self.options().authorizer = Some(std::sync::Arc::new(authorizer));
+            self
+        }
+
+        /// Adjusts the HTTP client before it is built: for a proxy, a private certificate
+        /// authority or a client certificate, say. A `timeout` set here also cuts streams that
+        /// are meant to stay open, so prefer the limits on the client's builder.
+        #[doc(alias = "WithHTTPTimeout")]
+        pub fn configure_client(
+            mut self,
+            configure: impl Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder
+            + Send
+            + Sync
+            + 'static,
+        ) -> Self {
+            self.options().configure = Some(std::sync::Arc::new(configure));
+            self
+        }
+
+        /// Uses a ready-made HTTP client, and so shares its connections.
+        ///
+        /// It keeps its own redirect policy, and reqwest's default takes custom headers and the
+        /// session id along to other origins. Build it with `redirect(Policy::none())`: redirects
+        /// within the origin are still followed then.
+        #[doc(alias = "WithHTTPBasicClient")]
+        pub fn reqwest_client(mut self, client: reqwest::Client) -> Self {
+            self.options().client = Some(client);
+            self
+        }
+    };
+}

@@ -1,0 +1,187 @@
+//! Streamable HTTP: each message is a POST, answered by JSON or by a stream of events.
+
+mod answer;
+mod listener;
+mod session;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::HeaderValue;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use self::session::Session;
+use super::endpoint::{Endpoint, secret};
+use super::options::Options;
+use super::reply::release;
+use crate::error::Result;
+use crate::protocol::{ProtocolVersion, method};
+use crate::transport::slot::Slot;
+use crate::transport::{Inbox, Outgoing, Properties, Response, Transport};
+use crate::util::Background;
+use crate::wire::headers::{self, SESSION_ID};
+
+/// The Streamable HTTP transport, with or without sessions. [`Http`](super::Http) is the same, but
+/// falls back to HTTP+SSE.
+///
+/// ```no_run
+/// # async fn run(token: &str) -> mcp_dial::Result<()> {
+/// use mcp_dial::{Client, StreamableHttp};
+///
+/// let transport = StreamableHttp::new("https://example.com/mcp")?.bearer_token(token);
+/// let client = Client::connect(transport).await?;
+/// # Ok(()) }
+/// ```
+#[must_use]
+pub struct StreamableHttp {
+    pub(super) endpoint: Arc<Endpoint>,
+    joined: Option<HeaderValue>,
+    continuous_listening: bool,
+    listen_timeout: Duration,
+    close_timeout: Duration,
+    session: Slot<Arc<Session>>,
+    listener: Slot<Background>,
+}
+
+impl StreamableHttp {
+    /// Checks the URL. Nothing is sent yet.
+    pub fn new(url: impl AsRef<str>) -> Result<Self> {
+        Ok(Self {
+            endpoint: Arc::new(Endpoint::new(url.as_ref())?),
+            joined: None,
+            continuous_listening: true,
+            listen_timeout: Duration::from_secs(1),
+            close_timeout: Duration::from_secs(2),
+            session: Slot::default(),
+            listener: Slot::default(),
+        })
+    }
+
+    http_options!();
+
+    /// Names a session for [`Client::resume`](crate::Client::resume) to join. Without that call,
+    /// the client starts a new session as usual.
+    #[doc(alias = "WithSession")]
+    pub fn session(mut self, id: impl AsRef<str>) -> Self {
+        match headers::parse(SESSION_ID.as_str(), id.as_ref()) {
+            Ok((_, id)) => self.joined = Some(id),
+            Err(mistake) => self.options().mistake = Some(mistake),
+        }
+        self
+    }
+
+    /// Sets whether to keep a GET stream open, on which a server with sessions sends what belongs
+    /// to no request. On by default. It has no effect in 2026-07-28.
+    #[doc(alias = "WithContinuousListening")]
+    pub fn continuous_listening(mut self, listen: bool) -> Self {
+        self.continuous_listening = listen;
+        self
+    }
+
+    /// Sets how long connecting waits for the GET stream to open. The default is 1 s.
+    pub fn listen_timeout(mut self, timeout: Duration) -> Self {
+        self.listen_timeout = timeout;
+        self
+    }
+
+    /// Sets how long closing waits for the server to end the session. The default is 2 s.
+    pub fn close_timeout(mut self, timeout: Duration) -> Self {
+        self.close_timeout = timeout;
+        self
+    }
+
+    pub(super) fn options(&mut self) -> &mut Options {
+        &mut Arc::make_mut(&mut self.endpoint).options
+    }
+
+    fn current(&self) -> Result<Arc<Session>> {
+        self.session.get(|session| session.clone())
+    }
+}
+
+#[async_trait]
+impl Transport for StreamableHttp {
+    async fn start(&self, inbox: Inbox) -> Result<()> {
+        self.endpoint.client()?;
+        self.listener.take();
+        let id = if self.current().is_ok() { None } else { self.joined.clone() };
+        self.session.set(Arc::new(Session {
+            endpoint: self.endpoint.clone(),
+            inbox,
+            id,
+            version: None,
+        }));
+        Ok(())
+    }
+
+    async fn request(&self, request: Outgoing) -> Result<Response> {
+        let session = self.current()?;
+        let (id, inbox) = (request.id, session.inbox.for_request(&request));
+        let initializes = request.method() == Some(method::INITIALIZE);
+        let resumable = !request.version().is_some_and(ProtocolVersion::is_modern);
+        let reply = session.post(request, &inbox).await?;
+        let session = if initializes {
+            let id = reply.headers().get(SESSION_ID).filter(|id| !id.is_empty()).map(secret);
+            let opened = Arc::new(Session { id, version: None, ..Session::clone(&session) });
+            self.session.get(|current| *current = opened.clone())?;
+            opened
+        } else {
+            session
+        };
+        answer::read(reply, id, &inbox, resumable.then_some(&session)).await
+    }
+
+    async fn send(&self, message: Outgoing) -> Result<()> {
+        let session = self.current()?;
+        let inbox = session.inbox.for_request(&message);
+        release(session.post(message, &inbox).await?.into_chunks());
+        Ok(())
+    }
+
+    async fn established(&self, version: &ProtocolVersion) -> Result<()> {
+        let session = self.session.get(|session| {
+            let settled = Arc::make_mut(session);
+            settled.version = Some(headers::encode(version.as_str()));
+            settled.id.take_if(|_| version.is_modern());
+            session.clone()
+        })?;
+        if self.continuous_listening && !version.is_modern() {
+            let (opened, opening) = oneshot::channel();
+            self.listener.set(Background::spawn(listener::listen(session, opened)));
+            // A server drops what it sends before the stream is there.
+            let _ = timeout(self.listen_timeout, opening).await;
+        }
+        Ok(())
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.listener.take();
+        if let Some(session) = self.session.take() {
+            let _ = timeout(self.close_timeout, session.delete()).await;
+        }
+        Ok(())
+    }
+
+    async fn detach(&self) -> Result<()> {
+        self.listener.take();
+        self.session.take();
+        Ok(())
+    }
+
+    fn session_id(&self) -> Option<String> {
+        Some(self.current().ok()?.id.as_ref()?.to_str().ok()?.to_owned())
+    }
+
+    fn properties(&self) -> Properties {
+        self.endpoint.properties(true)
+    }
+}
+
+impl fmt::Debug for StreamableHttp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StreamableHttp").field("origin", &self.endpoint).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,114 @@
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+
+use crate::error::Error;
+use crate::protocol::RequestId;
+use crate::wire::{Message, Outgoing, Response, each_message};
+
+/// The client's end of an [`Inbox`].
+pub(crate) trait Receiver: Send + Sync {
+    fn notified(&self, method: &str, params: Option<&RawValue>);
+    fn requested(
+        self: Arc<Self>,
+        via: &Inbox,
+        id: RequestId,
+        method: &str,
+        params: Option<&RawValue>,
+    );
+    fn lost(&self, generation: u64, cause: Error);
+    fn missed(&self);
+    fn pause(&self, call: Option<i64>) -> Pause;
+}
+
+/// Where a transport puts whatever the server says besides responses.
+///
+/// Delivery is synchronous, so messages reach the caller in the order that they came in. An inbox
+/// does not keep its client alive.
+#[derive(Clone)]
+pub struct Inbox {
+    pub(crate) receiver: Weak<dyn Receiver>,
+    /// Tells this connection from the ones before and after it.
+    pub(crate) generation: u64,
+    /// The call whose own stream is being read, if any.
+    pub(crate) call: Option<i64>,
+    pub(crate) max_message_size: usize,
+}
+
+impl Inbox {
+    /// Takes one message or batch. Notifications and requests go to the client, and each response
+    /// goes to `on_response` with its id. What is not JSON-RPC is skipped.
+    pub fn deliver(&self, frame: &Bytes, mut on_response: impl FnMut(Option<RequestId>, Response)) {
+        each_message(frame, |message, bytes| match message {
+            Message::Response { id } => on_response(id, Response::new(bytes.clone())),
+            Message::Notification { method, params } => {
+                self.tell(|receiver| receiver.notified(&method, params));
+            }
+            Message::Request { id, method, params } => {
+                self.tell(|receiver| receiver.requested(self, id, &method, params));
+            }
+            Message::Noise => tracing::debug!(bytes = bytes.len(), "skipped what is not JSON-RPC"),
+        });
+    }
+
+    /// Reports that the connection is gone. The client starts the transport again when it next
+    /// needs it. Only the first report counts.
+    pub fn lost(&self, cause: Error) {
+        self.tell(|receiver| receiver.lost(self.generation, cause));
+    }
+
+    /// Reports that notifications may have been lost, though the connection lives on.
+    pub fn missed(&self) {
+        self.tell(|receiver| receiver.missed());
+    }
+
+    /// The inbox for a stream that belongs to one request, so that the client knows which call a
+    /// server's question is about.
+    #[must_use]
+    pub fn for_request(&self, request: &Outgoing) -> Self {
+        Self { call: request.call, ..self.clone() }
+    }
+
+    /// Stops the clock of this inbox's request, or else of all that are under way, while the
+    /// transport waits for a person.
+    pub fn pause(&self) -> Pause {
+        self.receiver.upgrade().map_or_else(|| Pause::new(()), |to| to.pause(self.call))
+    }
+
+    /// The size in bytes past which a transport must refuse a message.
+    pub fn max_message_size(&self) -> usize {
+        self.max_message_size
+    }
+
+    fn tell(&self, event: impl FnOnce(Arc<dyn Receiver>)) {
+        if let Some(receiver) = self.receiver.upgrade() {
+            event(receiver);
+        }
+    }
+}
+
+impl fmt::Debug for Inbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inbox").finish_non_exhaustive()
+    }
+}
+
+/// Keeps request clocks stopped until it is dropped. See [`Inbox::pause`].
+#[must_use = "the pause ends when this is dropped"]
+pub struct Pause {
+    _resume_on_drop: Box<dyn Send + Sync>,
+}
+
+impl Pause {
+    pub(crate) fn new(resume_on_drop: impl Send + Sync + 'static) -> Self {
+        Self { _resume_on_drop: Box::new(resume_on_drop) }
+    }
+}
+
+impl fmt::Debug for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pause").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,101 @@
+use std::sync::Mutex;
+use std::time::Duration;
+use std::{fmt, io};
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::pipe::Pipe;
+use super::slot::Slot;
+use super::{Inbox, Outgoing, Response, Transport};
+use crate::error::{Error, ErrorKind, Result};
+use crate::util::{Background, lock};
+
+/// How long the other side gets to read what is left and hang up.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+type Halves = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
+
+/// The stdio framing, one message per line, over any byte stream.
+///
+/// ```no_run
+/// # async fn run() -> mcp_dial::Result<()> {
+/// use mcp_dial::{Client, Io};
+/// use tokio::net::TcpStream;
+///
+/// let client = Client::connect(Io::dial(|| TcpStream::connect("127.0.0.1:9000"))).await?;
+/// # Ok(()) }
+/// ```
+pub struct Io {
+    open: Box<dyn Fn() -> BoxFuture<'static, Result<Halves>> + Send + Sync>,
+    running: Slot<(Pipe, Background)>,
+}
+
+impl Io {
+    /// Uses a stream that is open already. Once that ends, the client cannot heal.
+    pub fn new(
+        reader: impl AsyncRead + Send + Unpin + 'static,
+        writer: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Self {
+        let halves: Mutex<Option<Halves>> = Mutex::new(Some((Box::new(reader), Box::new(writer))));
+        let open = move || {
+            let ended = || Error::closed().and("its stream has ended, and `Io::new` has no other");
+            std::future::ready(lock(&halves).take().ok_or_else(ended)).boxed()
+        };
+        Self { open: Box::new(open), running: Slot::default() }
+    }
+
+    /// Opens a stream by calling `dial`, at first and again whenever the stream was lost.
+    pub fn dial<F, S>(dial: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = io::Result<S>> + Send + 'static,
+        S: AsyncRead + AsyncWrite + Send + 'static,
+    {
+        let split = |stream: S| -> Halves {
+            let (reader, writer) = tokio::io::split(stream);
+            (Box::new(reader), Box::new(writer))
+        };
+        let refused = |cause: io::Error| {
+            Error::caused_by(ErrorKind::Connect, "cannot open the stream", &cause)
+                .with_detail(cause)
+        };
+        let open = move || dial().map(move |stream| stream.map(split).map_err(refused)).boxed();
+        Self { open: Box::new(open), running: Slot::default() }
+    }
+}
+
+#[async_trait]
+impl Transport for Io {
+    async fn start(&self, inbox: Inbox) -> Result<()> {
+        let (reader, writer) = (self.open)().await?;
+        let (pipe, pump) = Pipe::open(inbox, reader, writer);
+        let multiplexer = pipe.multiplexer.clone();
+        self.running.set((pipe, Background::spawn(pump.map(move |end| multiplexer.fail(end)))));
+        Ok(())
+    }
+
+    async fn request(&self, request: Outgoing) -> Result<Response> {
+        self.running.get(|(pipe, _)| pipe.clone())?.request(request).await
+    }
+
+    async fn send(&self, message: Outgoing) -> Result<()> {
+        self.running.get(|(pipe, _)| pipe.clone())?.send(message).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        if let Some((pipe, mut pump)) = self.running.take() {
+            pipe.multiplexer.fail(Error::closed());
+            drop(pipe);
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, &mut pump.0).await;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Io {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Io").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,210 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::Inbox;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::{RequestId, RpcError, method};
+use crate::util::{OnDrop, lock};
+use crate::wire::{Message, Outgoing, Response, classify};
+
+/// How long a request gets to bring its own answer, before it is blamed for an error that may
+/// also be a complaint about a notification.
+const BENEFIT_OF_THE_DOUBT: Duration = Duration::from_secs(1);
+
+/// How long a write gets to finish once its reply is in.
+const WRITE_GRACE: Duration = Duration::from_millis(100);
+
+/// Pairs responses with requests on a channel that they all share.
+///
+/// Make one for each connection. Pass each request and each one-way message through it, give it
+/// every frame that arrives, and tell it when the connection ends. Clones share their state.
+#[derive(Clone)]
+pub struct Multiplexer(Arc<Shared>);
+
+struct Shared {
+    inbox: Inbox,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    pending: BTreeMap<i64, Waiter>,
+    failure: Option<Error>,
+    newest_id: i64,
+    /// Set to `newest_id` by a message for which nobody waits, and cleared by the answer to a
+    /// later request. Until then, a reply without an id may be meant for that message.
+    doubt_after: Option<i64>,
+    /// Replies without an id, and the requests that they can be for. Once the others have had
+    /// their own answers, it is clear whose they are.
+    unclaimed: Vec<Result<Response>>,
+    suspects: BTreeSet<i64>,
+}
+
+struct Waiter {
+    reply: oneshot::Sender<Result<Response>>,
+    /// A `listen` stays unanswered by design, so that is no evidence against it.
+    listens: bool,
+    may_have_run: bool,
+}
+
+impl Multiplexer {
+    /// Makes one that passes on to `inbox` whatever is not a response.
+    pub fn new(inbox: Inbox) -> Self {
+        Self(Arc::new(Shared { inbox, state: Mutex::default() }))
+    }
+
+    /// Runs `write`, which must send `request` whole, and waits for the response.
+    pub async fn request(
+        &self,
+        request: &Outgoing,
+        write: impl Future<Output = Result<()>>,
+    ) -> Result<Response> {
+        let id = request.id.ok_or_else(|| Error::new(ErrorKind::InvalidInput, "not a request"))?;
+        let (sender, mut reply) = oneshot::channel();
+        {
+            let mut state = lock(&self.0.state);
+            state.check()?;
+            state.newest_id = state.newest_id.max(id);
+            let listens = request.method() == Some(method::LISTEN);
+            state.pending.insert(id, Waiter { reply: sender, listens, may_have_run: true });
+        }
+        let abandon = OnDrop::new(|| lock(&self.0.state).abandon(id));
+        let mut write = pin!(write);
+        let reply = tokio::select! {
+            biased;
+            written = &mut write => {
+                written?;
+                reply.await
+            }
+            // A POST can be answered on the stream before it is acknowledged. If both fail, the
+            // write knows better whether the request got out.
+            reply = &mut reply => match (timeout(WRITE_GRACE, write).await, reply) {
+                (Ok(Err(unwritten)), Ok(Err(_))) => return Err(unwritten),
+                (_, reply) => reply,
+            },
+        };
+        abandon.disarm();
+        reply.unwrap_or_else(|_| Err(Error::new(ErrorKind::InvalidInput, "an id was used twice")))
+    }
+
+    /// Runs `write`, which sends a notification or an answer.
+    pub async fn send(&self, write: impl Future<Output = Result<()>>) -> Result<()> {
+        {
+            let mut state = lock(&self.0.state);
+            state.check()?;
+            state.doubt_after = Some(state.newest_id);
+        }
+        write.await
+    }
+
+    /// Takes one frame from the server.
+    pub fn receive(&self, frame: &Bytes) {
+        self.0.inbox.deliver(frame, |id, response| self.route(id, Ok(response)));
+    }
+
+    /// Takes the start of a frame that passed [`Inbox::max_message_size`], and fails its request.
+    pub fn refuse(&self, start: &[u8]) {
+        let error = Error::too_large(self.0.inbox.max_message_size);
+        match classify(start) {
+            Message::Response { id } => self.route(id, Err(error)),
+            _ => tracing::warn!(%error, "skipped a message"),
+        }
+    }
+
+    /// Fails every request, now and later, and reports the loss to the client.
+    pub fn fail(&self, cause: Error) {
+        let pending = {
+            let mut state = lock(&self.0.state);
+            if state.failure.is_some() {
+                return;
+            }
+            state.failure = Some(cause.clone());
+            std::mem::take(&mut state.pending)
+        };
+        // The client hears first, so that a caller who tries again gets a new connection.
+        self.0.inbox.lost(cause.clone());
+        for Waiter { reply, may_have_run, .. } in pending.into_values() {
+            let _ = reply.send(Err(cause.clone().with_may_have_run(may_have_run)));
+        }
+    }
+
+    /// Notes that no byte of a request was written, for the failure that is to come.
+    pub(super) fn mark_unsent(&self, id: i64) {
+        if let Some(waiter) = lock(&self.0.state).pending.get_mut(&id) {
+            waiter.may_have_run = false;
+        }
+    }
+
+    pub(super) fn inbox(&self) -> &Inbox {
+        &self.0.inbox
+    }
+
+    fn route(&self, id: Option<RequestId>, reply: Result<Response>) {
+        let mut state = lock(&self.0.state);
+        if let Some(id) = id {
+            return id.as_number().map_or((), |id| state.answer(id, reply));
+        }
+        let waiting = state.pending.iter().filter(|(_, waiter)| !waiter.listens);
+        let suspects: BTreeSet<i64> = waiting.map(|(id, _)| *id).collect();
+        let code = reply.as_ref().ok().and_then(Response::error).map(|error| error.code);
+        if state.doubt_after.is_none() || code.is_none() {
+            state.suspects = suspects;
+            state.unclaimed.push(reply);
+            state.settle();
+        } else if let (Some(&id), 1) = (suspects.first(), suspects.len())
+            // A server that got as far as a request's method has read its id too.
+            && code != Some(RpcError::METHOD_NOT_FOUND)
+        {
+            let this = self.clone();
+            tokio::spawn(async move {
+                sleep(BENEFIT_OF_THE_DOUBT).await;
+                lock(&this.0.state).answer(id, reply);
+            });
+        }
+    }
+}
+
+impl State {
+    fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), |cause| Err(cause.with_may_have_run(false)))
+    }
+
+    fn answer(&mut self, id: i64, reply: Result<Response>) {
+        let Some(waiter) = self.pending.remove(&id) else { return };
+        let _ = waiter.reply.send(reply);
+        self.doubt_after.take_if(|after| id > *after);
+        if self.suspects.remove(&id) {
+            self.settle();
+        }
+    }
+
+    fn settle(&mut self) {
+        if self.suspects.len() <= self.unclaimed.len() {
+            let replies = std::mem::take(&mut self.unclaimed);
+            for (id, reply) in std::mem::take(&mut self.suspects).into_iter().zip(replies) {
+                self.answer(id, reply);
+            }
+        }
+    }
+
+    fn abandon(&mut self, id: i64) {
+        self.pending.remove(&id);
+        self.doubt_after = Some(self.newest_id);
+        if self.suspects.remove(&id) {
+            self.unclaimed.pop();
+        }
+    }
+}
+
+impl fmt::Debug for Multiplexer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Multiplexer").finish_non_exhaustive()
+    }
+}

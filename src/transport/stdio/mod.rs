@@ -1,0 +1,145 @@
+//! A server that is a child process.
+
+mod process;
+mod stderr;
+mod supervisor;
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use self::process::Program;
+use self::stderr::{OnLine, Stderr};
+use self::supervisor::Running;
+use super::slot::Slot;
+use super::{Inbox, Outgoing, Response, Transport};
+use crate::error::Result;
+
+/// Starts a program and talks to it over its standard input and output.
+///
+/// No shell is involved. The program sees only a few harmless environment variables, such as
+/// `PATH` and `HOME`, and those given here. If it dies, the next call starts it again. Closing or
+/// dropping the client ends it, together with any processes that it started.
+///
+/// ```no_run
+/// # async fn run(token: String) -> mcp_dial::Result<()> {
+/// use mcp_dial::{Client, Stdio};
+///
+/// let server = Stdio::command("npx").args(["-y", "some-server"]).env("API_TOKEN", token);
+/// let client = Client::connect(server).await?;
+/// # Ok(()) }
+/// ```
+#[must_use]
+#[doc(alias = "NewStdioMCPClient")]
+pub struct Stdio {
+    program: Program,
+    on_stderr: Option<OnLine>,
+    shutdown_timeout: Duration,
+    running: Slot<Running>,
+}
+
+impl Stdio {
+    /// Names the program, by its path or by a name on the `PATH`.
+    pub fn command(program: impl AsRef<OsStr>) -> Self {
+        Self {
+            program: Program { name: program.as_ref().into(), ..Program::default() },
+            on_stderr: None,
+            shutdown_timeout: Duration::from_secs(5),
+            running: Slot::default(),
+        }
+    }
+
+    /// Adds an argument.
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.program.args.extend(args.into_iter().map(|arg| OsString::from(&arg)));
+        self
+    }
+
+    /// Sets an environment variable. Its value counts as a secret, and is blanked out of errors.
+    pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.envs([(name, value)])
+    }
+
+    /// Sets environment variables, like [`env`](Self::env).
+    pub fn envs(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        let owned = variables.into_iter().map(|(name, value)| ((&name).into(), (&value).into()));
+        self.program.env.extend(owned);
+        self
+    }
+
+    /// Passes on this process's whole environment, secrets included. Off by default.
+    pub fn inherit_env(mut self, inherit: bool) -> Self {
+        self.program.inherit_env = inherit;
+        self
+    }
+
+    /// Sets the program's working directory.
+    pub fn current_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.program.dir = Some(dir.into());
+        self
+    }
+
+    /// Hands each line of the program's standard error to a brief callback. Without one, the
+    /// lines go to `tracing` at the debug level.
+    pub fn on_stderr(mut self, callback: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_stderr = Some(Arc::new(callback));
+        self
+    }
+
+    /// Sets how long the program gets to end: half of it after its input closes, and half after
+    /// it is told to terminate. Then it is killed. The default is 5 s.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.shutdown_timeout = timeout;
+        self
+    }
+
+    /// The id of the process that was started last.
+    pub fn process_id(&self) -> Option<u32> {
+        self.running.get(|running| running.process_id).ok()?
+    }
+}
+
+#[async_trait]
+impl Transport for Stdio {
+    async fn start(&self, inbox: Inbox) -> Result<()> {
+        // Two instances at once might fight over a file or a port.
+        self.close().await?;
+        let stderr = Stderr::new(&self.program, self.on_stderr.clone());
+        self.running.set(Running::start(&self.program, stderr, self.shutdown_timeout, inbox)?);
+        Ok(())
+    }
+
+    async fn request(&self, request: Outgoing) -> Result<Response> {
+        self.running.get(|running| running.pipe.clone())?.request(request).await
+    }
+
+    async fn send(&self, message: Outgoing) -> Result<()> {
+        self.running.get(|running| running.pipe.clone())?.send(message).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        if let Some(running) = self.running.take() {
+            running.stop().await;
+        }
+        Ok(())
+    }
+}
+
+/// Arguments and the environment are left out, since they often hold secrets.
+impl fmt::Debug for Stdio {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stdio").field("program", &self.program.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,128 @@
+//! Starts a program as a process tree of its own. All that differs by platform is here.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// What a program needs in order to run at all, on Unix and on Windows.
+#[rustfmt::skip]
+const INHERITED: &[&str] = &[
+    "HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
+    "APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT",
+    "PROCESSOR_ARCHITECTURE", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP",
+    "USERNAME", "USERPROFILE",
+];
+
+#[derive(Default)]
+pub(super) struct Program {
+    pub name: OsString,
+    pub args: Vec<OsString>,
+    pub env: Vec<(OsString, OsString)>,
+    pub inherit_env: bool,
+    pub dir: Option<PathBuf>,
+}
+
+pub(super) type Pipes = (ChildStdin, ChildStdout, ChildStderr);
+
+impl Program {
+    pub fn spawn(&self) -> Result<(Tree, Pipes)> {
+        self.try_spawn().map_err(|cause| self.explain(cause))
+    }
+
+    fn try_spawn(&self) -> io::Result<(Tree, Pipes)> {
+        // Windows finds `npx.cmd` only by its full name.
+        #[cfg(windows)]
+        let mut command =
+            Command::new(which::which(&self.name).unwrap_or(self.name.clone().into()));
+        #[cfg(not(windows))]
+        let mut command = Command::new(&self.name);
+
+        if !self.inherit_env {
+            let inherited = INHERITED.iter().filter_map(|n| Some((n, std::env::var_os(n)?)));
+            command.env_clear().envs(inherited);
+        }
+        command.args(&self.args).envs(self.env.iter().map(|(name, value)| (name, value)));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if let Some(dir) = &self.dir {
+            command.current_dir(dir);
+        }
+
+        let mut command = CommandWrap::from(command);
+        command.wrap(KillOnDrop);
+        #[cfg(unix)]
+        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::JobObject);
+
+        let mut child = command.spawn()?;
+        match (child.stdin().take(), child.stdout().take(), child.stderr().take()) {
+            (Some(i), Some(o), Some(e)) => Ok((Tree { child, killed: false }, (i, o, e))),
+            _ => Err(io::Error::other("it has no pipes")),
+        }
+    }
+
+    fn explain(&self, cause: io::Error) -> Error {
+        let name = self.name.to_string_lossy();
+        // A whole command line may hold secrets, so only its first word is repeated.
+        let (word, is_line) = match name.split_once(' ') {
+            Some((word, _)) if !std::path::Path::new(&self.name).exists() => (word, true),
+            _ => (name.as_ref(), false),
+        };
+        let what = format!("cannot start `{word}{}`", if is_line { " …" } else { "" });
+        let error = Error::caused_by(ErrorKind::Connect, what, &cause);
+        let error = match &self.dir {
+            Some(dir) if !dir.is_dir() => {
+                error.and(format_args!("the working directory {} does not exist", dir.display()))
+            }
+            _ if cause.kind() != io::ErrorKind::NotFound => error,
+            _ if is_line => error.and("name the program alone, and give its arguments separately"),
+            _ => error.and("install it, or give its full path if it is not on the PATH"),
+        };
+        error.with_detail(cause)
+    }
+}
+
+/// A child and its descendants. Dropping this kills them.
+pub(super) struct Tree {
+    child: Box<dyn ChildWrapper>,
+    killed: bool,
+}
+
+impl Tree {
+    pub fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
+    /// Waits for the child itself, whatever its descendants do.
+    pub async fn exited(&mut self) -> Option<ExitStatus> {
+        self.child.inner_mut().wait().await.ok()
+    }
+
+    /// Asks them all to end, where the platform has a way to ask.
+    pub fn terminate(&self) {
+        #[cfg(unix)]
+        {
+            const SIGTERM: i32 = 15;
+            let _ = self.child.signal(SIGTERM);
+        }
+    }
+
+    pub fn kill(&mut self) {
+        // Once only: later, the group's id may be somebody else's.
+        if !std::mem::replace(&mut self.killed, true) {
+            let _ = self.child.start_kill();
+        }
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

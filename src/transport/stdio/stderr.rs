@@ -1,0 +1,62 @@
+//! Drains a child's standard error, keeping the last lines for the report of its death.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use tokio::process::ChildStderr;
+
+use super::process::Program;
+use crate::error::{excerpt, redact};
+use crate::util::{contain, lock};
+use crate::wire::{Line, LineReader};
+
+const KEPT_LINES: usize = 20;
+const LONGEST_LINE: usize = 64 * 1024;
+
+pub(super) type OnLine = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub(super) struct Stderr {
+    pub program: String,
+    secrets: Vec<String>,
+    on_line: Option<OnLine>,
+    tail: Mutex<VecDeque<String>>,
+}
+
+impl Stderr {
+    pub fn new(program: &Program, on_line: Option<OnLine>) -> Arc<Self> {
+        Arc::new(Self {
+            program: program.name.to_string_lossy().into_owned(),
+            secrets: program.env.iter().map(|(_, value)| value.to_string_lossy().into()).collect(),
+            on_line,
+            tail: Mutex::default(),
+        })
+    }
+
+    pub async fn drain(self: Arc<Self>, pipe: ChildStderr) {
+        let mut lines = LineReader::new(pipe, LONGEST_LINE);
+        while let Ok(Some(line)) = lines.next().await {
+            let (Line::Whole(line) | Line::TooLong(line) | Line::Unfinished(line)) = line;
+            self.record(String::from_utf8_lossy(&line).trim_end());
+        }
+    }
+
+    /// The last lines, each indented on a line of its own.
+    pub fn tail(&self) -> String {
+        lock(&self.tail).iter().flat_map(|line| ["\n    ", line]).collect()
+    }
+
+    fn record(&self, line: &str) {
+        let safe = excerpt(&redact(line, self.secrets.iter().map(String::as_str)));
+        match &self.on_line {
+            Some(callback) => contain(|| callback(line)),
+            None => tracing::debug!(target: "mcp_dial::stderr", program = self.program, "{safe}"),
+        }
+        if !safe.is_empty() {
+            let mut tail = lock(&self.tail);
+            if tail.len() == KEPT_LINES {
+                tail.pop_front();
+            }
+            tail.push_back(safe);
+        }
+    }
+}
