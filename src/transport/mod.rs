@@ -23,9 +23,11 @@ use std::any::Any;
 use async_trait::async_trait;
 use url::Url;
 
-#[cfg(feature = "oauth")]
-pub(crate) use self::http::client_builder as http_client_builder;
 pub use self::http::{Attempt, Authorizer, Challenge, Http, Sse, StreamableHttp};
+#[cfg(feature = "oauth")]
+pub(crate) use self::http::{
+    client_builder as http_client_builder, defaults as http_client_defaults,
+};
 pub use crate::wire::{Outgoing, Response};
 pub use in_process::{InProcess, InProcessServer};
 pub(crate) use inbox::Receiver;

@@ -32,7 +32,7 @@ pub(crate) fn client_builder(url: &Url) -> Result<reqwest::ClientBuilder> {
     Ok(defaults(url))
 }
 
-fn defaults(url: &Url) -> reqwest::ClientBuilder {
+pub(crate) fn defaults(url: &Url) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder()
         .user_agent(concat!("mcp-dial/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())

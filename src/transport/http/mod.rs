@@ -14,7 +14,7 @@ mod streamable;
 
 pub use authorizer::{Attempt, Authorizer, Challenge};
 #[cfg(feature = "oauth")]
-pub(crate) use client::client_builder;
+pub(crate) use client::{client_builder, defaults};
 pub use detect::Http;
 pub use sse::Sse;
 pub use streamable::StreamableHttp;
