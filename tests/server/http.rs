@@ -1,0 +1,147 @@
+//! What the HTTP endpoints refuse, and their sessions.
+
+use std::time::Duration;
+
+use mcp_dial::reqwest::{self, RequestBuilder};
+use mcp_dial::server::{JsonSchema, JsonSchemaProperty, ServerOptions};
+use mcp_dial::url::Url;
+use mcp_dial::{Client, json};
+use serde_json::Value;
+
+use crate::support::*;
+
+fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().build().unwrap()
+}
+
+fn post(url: &Url, body: impl ToString) -> RequestBuilder {
+    http().post(url.clone()).header("content-type", "application/json").body(body.to_string())
+}
+
+fn request(id: u32, method: &str, params: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+}
+
+fn initialize(url: &Url) -> RequestBuilder {
+    post(url, request(1, "initialize", json!({"protocolVersion": "2025-03-26"})))
+}
+
+async fn status(request: RequestBuilder) -> u16 {
+    request.send().await.unwrap().status().as_u16()
+}
+
+async fn open_session(url: &Url) -> String {
+    initialize(url).send().await.unwrap().headers()["mcp-session-id"].to_str().unwrap().to_owned()
+}
+
+#[tokio::test]
+async fn host_and_origin_are_checked_on_both_transports() {
+    let server =
+        server_with(ServerOptions::new().allow_host("good.test").allow_origin("https://app.test"));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let sse = server.start_sse("127.0.0.1:0").await.unwrap();
+    for (name, value, expected) in [
+        ("host", "localhost:1", 200),
+        ("host", "[::1]:1", 200),
+        ("host", "GOOD.test:443", 200),
+        ("host", "bad.test", 403),
+        ("host", "localhost.bad.test", 403),
+        ("host", "127.0.0.1.bad.test", 403),
+        ("origin", "http://localhost:3000", 200),
+        ("origin", "https://app.test", 200),
+        ("origin", "http://app.test", 403),
+        ("origin", "http://192.0.2.1", 403),
+        ("origin", "null", 403),
+    ] {
+        assert_eq!(status(initialize(&url).header(name, value)).await, expected, "{value}");
+        assert_eq!(status(http().get(sse.clone()).header(name, value)).await, expected, "{value}");
+    }
+    let message = post(&sse.join("message").unwrap(), "{}");
+    assert_eq!(status(message.header("origin", "http://bad.test")).await, 403);
+}
+
+#[tokio::test]
+async fn bad_requests_get_their_status() {
+    let server = server_with(ServerOptions::new().max_message_size(200));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let list = || post(&url, request(1, "tools/list", json!({})));
+    assert_eq!(status(post(&url, " ".repeat(201))).await, 413);
+    assert_eq!(status(post(&url, "{")).await, 400);
+    assert_eq!(status(post(&url, "[]")).await, 400);
+    assert_eq!(status(http().post(url.clone()).body("{}")).await, 415);
+    assert_eq!(status(http().get(url.clone())).await, 405);
+    assert_eq!(status(list()).await, 400);
+    assert_eq!(status(list().header("mcp-session-id", "unknown")).await, 404);
+}
+
+#[tokio::test]
+async fn sessions_are_limited_and_ending_one_makes_room() {
+    let server = server_with(ServerOptions::new().max_sessions(1));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let id = open_session(&url).await;
+    assert_eq!(status(initialize(&url)).await, 503);
+    Client::connect(url.clone()).await.expect("a modern client needs no session");
+    assert_eq!(status(http().delete(url.clone()).header("mcp-session-id", id)).await, 200);
+    assert_eq!(status(initialize(&url)).await, 200);
+
+    let sse = server.start_sse("127.0.0.1:0").await.unwrap();
+    let stream = http().get(sse.clone()).send().await.unwrap();
+    assert_eq!(status(http().get(sse.clone())).await, 503);
+    drop(stream);
+    soon(async { while status(http().get(sse.clone())).await != 200 {} }).await;
+}
+
+#[tokio::test]
+async fn an_idle_session_gives_way_but_one_with_a_stream_does_not() {
+    let server =
+        server_with(ServerOptions::new().max_sessions(1).session_idle_timeout(Duration::ZERO));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let (old, new) = (open_session(&url).await, open_session(&url).await);
+    let get = |id| http().get(url.clone()).header("mcp-session-id", id);
+    assert_eq!(status(get(old)).await, 404);
+    let _stream = get(new).send().await.unwrap();
+    assert_eq!(status(initialize(&url)).await, 503);
+}
+
+#[tokio::test]
+async fn every_message_of_a_batch_is_answered() {
+    let url = server().start_http("127.0.0.1:0").await.unwrap();
+    let batch: Value =
+        (0..200).flat_map(|id| [request(id, "ping", json!({})), json!(id)]).collect();
+    let reply = post(&url, batch).header("mcp-session-id", open_session(&url).await);
+    let events = soon(reply.send().await.unwrap().text()).await.unwrap();
+    assert_eq!(
+        (events.matches("\"result\"").count(), events.matches("-32600").count()),
+        (200, 200)
+    );
+}
+
+#[tokio::test]
+async fn a_mirrored_argument_must_match_its_header() {
+    let server = server();
+    let region = JsonSchemaProperty::string().keyword("x-mcp-header", "Region");
+    server
+        .add_tool_fn("route", "Routes.", JsonSchema::new().optional("region", region), ok)
+        .unwrap();
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let call = |arguments: Value| {
+        let meta = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {},
+        });
+        let params = json!({"name": "route", "arguments": arguments, "_meta": meta});
+        post(&url, request(1, "tools/call", params))
+            .header("mcp-protocol-version", "2026-07-28")
+            .header("mcp-method", "tools/call")
+            .header("mcp-name", "route")
+    };
+    let east = || call(json!({"region": "east"}));
+    assert_eq!(status(east().header("mcp-param-region", "east")).await, 200);
+    assert_eq!(status(east().header("mcp-param-region", "west")).await, 400);
+    assert_eq!(status(east()).await, 400);
+    assert_eq!(status(call(json!({}))).await, 200);
+    assert_eq!(status(call(json!({})).header("mcp-param-region", "east")).await, 400);
+
+    let client = Client::connect(url.clone()).await.unwrap();
+    assert_eq!(client.call_tool("route", json!({"region": " 東 "})).await.unwrap().text(), "ok");
+}

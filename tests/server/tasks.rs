@@ -1,0 +1,126 @@
+//! Tasks, in both dialects.
+
+use std::time::Duration;
+
+use mcp_dial::futures::StreamExt;
+use mcp_dial::protocol::{ProtocolVersion, SubscriptionFilter, TaskStatus, TaskSupport};
+use mcp_dial::server::{
+    JsonSchema, Server, ServerOptions, ToolCall, ToolDefinition, ToolResult, text_result,
+};
+use mcp_dial::{Change, Client};
+
+use crate::support::*;
+
+fn definition() -> ToolDefinition {
+    ToolDefinition::new("job", "A task.", JsonSchema::new()).task_support(TaskSupport::Required)
+}
+
+async fn interview(call: ToolCall) -> ToolResult {
+    call.progress(1.0, None).await;
+    let before = ask(&call, "before").await?;
+    call.continue_as_task().await;
+    Ok(text_result(format!("{before} {}", ask(&call, "after").await?)))
+}
+
+fn stalling(options: ServerOptions) -> (Server, Stall) {
+    let (server, stall) = (server_with(options), Stall::new());
+    let own = stall.clone();
+    let handler = move |call: ToolCall| {
+        let stall = own.clone();
+        async move {
+            call.continue_as_task().await;
+            stall.run(call).await
+        }
+    };
+    server.add_tool(definition(), handler).unwrap();
+    (server, stall)
+}
+
+#[tokio::test]
+async fn one_call_reports_progress_asks_and_becomes_a_task() {
+    let server = server();
+    server.add_tool(definition(), interview).unwrap();
+    for client in everywhere(&server, shouting()).await {
+        let progress = Events::new();
+        let sink = progress.clone();
+        let call = client.call_tool("job", ()).on_progress(move |_| sink.happen());
+        assert_eq!(soon(call).await.unwrap().text(), "BEFORE AFTER");
+        progress.next().await;
+    }
+}
+
+#[tokio::test]
+async fn another_client_finishes_a_task() {
+    let server = server();
+    server.add_tool(definition(), interview).unwrap();
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    for version in ERAS {
+        let connect = || shouting().protocol_version(version.clone()).connect(url.clone());
+        let first = connect().await.unwrap();
+        let id = first.call_tool_as_task("job", ()).await.unwrap().id().unwrap().to_owned();
+        first.close().await.unwrap();
+
+        let second = connect().await.unwrap();
+        let task = soon(second.wait_for_task(&id, Duration::from_millis(10))).await.unwrap();
+        assert_eq!(task.status, TaskStatus::Completed);
+        assert_eq!(second.task_result(&id).await.unwrap().text(), "BEFORE AFTER");
+
+        let (created, digit) = (task.created_at.unwrap(), |c: char| c.is_ascii_digit());
+        assert_eq!(created.replace(digit, "0"), "0000-00-00T00:00:00Z");
+    }
+}
+
+#[tokio::test]
+async fn cancelling_stops_the_handler() {
+    let (server, stall) = stalling(ServerOptions::new());
+    for client in everywhere(&server, Client::builder()).await {
+        let handle = client.call_tool_as_task("job", ()).await.unwrap();
+        stall.started.next().await;
+        handle.cancel().await.unwrap();
+        stall.cancelled.next().await;
+        let task = client.get_task(handle.id().unwrap()).await.unwrap();
+        assert_eq!(task.status, TaskStatus::Cancelled);
+    }
+}
+
+#[tokio::test]
+async fn a_listener_hears_of_a_task() {
+    let (server, _) = stalling(ServerOptions::new());
+    let client = local(&server, Client::builder(), ProtocolVersion::V2026_07_28).await;
+    let handle = client.call_tool_as_task("job", ()).await.unwrap();
+    let filter = SubscriptionFilter::new().task(handle.id().unwrap());
+    let mut changes = client.watch(filter).await.unwrap();
+    handle.cancel().await.unwrap();
+    let change = soon(changes.next()).await.unwrap().unwrap();
+    assert!(matches!(change, Change::Task(task) if task.status == TaskStatus::Cancelled));
+}
+
+#[tokio::test]
+async fn a_session_lists_only_its_own_tasks() {
+    let (server, _) = stalling(ServerOptions::new());
+    let connect = || local(&server, Client::builder(), ProtocolVersion::V2025_11_25);
+    let (owner, other) = (connect().await, connect().await);
+    let handle = owner.call_tool_as_task("job", ()).await.unwrap();
+    assert_eq!(owner.list_tasks().await.unwrap()[0].task_id, handle.id().unwrap());
+    assert_eq!(other.list_tasks().await.unwrap(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn tasks_are_limited_in_number_and_in_time() {
+    let (server, stall) =
+        stalling(ServerOptions::new().max_tasks(1).task_ttl(Duration::from_secs(9)));
+    let client = local(&server, Client::builder(), ProtocolVersion::V2026_07_28).await;
+    let first = client.call_tool_as_task("job", ()).await.unwrap();
+    let refused = client.call_tool_as_task("job", ()).await.unwrap_err();
+    assert!(refused.to_string().contains("max_tasks"), "{refused}");
+
+    stall.started.next().await;
+    first.cancel().await.unwrap();
+    stall.cancelled.next().await;
+    let second = client.call_tool_as_task("job", ()).await.unwrap();
+    assert!(client.get_task(first.id().unwrap()).await.is_err());
+
+    stall.cancelled.next().await;
+    let expired = client.get_task(second.id().unwrap()).await.unwrap_err();
+    assert!(expired.to_string().contains("expired"), "{expired}");
+}
