@@ -5,6 +5,7 @@
 //! and compared as it was sent.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -50,8 +51,17 @@ fn encode(value: &impl Serialize) -> Value {
     serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
 }
 
-fn through<T: Serialize + DeserializeOwned>(example: &Value) -> Value {
-    encode(&decode::<T>(example))
+/// A member that no field claims would survive too, in `extra`, and hide a misspelt field. Only
+/// `resultType`, which the client reads by itself, belongs there.
+fn through<T: Serialize + DeserializeOwned + Debug>(example: &Value) -> Value {
+    let value: T = decode(example);
+    let shown = format!("{value:?}");
+    for extra in shown.split("extra: {").skip(1) {
+        let members = extra.split('}').next().unwrap();
+        let is_result_type = members.starts_with(r#""resultType""#) && !members.contains(',');
+        assert!(members.is_empty() || is_result_type, "no field holds {members}");
+    }
+    encode(&value)
 }
 
 /// Puts `contents` in the envelope of `example`.
@@ -68,9 +78,8 @@ fn round_trip(name: &str, example: &Value) -> Value {
     match name {
         "AudioContent" | "EmbeddedResource" | "ImageContent" | "ResourceLink" | "TextContent"
         | "ToolResultContent" | "ToolUseContent" => {
-            let content: Content = decode(example);
-            assert!(!matches!(content, Content::Other(_)));
-            encode(&content)
+            assert!(!matches!(decode(example), Content::Other(_)));
+            through::<Content>(example)
         }
         "BlobResourceContents" | "TextResourceContents" => through::<ResourceContents>(example),
         "CallToolResult" => through::<CallToolResult>(example),
@@ -103,7 +112,7 @@ fn round_trip(name: &str, example: &Value) -> Value {
         "Tool" => through::<Tool>(example),
         "CreateMessageRequest" => input_request::<CreateMessageRequest>(example),
         "ElicitRequest" => input_request::<ElicitRequest>(example),
-        "ListRootsRequest" => through::<InputRequest>(example),
+        "ListRootsRequest" => encode(&decode::<InputRequest>(example)),
         "InputResponses" => input_responses(example),
         _ if name.ends_with("Schema") => form_field(example),
         _ if name.ends_with("Notification") => {
@@ -122,10 +131,9 @@ fn round_trip(name: &str, example: &Value) -> Value {
     }
 }
 
-fn input_request<Params: Serialize + DeserializeOwned>(example: &Value) -> Value {
+fn input_request<Params: Serialize + DeserializeOwned + Debug>(example: &Value) -> Value {
     let mut request: InputRequest = decode(example);
-    let params: Params = request.params.unwrap().parse().unwrap();
-    request.params = Some(RawJson::new(&params).unwrap());
+    request.params = Some(through::<Params>(&request.params.unwrap().parse().unwrap()).into());
     encode(&request)
 }
 
