@@ -1,0 +1,228 @@
+//! Concurrent calls through a proxy that misbehaves, in waves that each bring one kind of fault.
+//!
+//! The seed fixes the waves, the calls and the proxy's choices. Scheduling still varies.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use mcp_dial::{Client, Error, ErrorKind, json};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::support::process::isolated;
+use crate::support::proxy::Proxy;
+use crate::support::server::{Era, Ledger, Server, echo};
+use crate::support::{Wire, draw, seed, size, unless_it_hangs};
+
+const CALLERS: usize = 24;
+const WAVE: u64 = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Fault {
+    /// Only the splits, delays and dropped futures that every wave has.
+    None,
+    Cuts,
+    Restart,
+    /// Every connection is refused.
+    Outage,
+}
+
+#[derive(Debug)]
+enum Outcome {
+    Answered,
+    Dropped,
+    /// The caller's own, very short, timeout passed.
+    GaveUp(Error),
+    Failed(Error),
+}
+
+struct Storm {
+    wire: Wire,
+    server: Server,
+    running: JoinSet<()>,
+    proxy: Proxy,
+    client: Client,
+    outcomes: Vec<(u64, Fault, Outcome)>,
+    tally: BTreeMap<&'static str, u64>,
+}
+
+macro_rules! chaos {
+    ($($name:ident: $wire:ident, $era:ident;)*) => {$(
+        // Alone, since a child that another test starts holds our sockets open for a moment.
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        async fn $name() {
+            isolated(run(Wire::$wire, Era::$era)).await;
+        }
+    )*};
+}
+
+chaos! {
+    streamable_http_modern: Streamable, Modern;
+    streamable_http_legacy: Streamable, Legacy;
+    sse_modern: Sse, Modern;
+    sse_legacy: Sse, Legacy;
+    lines_modern: Lines, Modern;
+    lines_legacy: Lines, Legacy;
+}
+
+async fn run(wire: Wire, era: Era) {
+    use Fault::*;
+    const FAULTS: [Fault; 8] = [Cuts, None, Restart, None, Outage, None, Cuts, Cuts];
+    eprintln!("STRESS_SEED={}", seed());
+    let ledger = Ledger::default();
+    let mut storm = Storm::new(wire, Server { era, ledger: Some(ledger.clone()) }).await;
+    for wave in 0..size(8, 170) {
+        // The first waves go in order, so that even a short run meets every fault.
+        let turn = if wave < 8 { wave } else { draw(("fault", wave), 8) };
+        storm.wave(wave * WAVE..(wave + 1) * WAVE, FAULTS[turn as usize]).await;
+    }
+    unless_it_hangs(storm.client.close()).await.unwrap();
+    storm.audit(&ledger);
+    eprintln!("{wire:?} {era:?}: {} calls, {:?}", storm.outcomes.len(), storm.tally);
+    for event in ["answered", "cuts", "dropped", "refused"] {
+        assert!(storm.tally.get(event) > Some(&0), "the run proves nothing about {event:?}");
+    }
+}
+
+impl Storm {
+    async fn new(wire: Wire, server: Server) -> Self {
+        let proxy = Proxy::new();
+        let client = Client::new(wire.transport(proxy.address()));
+        let (running, outcomes, tally) = Default::default();
+        let mut storm = Self { wire, server, running, proxy, client, outcomes, tally };
+        storm.start_server().await;
+        unless_it_hangs(storm.client.initialize()).await.unwrap();
+        storm
+    }
+
+    async fn start_server(&mut self) {
+        let address;
+        (address, self.running) = self.server.clone().start(self.wire).await;
+        self.proxy.go_up(address);
+    }
+
+    async fn wave(&mut self, tags: Range<u64>, fault: Fault) {
+        let first = tags.start;
+        let choose = |what: &str, bound| draw((what, first), bound);
+        let client = self.client.clone();
+        let mut calls = stream::iter(tags)
+            .map(|tag| tokio::spawn(call(client.clone(), tag)))
+            .buffer_unordered(if fault == Fault::Outage { WAVE as usize } else { CALLERS })
+            .map(Result::unwrap);
+
+        let mut outcomes = Vec::new();
+        match fault {
+            Fault::None => {}
+            Fault::Cuts => {
+                // Lines travel many to a read, so their wave has fewer reads.
+                let spread = if self.wire == Wire::Lines { 12 } else { 80 };
+                let gaps = (0..=choose("cuts", 4)).map(|cut| draw(("gap", first, cut), spread));
+                self.proxy.plan_cuts(gaps);
+            }
+            Fault::Restart => {
+                outcomes = calls.by_ref().take(choose("when", WAVE / 2) as usize).collect().await;
+                self.proxy.go_down().await;
+                let downtime = sleep(Duration::from_millis(choose("downtime", 20)));
+                outcomes.extend(calls.by_ref().take_until(downtime).collect::<Vec<_>>().await);
+                self.start_server().await;
+                *self.tally.entry("restarts").or_default() += 1;
+            }
+            Fault::Outage => {
+                self.proxy.go_down().await;
+                // By the time this has failed, the client has seen its old connections close.
+                unless_it_hangs(client.ping()).await.unwrap_err();
+            }
+        }
+        outcomes.extend(calls.collect::<Vec<_>>().await);
+        let cuts = self.proxy.stop_cutting();
+        *self.tally.entry("cuts").or_default() += cuts;
+
+        let failed = outcomes.iter().filter(|(_, outcome)| matches!(outcome, Outcome::Failed(_)));
+        let failed: Vec<_> = failed.collect();
+        let touched = match fault {
+            // Where each call has a connection of its own, one cut touches one call.
+            Fault::None | Fault::Cuts if cuts == 0 || self.wire == Wire::Streamable => cuts,
+            _ => WAVE,
+        };
+        assert!(failed.len() as u64 <= touched, "{cuts} cuts, and yet these failed: {failed:#?}");
+        self.outcomes.extend(outcomes.into_iter().map(|(tag, outcome)| (tag, fault, outcome)));
+
+        if fault == Fault::Outage {
+            self.start_server().await;
+        }
+        // The first ping may wait on a reconnection that began while the fault lasted.
+        if fault != Fault::None && unless_it_hangs(client.ping()).await.is_err() {
+            unless_it_hangs(client.ping()).await.expect("the client has not healed");
+        }
+    }
+
+    /// Comes last, since a request can still run after its caller has given up.
+    fn audit(&mut self, ledger: &Ledger) {
+        let ledger = ledger.lock().unwrap();
+        for call @ (tag, fault, outcome) in &self.outcomes {
+            let runs = ledger.get(tag).copied().unwrap_or_default();
+            assert!(runs <= 1 || is_idempotent(*tag), "ran {runs} times: {call:?}");
+            if let Outcome::Failed(error) | Outcome::GaveUp(error) = outcome {
+                assert!(runs == 0 || error.may_have_run(), "ran, and says it did not: {call:?}");
+            }
+            let event = match outcome {
+                Outcome::Answered => {
+                    assert!(runs > 0, "answered, and never ran: {call:?}");
+                    if runs == 1 { "answered" } else { "answered on a repeat (idempotent)" }
+                }
+                Outcome::Dropped => "dropped",
+                Outcome::GaveUp(_) => "timed out by the caller",
+                Outcome::Failed(error) if *fault == Fault::Outage => {
+                    assert_eq!(error.kind(), ErrorKind::Connect, "{call:?}");
+                    assert!(!error.may_have_run(), "refused, and says it may have run: {call:?}");
+                    "refused"
+                }
+                Outcome::Failed(error) => {
+                    assert!(error.is_retryable(), "a passing fault looks final: {call:?}");
+                    if runs > 0 { "failed after running" } else { "failed without running" }
+                }
+            };
+            *self.tally.entry(event).or_default() += 1;
+        }
+    }
+}
+
+fn is_idempotent(tag: u64) -> bool {
+    draw(("idempotent", tag), 8) == 0
+}
+
+async fn call(client: Client, tag: u64) -> (u64, Outcome) {
+    let choose = |what: &str, bound| draw((what, tag), bound);
+    let mut call = client.call_tool("echo", json!({"tag": tag, "millis": choose("work", 4)}));
+    if is_idempotent(tag) {
+        call = call.idempotent();
+    }
+    let (report, reports) = std::sync::mpsc::channel();
+    if choose("progress", 2) == 0 {
+        call = call.on_progress(move |progress| _ = report.send(progress.message.clone()));
+    }
+    let patience = Duration::from_millis(choose("patience", 8));
+    let (drops, gives_up) = (choose("temper", 12) == 0, choose("temper", 12) == 1);
+    let result = match (drops, gives_up) {
+        (true, _) => timeout(patience, call).await.ok(),
+        (_, true) => Some(unless_it_hangs(call.timeout(patience)).await),
+        _ => Some(unless_it_hangs(call).await),
+    };
+    for message in reports.try_iter() {
+        assert_eq!(message, Some(echo(tag)), "another call's progress");
+    }
+    let outcome = match result {
+        None => Outcome::Dropped,
+        Some(Ok(result)) => {
+            assert_eq!(result.text(), echo(tag), "another call's result");
+            Outcome::Answered
+        }
+        Some(Err(error)) if gives_up && error.kind() == ErrorKind::Timeout => {
+            Outcome::GaveUp(error)
+        }
+        Some(Err(error)) => Outcome::Failed(error),
+    };
+    (tag, outcome)
+}
