@@ -1,0 +1,112 @@
+//! What a file says of one server, and the transport that follows from it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use url::Url;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::transport::{Http, Sse, Stdio, Transport};
+
+/// One server of a [`Config`](super::Config), with its variables filled in.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Entry {
+    /// A program to start.
+    Stdio(StdioEntry),
+    /// A URL to connect to.
+    Http(HttpEntry),
+    /// The entry is switched off. Nothing else in it was read.
+    Disabled,
+    /// The entry has a mistake. The error names the file, the line, the server and the field.
+    Invalid(Error),
+}
+
+impl Entry {
+    /// The transport to this server, not yet started. Fails for a disabled or invalid entry.
+    ///
+    /// ```no_run
+    /// # use mcp_dial::{Client, config::Config};
+    /// # async fn run() -> mcp_dial::Result<()> {
+    /// let config = Config::load("mcp.json")?;
+    /// let client = Client::connect(config.servers["notes"].transport()?).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn transport(&self) -> Result<Box<dyn Transport>> {
+        self.adjusted_transport(|stdio| stdio, |_, http| Ok(http))
+    }
+
+    pub(crate) fn adjusted_transport(
+        &self,
+        adjust_stdio: impl FnOnce(Stdio) -> Stdio,
+        adjust_http: impl FnOnce(&Url, Http) -> Result<Http>,
+    ) -> Result<Box<dyn Transport>> {
+        match self {
+            Self::Stdio(entry) => {
+                let mut stdio = Stdio::command(&entry.command).args(&entry.args).envs(&entry.env);
+                if let Some(cwd) = &entry.cwd {
+                    stdio = stdio.current_dir(cwd);
+                }
+                Ok(Box::new(adjust_stdio(stdio)))
+            }
+            Self::Http(entry) => {
+                let mut http = Http::new(entry.url.as_str())?;
+                for (name, value) in &entry.headers {
+                    http = http.header(name.as_str(), value.as_str());
+                }
+                let http = adjust_http(&entry.url, http)?;
+                Ok(if entry.sse { Box::new(Sse::from(http)) } else { Box::new(http) })
+            }
+            Self::Disabled => Err(Error::new(ErrorKind::InvalidInput, "the server is disabled")),
+            Self::Invalid(error) => Err(error.clone()),
+        }
+    }
+}
+
+/// A server that runs as a child process. `Debug` leaves out the arguments and the values of
+/// `env`, which often hold secrets.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StdioEntry {
+    /// The program. It is started directly, with no shell.
+    pub command: String,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// Its environment variables, from `envFile` and then `env`.
+    pub env: BTreeMap<String, String>,
+    /// The directory to start it in.
+    pub cwd: Option<PathBuf>,
+}
+
+impl fmt::Debug for StdioEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StdioEntry")
+            .field("command", &self.command)
+            .field("env", &self.env.keys())
+            .field("cwd", &self.cwd)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A server behind a URL. `Debug` shows only the URL's origin and the names of the headers.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HttpEntry {
+    /// The endpoint.
+    pub url: Url,
+    /// Headers to send with every request.
+    pub headers: BTreeMap<String, String>,
+    /// Whether the file asks for legacy SSE. If not, the transport is detected.
+    pub sse: bool,
+}
+
+impl fmt::Debug for HttpEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpEntry")
+            .field("origin", &self.url.origin().ascii_serialization())
+            .field("headers", &self.headers.keys())
+            .field("sse", &self.sse)
+            .finish_non_exhaustive()
+    }
+}
