@@ -1,0 +1,62 @@
+//! Merged names. A name depends only on the server's name and the tool's, so it is the same in
+//! every run, whatever other servers there are.
+//!
+//! A prefix neither holds `__` nor ends in `_`. So the first `__` of a name ends its prefix, and
+//! no server can choose a tool name that falls under the prefix of another.
+
+use std::collections::HashSet;
+
+const MAX_NAME: usize = 64;
+const MAX_SERVER: usize = 40;
+const SHORTENED_SERVER: usize = 24;
+const SEPARATOR: &str = "__";
+
+/// What all names of a server's tools start with, up to and including the separator.
+pub(super) fn prefix(server: &str) -> String {
+    let is_plain =
+        fits(server, MAX_SERVER) && !server.contains(SEPARATOR) && !server.ends_with('_');
+    let name = if is_plain { server.to_owned() } else { rewrite(server, SHORTENED_SERVER) };
+    name + SEPARATOR
+}
+
+/// The merged name of each tool, or `None` for one whose name is taken.
+pub(super) fn merge<'a>(
+    prefix: &str,
+    tools: impl Iterator<Item = &'a str> + Clone,
+) -> Vec<Option<String>> {
+    let room = MAX_NAME - prefix.len();
+    let plain: HashSet<_> = tools.clone().filter(|tool| fits(tool, room)).collect();
+    let mut taken = HashSet::new();
+    let merge = |tool: &str| {
+        let name = if plain.contains(tool) {
+            tool.to_owned()
+        } else {
+            Some(rewrite(tool, room)).filter(|name| !plain.contains(name.as_str()))?
+        };
+        let merged = format!("{prefix}{name}");
+        taken.insert(name).then_some(merged)
+    };
+    tools.map(merge).collect()
+}
+
+fn is_safe(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+fn fits(name: &str, room: usize) -> bool {
+    (1..=room).contains(&name.len()) && name.chars().all(is_safe)
+}
+
+/// The readable part of a name, then a hash of all of it to tell it from names that read alike.
+fn rewrite(name: &str, room: usize) -> String {
+    let hash = format!("{:08x}", fnv1a(name));
+    let words = name.split(|c| c == '_' || !is_safe(c)).filter(|word| !word.is_empty());
+    let mut readable = words.collect::<Vec<_>>().join("_");
+    readable.truncate(room - hash.len() - 1);
+    if readable.is_empty() { hash } else { format!("{}_{hash}", readable.trim_end_matches('_')) }
+}
+
+/// The standard library's hashers may change between releases, and these names must not.
+fn fnv1a(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
