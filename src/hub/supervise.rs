@@ -93,24 +93,31 @@ impl Supervisor {
 
     /// Has the server announce its changes. One that will not is still of use.
     async fn subscribe(&self, client: &Client) -> Infallible {
-        let filter = SubscriptionFilter::new().tools().prompts().resources();
-        let tools = client.server_capabilities().and_then(|offers| offers.tools);
-        let announces = tools.is_some_and(|tools| tools.list_changed == Some(true));
-        match client.watch(filter).await {
-            Ok(mut changes) => {
-                // A change may have slipped in between the first listing and now.
-                if announces {
-                    self.stale.notify_one();
-                }
-                while let Some(change) = changes.next().await {
-                    if matches!(change, Ok(Change::Missed) | Err(_)) {
-                        self.stale.notify_one();
-                    }
-                }
+        while let Err(error) = self.hear_changes(client).await {
+            tracing::debug!(server = &*self.server, %error, "cannot watch for changes");
+            if !error.is_retryable() {
+                break;
             }
-            Err(error) => tracing::debug!(server = &*self.server, %error, "cannot watch"),
+            sleep(LONGEST_RETRY).await;
         }
         std::future::pending().await
+    }
+
+    async fn hear_changes(&self, client: &Client) -> Result<()> {
+        let filter = SubscriptionFilter::new().tools().prompts().resources();
+        let mut changes = client.watch(filter).await?;
+        // A change may have slipped in between the last listing and now.
+        let tools = client.server_capabilities().and_then(|has| has.tools);
+        if tools.is_some_and(|tools| tools.list_changed == Some(true)) {
+            self.stale.notify_one();
+        }
+        while let Some(change) = changes.next().await {
+            if matches!(change, Ok(Change::Missed) | Err(_)) {
+                self.stale.notify_one();
+            }
+            change?;
+        }
+        Ok(())
     }
 
     async fn follow(&self, client: &Client) -> Result<Infallible> {
