@@ -1,0 +1,118 @@
+//! Secrets stay out of errors and `Debug`, and at their origin.
+
+use mcp_dial::{Client, ErrorKind, Http, Sse, Stdio, StreamableHttp};
+
+use crate::mock;
+use crate::peer::*;
+
+const TOKEN: &str = "token-7c1e99";
+
+#[track_caller]
+fn assert_discreet(value: impl std::fmt::Debug) {
+    let shown = format!("{value:?}");
+    assert!(!shown.contains(TOKEN) && !shown.contains(SESSION), "{shown}");
+}
+
+#[tokio::test]
+async fn debug_and_the_callers_own_mistakes_show_none() {
+    let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
+    let url =
+        format!("{}/{TOKEN}?key={TOKEN}", peer.url().replace("//", &format!("//me:{TOKEN}@")));
+    assert_discreet(StreamableHttp::new(&url).unwrap().bearer_token(TOKEN).session(SESSION));
+    assert_discreet(Sse::new(&url).unwrap().header("x-key", TOKEN));
+    assert_discreet(Stdio::command("server").arg(TOKEN).env("KEY", TOKEN));
+    assert_discreet(Http::new(url.replace("http", "ftp")).unwrap_err());
+
+    let client = Client::connect(Http::new(url).unwrap().bearer_token(TOKEN)).await.unwrap();
+    assert_discreet((&client, client.transport::<Http>(), client.ping().header("x-key", TOKEN)));
+    assert_discreet(client.ping().header("x-key", format!("{TOKEN}\n")).await.unwrap_err());
+    assert_discreet(client.ping().header(format!("x-key: {TOKEN}"), "").await.unwrap_err());
+    peer.on("tools/call", |request| request.hang_up());
+    assert_discreet(client.call_tool("work", ()).await.unwrap_err());
+}
+
+#[tokio::test]
+async fn headers_that_a_server_repeats_are_blanked_out() {
+    let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
+    let client = Client::connect(Http::new(peer.url()).unwrap().bearer_token(TOKEN)).await.unwrap();
+    let echoes: [fn(Incoming); 4] = [
+        |r| r.http(401, "", format!("bad token {TOKEN}")),
+        |r| r.http(500, "", format!("{:?}", r.headers)),
+        |r| r.http(200, "", format!("<pre>{TOKEN} {SESSION}</pre>")),
+        |r| r.fail(-32000, &format!("{:?}", r.headers)),
+    ];
+    for echo in echoes {
+        peer.on("tools/call", echo);
+        let error = soon(client.call_tool("work", ())).await.unwrap_err();
+        assert_discreet((error.rpc(), &error));
+    }
+}
+
+#[tokio::test]
+async fn a_token_repeated_on_the_sse_stream_is_blanked_out() {
+    let peer = Peer::start(Wire::Sse, Era::Legacy).await;
+    let client = Client::connect(Sse::new(peer.url()).unwrap().bearer_token(TOKEN)).await.unwrap();
+    peer.on("tools/call", |r| r.fail(-32000, &format!("bad token {TOKEN}")));
+    assert_discreet(assert_fails(
+        soon(client.call_tool("work", ())).await,
+        ErrorKind::Rpc,
+        "bad token",
+    ));
+}
+
+#[tokio::test]
+async fn a_key_in_the_url_that_a_server_repeats_is_blanked_out() {
+    let peer = Peer::start(Wire::Streamable, Era::Modern).await;
+    let client = Client::connect(format!("{}?key={TOKEN}", peer.url())).await.unwrap();
+    peer.on("tools/call", |r| r.http(404, "", format!("no route for /mcp?key={TOKEN}")));
+    assert_discreet(assert_fails(
+        soon(client.call_tool("work", ())).await,
+        ErrorKind::Http,
+        "no route",
+    ));
+}
+
+#[tokio::test]
+async fn a_variable_that_a_child_repeats_is_blanked_out() {
+    let peer = Peer::start(Wire::Stdio, Era::Modern).await;
+    let client = soon(Client::connect(peer.child().env("KEY", TOKEN))).await.unwrap();
+    peer.on("tools/call", |r| r.fail(-32000, &format!("bad key {TOKEN}")));
+    assert_discreet(assert_fails(
+        soon(client.call_tool("work", ())).await,
+        ErrorKind::Rpc,
+        "bad key",
+    ));
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_within_the_origin_only() {
+    let elsewhere = mock::serve(Era::Legacy, |_, _| None).await;
+    let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
+    let client =
+        Client::connect(Http::new(peer.url()).unwrap().header("x-key", TOKEN)).await.unwrap();
+    for status in [307, 308] {
+        let (call, request) = peer.call(&client).await;
+        request.http(status, "location: /mcp/\r\n", "");
+        let moved = peer.next("tools/call").await;
+        assert_eq!((&moved.body, &moved.headers), (&request.body, &request.headers));
+        moved.http(status, &format!("location: {}\r\n", elsewhere.uri()), "");
+        assert_fails(done(call).await, ErrorKind::InvalidResponse, "another origin");
+    }
+    peer.on("tools/call", |request| request.http(307, "location: /mcp\r\n", ""));
+    assert_fails(soon(client.call_tool("work", ())).await, ErrorKind::Http, "redirect");
+    assert!(mock::methods(&elsewhere).await.is_empty());
+}
+
+#[tokio::test]
+async fn an_endpoint_at_another_origin_is_refused() {
+    let elsewhere = mock::serve(Era::Legacy, |_, _| None).await;
+    for endpoint in [elsewhere.uri(), format!("//{}/post", elsewhere.address())] {
+        let peer = Peer::start(Wire::Sse, Era::Legacy).await;
+        peer.on("GET", move |stream| {
+            stream.write(format!("event: endpoint\ndata: {endpoint}\n\n"))
+        });
+        let outcome = soon(Client::connect(peer.transport())).await;
+        assert_fails(outcome, ErrorKind::InvalidResponse, "another origin");
+    }
+    assert!(mock::methods(&elsewhere).await.is_empty());
+}
