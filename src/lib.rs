@@ -25,7 +25,12 @@ pub use client::{
     Call, Change, Client, ClientBuilder, Context, ElicitationHandler, Items, Lagged, ListenGuard,
     Notifications, Origin, RootsHandler, SamplingHandler, TaskHandle, Watch,
 };
+#[cfg(feature = "config")]
+pub use config::Config;
 pub use error::{BoxError, Error, ErrorKind, Result};
+#[cfg(feature = "hub")]
+pub use hub::Hub;
+pub use oneshot::OneShot;
 pub use serde_json::json;
 pub use transport::{Http, InProcess, Io, Sse, Stdio, StreamableHttp};
 pub use {bytes, futures, http, reqwest, serde_json, url};

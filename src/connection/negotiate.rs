@@ -47,8 +47,9 @@ impl Connection {
         if let Some(version) = pinned.filter(|version| !version.is_modern()) {
             return self.handshake(version.clone(), caller).await;
         }
+        let was_modern = self.last_link().map(|last| last.version.is_modern());
         // A probe can cost a legacy server seconds or its life, so it is spared a second one.
-        if self.last_link().is_some_and(|last| !last.version.is_modern()) {
+        if was_modern == Some(false) {
             match self.handshake(ProtocolVersion::LATEST_LEGACY, caller).await {
                 Err(refusal) if is_answer(&refusal) => {}
                 outcome => return outcome,
@@ -61,6 +62,13 @@ impl Connection {
             Finding::Listed(version) => (version, false),
             Finding::Other(error) if pinned.is_some() => {
                 return Err(error.and("the client is pinned to a version that needs discovery"));
+            }
+            // One fault must not talk a server that has both eras down to the old one for good.
+            Finding::Other(fault) if was_modern == Some(true) && fault.is_retryable() => {
+                match self.probe(caller).await? {
+                    Finding::Modern(link) => return Ok(*link),
+                    _ => (ProtocolVersion::LATEST_LEGACY, true),
+                }
             }
             Finding::Other(error) => (ProtocolVersion::LATEST_LEGACY, error.is_retryable()),
         };
@@ -80,7 +88,14 @@ impl Connection {
         match self.probe(caller).await? {
             Finding::Modern(link) => Ok(*link),
             Finding::Listed(listed) => self.handshake(listed, caller).await,
-            Finding::Other(_) => self.handshake(version, caller).await,
+            Finding::Other(fault) => self.handshake(version, caller).await.map_err(|refusal| {
+                // A modern server refuses every handshake, so the fault is what stands in the way.
+                if fault.is_retryable() && is_answer(&refusal) {
+                    fault.and(refusal)
+                } else {
+                    refusal
+                }
+            }),
         }
     }
 

@@ -51,23 +51,31 @@ pub(crate) fn classify(bytes: &[u8]) -> Message<'_> {
 
 /// Calls `each` for the message in `frame`, or for each one of a batch.
 pub(crate) fn each_message(frame: &Bytes, mut each: impl FnMut(Message<'_>, &Bytes)) {
-    let mut one = |bytes: &Bytes| match classify(bytes) {
-        Message::Noise => match repair(bytes).map(Bytes::from) {
-            Some(mended) => each(classify(&mended), &mended),
-            None => each(Message::Noise, bytes),
-        },
-        message => each(message, bytes),
-    };
-    let text = frame.strip_prefix("\u{feff}".as_bytes()).unwrap_or(frame).trim_ascii();
-    if text.starts_with(b"[")
-        && let Ok(batch) = serde_json::from_slice::<Vec<&RawValue>>(text)
-    {
-        batch.iter().for_each(|message| one(&frame.slice_ref(message.get().as_bytes())));
-    } else if text.len() == frame.len() {
-        one(frame);
-    } else {
-        one(&frame.slice_ref(text));
+    let understood = split(frame, &mut each)
+        || repair(frame).is_some_and(|mended| split(&mended.into(), &mut each));
+    if !understood {
+        each(Message::Noise, frame);
     }
+}
+
+/// Returns whether the frame was anything but noise.
+fn split(frame: &Bytes, each: &mut impl FnMut(Message<'_>, &Bytes)) -> bool {
+    let text = frame.strip_prefix("\u{feff}".as_bytes()).unwrap_or(frame).trim_ascii();
+    if text.starts_with(b"[") {
+        let Ok(batch) = serde_json::from_slice::<Vec<&RawValue>>(text) else { return false };
+        for message in &batch {
+            let bytes = frame.slice_ref(message.get().as_bytes());
+            let mended = repair(&bytes).map_or(bytes, Bytes::from);
+            each(classify(&mended), &mended);
+        }
+        return !batch.is_empty();
+    }
+    match classify(text) {
+        Message::Noise => return false,
+        message if text.len() == frame.len() => each(message, frame),
+        message => each(message, &frame.slice_ref(text)),
+    }
+    true
 }
 
 /// The members seen so far. They outlive a parse error, so a broken reply still finds its call.
