@@ -17,6 +17,9 @@ use mcp_dial::hub::{Hub, State};
 async fn main() -> Result<ExitCode, BoxError> {
     let file = std::env::args_os().nth(1).ok_or("usage: hub FILE")?;
     let config = Config::load(file)?;
+    if config.servers.is_empty() {
+        return Err("the file lists no server".into());
+    }
     let hub = Hub::builder().startup_timeout(Duration::from_secs(15)).connect(config).await;
     let (states, tools) = (hub.states(), hub.tools());
     hub.close().await;

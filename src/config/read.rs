@@ -189,7 +189,7 @@ fn entry(value: &Value<'_>, variables: &mut Variables<'_>) -> Result<Entry, Mist
     };
     let missing = |name| Mistake::at(server, format!("`{name}` is missing"));
     let spelling = kind.text(variables)?;
-    match spelling.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
+    match spelling.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
         "stdio" | "local" => stdio(server, &command.ok_or_else(|| missing("command"))?, variables),
         kind @ ("http" | "streamablehttp" | "sse") => {
             http(server, &url.ok_or_else(|| missing("url"))?, kind == "sse", variables)

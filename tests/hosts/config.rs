@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::MAIN_SEPARATOR;
+use std::path::MAIN_SEPARATOR_STR;
 
 use mcp_dial::ErrorKind;
 use mcp_dial::config::{Config, Entry, HttpEntry, StdioEntry};
@@ -67,7 +67,9 @@ fn reads_a_file_as_editors_leave_it() {
 #[test]
 fn takes_the_type_in_any_spelling_or_infers_it() {
     let url = "http://127.0.0.1/mcp";
-    for kind in ["http", "HTTP", "streamable-http", "streamableHttp", "streamable_http"] {
+    for kind in
+        ["http", "HTTP", "streamable-http", "streamableHttp", "streamable_http", "Streamable HTTP "]
+    {
         assert!(!http(&read(json!({"type": kind, "url": url}))).sse);
     }
     assert!(http(&read(json!({"type": "sse", "url": url}))).sse);
@@ -90,7 +92,7 @@ fn fills_in_variables_once() {
         (r#"${MCP_DIAL_UNSET:-{"a":1}}"#, r#"{"a":1}"#),
         ("${TRICKY}", "${TOKEN} $(id)"),
         ("$TOKEN ~ * `id` ${open", "$TOKEN ~ * `id` ${open"),
-        ("${/}", &MAIN_SEPARATOR.to_string()),
+        ("${/}", MAIN_SEPARATOR_STR),
     ] {
         assert_eq!(stdio(&read(json!({"command": "a", "args": [written]}))).args, [expected]);
     }
