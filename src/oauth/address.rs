@@ -1,0 +1,225 @@
+//! Where a server's metadata may send the client, and which server a resource name covers.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use url::{Host, Url};
+
+use super::refused;
+use crate::error::{Result, excerpt};
+
+/// How far from this machine an address is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Zone {
+    /// This machine and its own link, where clouds serve their credentials.
+    Local,
+    Private,
+    Public,
+}
+
+impl Zone {
+    fn of(address: IpAddr) -> Self {
+        match address.to_canonical() {
+            IpAddr::V4(v4) => match v4.octets() {
+                [0 | 127, ..] | [169, 254, ..] => Self::Local,
+                [10 | 224.., ..]
+                | [100, 64..=127, ..]
+                | [172, 16..=31, ..]
+                | [192, 168, ..]
+                | [192, 0, 0, _]
+                | [198, 18 | 19, ..] => Self::Private,
+                _ => Self::Public,
+            },
+            IpAddr::V6(v6) => match v6.segments() {
+                // These three carry an IPv4 address, by which they are routed.
+                [0 | 0x64, 0 | 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                    Self::of(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
+                }
+                [0xfe80..=0xfebf, ..] => Self::Local,
+                [0x2000..=0x3fff, ..] => Self::Public,
+                _ => Self::Private,
+            },
+        }
+    }
+
+    /// A name counts as public: its owner decides what it resolves to, and may change that.
+    fn of_host(url: &Url) -> Self {
+        host_address(url).map_or(Self::Public, Self::of)
+    }
+}
+
+fn host_address(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+        Host::Domain(name) => (name == "localhost").then_some(Ipv4Addr::LOCALHOST.into()),
+    }
+}
+
+pub(super) fn is_loopback(url: &Url) -> bool {
+    host_address(url).is_some_and(|address| address.to_canonical().is_loopback())
+}
+
+/// As much of a URL as an error may show.
+pub(super) fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+/// A URL that the client may use, and the addresses that its host may resolve to.
+#[derive(Debug, Clone)]
+pub(super) struct Target {
+    pub url: Url,
+    nearest: Zone,
+    allow_private: bool,
+}
+
+impl Target {
+    /// A URL that the caller chose, which may be at any address.
+    pub fn chosen(url: Url, allow_private: bool) -> Result<Self> {
+        Self { url, nearest: Zone::Local, allow_private }.checked()
+    }
+
+    /// A URL that this target's server named. It may be no nearer than that server is.
+    pub fn link(&self, text: &str) -> Result<Self> {
+        let url = self.url.join(text).map_err(|error| {
+            refused(format!("{} named a URL that is not valid: {error}", origin(&self.url)))
+        })?;
+        let nearest = if self.allow_private || url.host() == self.url.host() {
+            self.nearest
+        } else {
+            self.nearest.max(Zone::of_host(&self.url))
+        };
+        Self { url, nearest, ..*self }.checked()
+    }
+
+    /// Another path on the same server.
+    pub fn at(&self, path: &str) -> Self {
+        let mut url = self.url.clone();
+        url.set_path(path);
+        url.set_query(None);
+        url.set_fragment(None);
+        Self { url, ..*self }
+    }
+
+    pub fn check_address(&self, address: IpAddr) -> Result<()> {
+        if Zone::of(address) >= self.nearest {
+            return Ok(());
+        }
+        Err(refused(format!(
+            "the server's metadata points at {}, which is a private address; \
+             `OAuth::allow_private_addresses` permits that",
+            origin(&self.url)
+        )))
+    }
+
+    fn checked(mut self) -> Result<Self> {
+        let scheme = self.url.scheme();
+        if !(scheme == "https" || scheme == "http" && is_loopback(&self.url)) {
+            let host = self.url.host_str().unwrap_or_default();
+            let place = excerpt(&format!("{scheme}://{host}"));
+            return Err(refused(format!("OAuth needs HTTPS or loopback, and {place} is neither")));
+        }
+        // The HTTP client would send these as credentials.
+        let _ = (self.url.set_username(""), self.url.set_password(None));
+        host_address(&self.url).map_or(Ok(()), |address| self.check_address(address))?;
+        Ok(self)
+    }
+}
+
+/// Whether a token for `resource` is meant for the server at `endpoint`.
+pub(super) fn covers(resource: &str, endpoint: &Url) -> bool {
+    Url::parse(resource).is_ok_and(|resource| {
+        let below = endpoint.path().strip_prefix(resource.path().trim_end_matches('/'));
+        resource.origin() == endpoint.origin()
+            && below.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            && (resource.query().is_none() || resource.query() == endpoint.query())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PUBLIC: &str = "https://mcp.example.com/mcp";
+
+    fn server(url: &str, allow_private: bool) -> Target {
+        Target::chosen(url.parse().unwrap(), allow_private).unwrap()
+    }
+
+    #[test]
+    fn a_public_server_cannot_name_a_private_address_unless_allowed() {
+        let hosts = "localhost LOCALHOST 127.0.0.1 127.9.9.9 0.0.0.0 2130706433 0x7f.1 10.0.0.1 \
+            172.16.0.1 172.31.255.255 192.168.1.1 169.254.0.1 100.64.0.1 198.18.0.1 224.0.0.1 \
+            [::1] [::] [fe80::1] [fd00::1] [ff02::1] [::ffff:10.0.0.1] [::10.0.0.1] \
+            [64:ff9b::10.0.0.1] [2002:a00:1::] example.com@10.0.0.1";
+        for host in hosts.split_whitespace() {
+            let url = format!("https://{host}/token");
+            let error = server(PUBLIC, false).link(&url).unwrap_err();
+            assert!(error.to_string().contains("allow_private_addresses"), "{host}: {error}");
+            assert!(server(PUBLIC, true).link(&url).is_ok(), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_public_server_may_name_public_addresses() {
+        let hosts = "auth.example.org 203.0.113.7 172.32.0.1 [2001:db8::1] [64:ff9b::203.0.113.7]";
+        for host in hosts.split_whitespace() {
+            assert!(server(PUBLIC, false).link(&format!("https://{host}")).is_ok(), "{host}");
+        }
+    }
+
+    #[test]
+    fn another_name_must_resolve_to_a_public_address() {
+        let (private, public) = ([10, 0, 0, 1].into(), [203, 0, 113, 7].into());
+        let other = server(PUBLIC, false).link("https://auth.example.org").unwrap();
+        assert!(other.check_address(public).is_ok());
+        assert!(other.check_address(private).is_err());
+        assert!(other.link("/token").unwrap().check_address(private).is_err());
+
+        let chosen_host = server(PUBLIC, false).link("https://mcp.example.com:8443").unwrap();
+        assert!(chosen_host.check_address(private).is_ok());
+    }
+
+    /// `localhost` stands in for a public name whose owner points it at this machine.
+    #[tokio::test]
+    async fn a_request_is_held_to_the_rule_when_its_name_is_resolved() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://localhost:{}", listener.local_addr().unwrap().port());
+        let target = Target { nearest: Zone::Public, ..server(&url, false) };
+        let error = crate::oauth::fetch::Fetcher::default().get(&target).await.err().unwrap();
+        assert_eq!(error.kind(), crate::ErrorKind::Unauthorized, "{error}");
+        listener.set_nonblocking(true).unwrap();
+        assert!(listener.accept().is_err());
+    }
+
+    #[test]
+    fn a_chain_of_metadata_never_leads_back_inward() {
+        let local = server("http://127.0.0.1:8080/mcp", false);
+        assert!(local.link("http://localhost:9000").is_ok());
+        let private = local.link("https://10.0.0.1").unwrap();
+        assert!(private.link("https://10.0.0.2").is_ok());
+        assert!(private.link("https://169.254.0.1").is_err());
+        let public = local.link("https://auth.example.org").unwrap();
+        assert!(public.link("http://127.0.0.1:8080/token").is_err());
+    }
+
+    #[test]
+    fn only_loopback_goes_without_tls() {
+        let local = server("http://[::1]/mcp", true);
+        for url in ["http://example.org", "http://10.0.0.1", "file:///x", "javascript:void(0)"] {
+            assert!(local.link(url).unwrap_err().to_string().contains("HTTPS"), "{url}");
+        }
+        assert!(Target::chosen("http://example.com/mcp".parse().unwrap(), true).is_err());
+    }
+
+    #[test]
+    fn a_resource_covers_the_paths_below_it_on_its_origin() {
+        let endpoint = "https://example.com/team/mcp?id=1".parse().unwrap();
+        for path in ["", "/", ":443/team", "/team/mcp", "/team/mcp/", "/team/mcp?id=1"] {
+            assert!(covers(&format!("https://example.com{path}"), &endpoint), "{path}");
+        }
+        for path in ["/te", "/team/mcp/x", "/other", ":8443", ".example.org", "/team/mcp?id=2"] {
+            assert!(!covers(&format!("https://example.com{path}"), &endpoint), "{path}");
+        }
+        assert!(!covers("http://example.com", &endpoint));
+    }
+}

@@ -1,0 +1,119 @@
+//! The login of desktops and command lines: the user's browser, and a listener on loopback.
+
+use std::fmt;
+use std::io::Write;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use axum::Router;
+use axum::routing::get;
+use http::header::CONNECTION;
+use http::{StatusCode, Uri};
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use url::Url;
+
+use super::address::is_loopback;
+use super::invalid;
+use super::login::{Callback, Login, LoginRequest, parse_redirect};
+use crate::error::{BoxError, Result};
+
+/// Prints the login page's URL to stderr, opens it in the user's browser, and waits on loopback
+/// for the browser to come back.
+#[derive(Clone)]
+pub struct Browser {
+    redirect_uri: Option<Url>,
+    show: Arc<dyn Fn(&Url) + Send + Sync>,
+}
+
+impl Browser {
+    /// Listens at `http://127.0.0.1:<a free port>/callback`.
+    pub fn new() -> Self {
+        Self { redirect_uri: None, show: Arc::new(print_and_open) }
+    }
+
+    /// Listens at this `http` loopback URL instead, for a client whose redirect URI is registered
+    /// with its port.
+    pub fn redirect_uri(mut self, uri: &str) -> Result<Self> {
+        let url = parse_redirect(uri)?.url().clone();
+        if url.scheme() != "http" || !is_loopback(&url) {
+            return Err(invalid(
+                "a `Browser` listens at a URL like http://127.0.0.1:8765/callback",
+            ));
+        }
+        self.redirect_uri = Some(url);
+        Ok(self)
+    }
+
+    /// Hands the page's URL to `show`, instead of printing and opening it. It should be brief.
+    #[must_use]
+    pub fn on_url(mut self, show: impl Fn(&Url) + Send + Sync + 'static) -> Self {
+        self.show = Arc::new(show);
+        self
+    }
+
+    async fn listen(&self) -> std::io::Result<(TcpListener, String)> {
+        let Some(url) = &self.redirect_uri else {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+            let uri = format!("http://{}/callback", listener.local_addr()?);
+            return Ok((listener, uri));
+        };
+        Ok((TcpListener::bind(&*url.socket_addrs(|| None)?).await?, url.to_string()))
+    }
+}
+
+#[async_trait]
+impl Login for Browser {
+    async fn log_in(&self, request: &LoginRequest<'_>) -> Result<String, BoxError> {
+        let listening = self.listen().await;
+        let (listener, redirect_uri) =
+            listening.map_err(|error| format!("could not listen for the redirect: {error}"))?;
+        let url = request.authorization_url(&redirect_uri).await?;
+        let state = Callback::parse(url.as_str()).state().cloned();
+
+        let (answer, mut answered) = mpsc::channel(1);
+        let page = get(async move |uri: Uri| {
+            let uri = uri.to_string();
+            let callback = Callback::parse(&uri);
+            // Any web page can reach this port, so a stray request must not end the login.
+            let (status, text) = if callback.state() != state.as_ref() {
+                (StatusCode::BAD_REQUEST, "This is not the answer to the login that is under way.")
+            } else if answer.try_send(uri).is_ok() && callback.get("code").is_some() {
+                (StatusCode::OK, "You can close this page and return to the application.")
+            } else {
+                (StatusCode::OK, "The login did not succeed. The application has the details.")
+            };
+            (status, [(CONNECTION, "close")], text)
+        });
+
+        (self.show)(&url);
+        tokio::select! {
+            Some(callback) = answered.recv() => Ok(callback),
+            _ = axum::serve(listener, Router::new().fallback(page)) => Err("the listener ended".into()),
+        }
+    }
+}
+
+fn print_and_open(url: &Url) {
+    let _ = writeln!(std::io::stderr(), "Log in with your browser at:\n\n    {url}\n");
+    let url = url.to_string();
+    tokio::task::spawn_blocking(move || {
+        if let Err(error) = open::that_detached(url) {
+            tracing::debug!(kind = %error.kind(), "could not open a browser");
+        }
+    });
+}
+
+impl Default for Browser {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Browser {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let redirect_uri = self.redirect_uri.as_ref().map(Url::as_str);
+        f.debug_struct("Browser").field("redirect_uri", &redirect_uri).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,188 @@
+//! The token file. docs/authorization.md states its format, which every later release must read.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_lc_rs::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::credentials::{Credentials, StoreKey};
+use super::store::TokenStore;
+use crate::error::BoxError;
+use crate::protocol::JsonObject;
+
+const VERSION: u64 = 1;
+const MAX_SIZE: u64 = 16 << 20;
+const LOCK_POLL: Duration = Duration::from_millis(20);
+
+/// Keeps credentials in a JSON file that any number of processes may share.
+///
+/// The file is replaced atomically, and on Unix only its owner can read it. On Windows it takes
+/// the permissions of its folder. A file that cannot be understood gives an error and is left as
+/// it is. Lock files go in a folder beside it, named like the file with `.locks` added.
+#[derive(Debug, Clone)]
+pub struct FileStore {
+    path: PathBuf,
+}
+
+impl FileStore {
+    /// Uses the file at `path`. It and its folders are made when first needed.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into() }
+    }
+
+    /// Runs `work` off the runtime, on the file's real path, so that a link to it stays a link
+    /// and shares its locks.
+    async fn with_file<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, BoxError> {
+        let path = self.path.clone();
+        let task = move || work(&fs::canonicalize(&path).or_else(|_| std::path::absolute(&path))?);
+        tokio::task::spawn_blocking(task).await?.map_err(|error| self.named(error))
+    }
+
+    fn named(&self, error: io::Error) -> BoxError {
+        format!("{}: {error}", self.path.display()).into()
+    }
+
+    /// Polls, since a blocked thread could not be called off.
+    async fn hold(&self, name: String) -> Result<File, BoxError> {
+        let file = self.with_file(move |path| open_lock(path, &name)).await?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
+                Err(TryLockError::Error(error)) => return Err(self.named(error)),
+            }
+        }
+    }
+
+    async fn replace(&self, key: &StoreKey, with: Option<Credentials>) -> Result<(), BoxError> {
+        let (key, writing) = (key.clone(), self.hold("write".into()).await?);
+        self.with_file(move |path| {
+            let _writing = writing;
+            let mut document = Document::read(path)?;
+            document.credentials.retain(|entry| !is_under(entry, &key));
+            let entry = with.map(|credentials| Entry { key, credentials });
+            document.credentials.extend(entry.map(serde_json::to_value).transpose()?);
+            document.write(path)
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl TokenStore for FileStore {
+    async fn load(&self, key: &StoreKey) -> Result<Option<Credentials>, BoxError> {
+        let key = key.clone();
+        self.with_file(move |path| {
+            let entries = Document::read(path)?.credentials;
+            let entry = entries.iter().find(|entry| is_under(entry, &key)).map(Entry::deserialize);
+            let broken = |_| damaged(format!("the entry for {} is incomplete", key.resource));
+            Ok(entry.transpose().map_err(broken)?.map(|entry| entry.credentials))
+        })
+        .await
+    }
+
+    async fn save(&self, key: &StoreKey, credentials: &Credentials) -> Result<(), BoxError> {
+        self.replace(key, Some(credentials.clone())).await
+    }
+
+    async fn remove(&self, key: &StoreKey) -> Result<(), BoxError> {
+        self.replace(key, None).await
+    }
+
+    async fn lock(&self, key: &StoreKey) -> Result<Box<dyn Send>, BoxError> {
+        let hash = digest(&SHA256, format!("{}\n{}", key.issuer, key.resource).as_bytes());
+        let name = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        Ok(Box::new(self.hold(name).await?))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Document {
+    version: u64,
+    /// Undecoded, so that entries which this release does not understand are written back whole.
+    credentials: Vec<Value>,
+    #[serde(flatten)]
+    extra: JsonObject,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    #[serde(flatten)]
+    key: StoreKey,
+    #[serde(flatten)]
+    credentials: Credentials,
+}
+
+fn is_under(entry: &Value, key: &StoreKey) -> bool {
+    entry["issuer"] == key.issuer && entry["resource"] == key.resource
+}
+
+impl Document {
+    fn read(path: &Path) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
+            file => file?.take(MAX_SIZE + 1).read_to_end(&mut bytes)?,
+        };
+        if bytes.is_empty() {
+            return Ok(Self { version: VERSION, credentials: vec![], extra: JsonObject::new() });
+        }
+        check_size(&bytes)?;
+        // The decoder's own messages may quote a token, so only their positions are shown.
+        let value: Value = serde_json::from_slice(&bytes).map_err(|error| {
+            damaged(format!("no valid JSON at line {}, column {}", error.line(), error.column()))
+        })?;
+        match value["version"].as_u64() {
+            Some(VERSION) => Self::deserialize(value).map_err(|_| damaged("no `credentials` list")),
+            Some(version) => Err(io::Error::other(format!(
+                "the file has format version {version}, and this release reads version {VERSION}"
+            ))),
+            None => Err(damaged("no format version")),
+        }
+    }
+
+    fn write(&self, path: &Path) -> io::Result<()> {
+        let mut bytes = serde_json::to_vec_pretty(self)?;
+        bytes.push(b'\n');
+        check_size(&bytes)?;
+        let folder = path.parent().unwrap_or(path);
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(&bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        // Otherwise a power cut could bring back the old file, with a spent refresh token.
+        #[cfg(unix)]
+        File::open(folder)?.sync_all()?;
+        Ok(())
+    }
+}
+
+fn check_size(bytes: &[u8]) -> io::Result<()> {
+    if bytes.len() as u64 > MAX_SIZE {
+        return Err(io::Error::other(format!("the file is over the limit of {MAX_SIZE} bytes")));
+    }
+    Ok(())
+}
+
+fn damaged(how: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("the file is damaged ({how}); mend or delete it"))
+}
+
+fn open_lock(path: &Path, name: &str) -> io::Result<File> {
+    let mut folder = path.to_owned();
+    folder.as_mut_os_string().push(".locks");
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(&folder)?;
+    File::options().create(true).write(true).truncate(false).open(folder.join(name))
+}

@@ -1,0 +1,288 @@
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use mcp_dial::oauth::{Browser, LoginRequired, OAuth};
+use mcp_dial::{Client, ErrorKind, Http, Sse, StreamableHttp};
+use serde_json::json;
+use tokio::net::TcpStream;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use url::Url;
+
+use crate::mock::{Mock, Person, browser, client_at, fields, person, visit};
+use crate::{PATIENCE, call, call_many, fails, refused, until};
+
+/// A desktop login whose pages go to the test.
+fn desktop(browser: Browser) -> (OAuth, UnboundedReceiver<Url>) {
+    let (opened, pages) = unbounded_channel();
+    (OAuth::interactive(browser.on_url(move |url| opened.send(url.clone()).unwrap())), pages)
+}
+
+async fn next_page(pages: &mut UnboundedReceiver<Url>) -> Url {
+    tokio::time::timeout(PATIENCE, pages.recv()).await.unwrap().unwrap()
+}
+
+fn redirect_uri(page: &Url) -> Url {
+    fields(page.query().unwrap())["redirect_uri"].parse().unwrap()
+}
+
+async fn is_closed(redirect_uri: &Url) -> bool {
+    TcpStream::connect(("127.0.0.1", redirect_uri.port().unwrap())).await.is_err()
+}
+
+fn page_of(result: mcp_dial::Result<String>) -> Url {
+    refused(result, "must log in").detail::<LoginRequired>().unwrap().url().clone()
+}
+
+#[tokio::test]
+async fn a_hundred_calls_share_one_login() {
+    let mock = Mock::start().await;
+    let client = mock.client(&person().client_name("My host"));
+    client.resume(mcp_dial::protocol::ProtocolVersion::V2026_07_28).await.unwrap();
+    for token in call_many(&client).await {
+        assert_eq!(token.unwrap(), "secret-access-1");
+    }
+    let world = mock.world();
+    assert_eq!((world.logins.len(), world.registrations.len()), (1, 1));
+    assert_eq!(world.paths.iter().filter(|path| path.contains("well-known")).count(), 2);
+    assert_eq!(world.logins[0]["scope"], "read");
+    assert_eq!(world.registrations[0]["client_name"], "My host");
+    assert_eq!(world.registrations[0]["application_type"], "native");
+}
+
+#[tokio::test]
+async fn legacy_sse_logs_in_and_refreshes() {
+    let mock = Mock::start().await;
+    let (url, oauth) = (mock.url("/sse"), person());
+    let client = Client::connect(Sse::new(&url).unwrap().authorizer(oauth.clone())).await.unwrap();
+    assert_eq!(call(&client).await.unwrap(), "secret-access-1");
+    mock.expire_access_tokens();
+    assert_eq!(call(&client).await.unwrap(), "secret-access-2");
+    client.close().await.unwrap();
+
+    let detected = Client::connect(Http::new(&url).unwrap().authorizer(oauth)).await.unwrap();
+    assert_eq!(call(&detected).await.unwrap(), "secret-access-2");
+}
+
+#[tokio::test]
+async fn a_denied_login_fails_every_waiting_call_and_can_be_tried_again() {
+    let mock = Mock::start().await;
+    let (oauth, mut pages) = desktop(Browser::new());
+    mock.world().deny_login = true;
+    let client = mock.client(&oauth);
+    client.resume(mcp_dial::protocol::ProtocolVersion::V2026_07_28).await.unwrap();
+    let mut answer = async || {
+        let back = visit(&next_page(&mut pages).await).await;
+        browser().get(back).send().await.unwrap().text().await.unwrap()
+    };
+    let deny = async {
+        until(async || mock.world().refusals == 100).await;
+        answer().await
+    };
+    let (results, page) = tokio::join!(call_many(&client), deny);
+    assert!(page.contains("did not succeed"), "{page}");
+    results.into_iter().for_each(|result| drop(refused(result, "access_denied")));
+    assert_eq!((mock.logins(), mock.world().token_requests.len()), (1, 0));
+
+    mock.world().deny_login = false;
+    tokio::join!(until(async || call(&client).await.is_ok()), answer());
+}
+
+#[tokio::test]
+async fn a_forged_answer_is_never_redeemed() {
+    type Tamper = fn(String) -> String;
+    let cases: [(Tamper, &str); 5] = [
+        (|url| url.replace("state=", "state=x"), "`state`"),
+        (|url| url.replace("state=", "other="), "`state`"),
+        (|url| url.replace("iss=", "other="), "`iss`"),
+        (|url| url + "%2F&error=phishing", "`iss`"),
+        (|url| url.replace("code=", "other="), "no code"),
+    ];
+    for (tamper, words) in cases {
+        let mock = Mock::start().await;
+        let error = refused(call(&mock.client(&OAuth::interactive(Person(tamper)))).await, words);
+        assert!(!error.to_string().contains("phishing"));
+        assert_eq!((mock.logins(), mock.world().token_requests.len()), (1, 0));
+    }
+}
+
+#[tokio::test]
+async fn the_listener_outlasts_stray_requests_and_closes_after_the_login() {
+    let mock = Mock::start().await;
+    let (oauth, mut pages) = desktop(Browser::new());
+    let client = mock.client(&oauth);
+    let (token, listener) = tokio::join!(call(&client), async {
+        let page = next_page(&mut pages).await;
+        let listener = redirect_uri(&page);
+        let _silent = TcpStream::connect(("127.0.0.1", listener.port().unwrap())).await.unwrap();
+        for stray in ["/favicon.ico", "?code=forged&state=wrong", "?error=access_denied"] {
+            let response = browser().get(listener.join(stray).unwrap()).send().await.unwrap();
+            assert_eq!(response.status(), 400);
+        }
+        let response = browser().get(visit(&page).await).send().await.unwrap();
+        assert!(response.text().await.unwrap().contains("close this page"));
+        listener
+    });
+    assert_eq!(token.unwrap(), "secret-access-1");
+    until(async || is_closed(&listener).await).await;
+}
+
+#[tokio::test]
+async fn a_login_that_is_never_completed_times_out() {
+    let mock = Mock::start().await;
+    let (oauth, mut pages) = desktop(Browser::new());
+    let client = mock.client(&oauth.login_timeout(Duration::from_secs(2)));
+    refused(call(&client).await, "login_timeout");
+    let listener = redirect_uri(&pages.try_recv().unwrap());
+    assert!(pages.try_recv().is_err());
+    until(async || is_closed(&listener).await).await;
+}
+
+#[tokio::test]
+async fn a_login_outlives_its_call_but_not_its_client() {
+    let mock = Mock::start().await;
+    let (oauth, mut pages) = desktop(Browser::new());
+    let client = mock.client(&oauth);
+    let mut abandon_call = async |client: &Client| {
+        tokio::select! {
+            result = call(client) => panic!("{result:?}"),
+            page = pages.recv() => page.unwrap(),
+        }
+    };
+    let page = abandon_call(&client).await;
+    browser().get(visit(&page).await).send().await.unwrap();
+    assert_eq!(call(&client).await.unwrap(), "secret-access-1");
+
+    mock.world().required_scope = Some("write".into());
+    let listener = redirect_uri(&abandon_call(&client).await);
+    drop((client, oauth));
+    until(async || is_closed(&listener).await).await;
+}
+
+#[tokio::test]
+async fn a_fixed_port_that_is_taken_is_an_error() {
+    let mock = Mock::start().await;
+    let (oauth, _pages) = desktop(Browser::new().redirect_uri(&mock.url("/callback")).unwrap());
+    refused(call(&mock.client(&oauth)).await, "could not listen");
+    fails(
+        Browser::new().redirect_uri("https://example.com/x"),
+        ErrorKind::InvalidInput,
+        "127.0.0.1",
+    );
+    fails(OAuth::web("http://example.com/callback"), ErrorKind::InvalidInput, "loopback");
+}
+
+#[tokio::test]
+async fn a_web_host_gets_the_url_and_finishes_later() {
+    let mock = Mock::start().await;
+    let oauth = OAuth::web("https://host.example/callback").unwrap();
+    let client = mock.client(&oauth);
+    let page = page_of(call(&client).await);
+    assert_eq!(page_of(call(&client).await), page);
+    assert_eq!(mock.world().registrations[0]["application_type"], "web");
+
+    let callback = visit(&page).await;
+    refused(oauth.finish_login(&callback.replace("state=", "state=x")).await, "`state`");
+    oauth.finish_login(callback.strip_prefix("https://host.example").unwrap()).await.unwrap();
+    assert_eq!(call(&client).await.unwrap(), "secret-access-1");
+    refused(oauth.finish_login(&callback).await, "`state`");
+}
+
+#[tokio::test]
+async fn a_web_host_gets_a_new_url_after_a_denial() {
+    let mock = Mock::start().await;
+    mock.world().deny_login = true;
+    let oauth = OAuth::web("https://host.example/callback").unwrap();
+    let client = mock.client(&oauth);
+    let page = page_of(call(&client).await);
+    refused(oauth.finish_login(&visit(&page).await).await, "access_denied");
+    assert_ne!(page_of(call(&client).await), page);
+}
+
+#[tokio::test]
+async fn stepping_up_keeps_the_earlier_scopes() {
+    let mock = Mock::start().await;
+    mock.world().issuer_patch = json!({"scopes_supported": ["offline_access"]});
+    let client = mock.client(&person().scopes(["mine"]));
+    call(&client).await.unwrap();
+    mock.world().required_scope = Some("write".into());
+    for token in call_many(&client).await {
+        assert_eq!(token.unwrap(), "secret-access-2");
+    }
+    let scopes: Vec<_> = mock.world().logins.iter().map(|login| login["scope"].clone()).collect();
+    assert_eq!(scopes, ["mine offline_access", "mine offline_access write"]);
+}
+
+#[tokio::test]
+async fn a_server_that_is_never_satisfied_causes_no_loop() {
+    let mock = Mock::start().await;
+    mock.world().refuse_every_token = true;
+    refused(call(&mock.client(&person())).await, "401");
+    assert_eq!((mock.logins(), mock.refreshes()), (1, 0));
+
+    let mock = Mock::start().await;
+    let client = mock.client(&person());
+    call(&client).await.unwrap();
+    mock.world().canned.insert("/mcp", || StatusCode::FORBIDDEN.into_response());
+    assert_eq!(call(&client).await.unwrap_err().status(), Some(StatusCode::FORBIDDEN));
+    assert_eq!((mock.logins(), mock.refreshes()), (1, 0));
+
+    mock.world().canned.insert("/mcp", || {
+        let scope = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos();
+        let challenge = format!("Bearer error=insufficient_scope, scope=s{scope}");
+        (StatusCode::FORBIDDEN, [("www-authenticate", challenge)]).into_response()
+    });
+    assert_eq!(call(&client).await.unwrap_err().status(), Some(StatusCode::FORBIDDEN));
+    assert_eq!(mock.logins(), 1 + 3);
+}
+
+#[tokio::test]
+async fn each_resource_and_each_identity_has_its_own_token() {
+    let (mock, oauth) = (Mock::start().await, person());
+    assert_eq!(call(&mock.client(&oauth)).await.unwrap(), "secret-access-1");
+    assert_eq!(call(&client_at(&mock.url("/other"), &oauth)).await.unwrap(), "secret-access-2");
+    assert_eq!(call(&mock.client(&oauth)).await.unwrap(), "secret-access-1");
+    assert_eq!(mock.world().refusals, 2, "a token went to the wrong resource");
+
+    let someone_else = oauth.clone().client_name("another user");
+    assert_eq!(call(&mock.client(&someone_else)).await.unwrap(), "secret-access-3");
+}
+
+#[tokio::test]
+async fn logging_out_forgets_the_tokens_and_what_was_cached_with_them() {
+    let (mock, oauth) = (Mock::start().await, person());
+    let client = mock.client(&oauth);
+    client.list_tools().await.unwrap();
+    oauth.log_out().await.unwrap();
+    client.list_tools().await.unwrap();
+    assert_eq!((mock.logins(), mock.refreshes()), (2, 0));
+}
+
+fn legacy_client(mock: &Mock) -> Client {
+    let transport = StreamableHttp::new(mock.url("/mcp")).unwrap().authorizer(person());
+    Client::builder().legacy_protocol_only().build(transport)
+}
+
+#[tokio::test]
+async fn a_background_stream_refreshes_but_opens_no_login_page() {
+    let mock = Mock::start().await;
+    mock.world().canned.insert("GET /mcp", || StatusCode::UNAUTHORIZED.into_response());
+    let client = legacy_client(&mock);
+    client.initialize().await.unwrap();
+    // One discovery for the login, one for the refresh, and one that ends where a login would start.
+    let discoveries = || mock.world().paths.iter().filter(|path| path.ends_with("/a")).count();
+    until(async || discoveries() >= 3).await;
+    assert_ne!(call(&client).await.unwrap(), "secret-access-1");
+    assert_eq!(mock.logins(), 1);
+}
+
+#[tokio::test]
+async fn closing_spends_no_refresh_token() {
+    let mock = Mock::start().await;
+    let client = legacy_client(&mock);
+    call(&client).await.unwrap();
+    mock.expire_access_tokens();
+    client.close().await.unwrap();
+    assert_eq!(mock.refreshes(), 0);
+    assert_eq!(mock.world().refusals, 2);
+}

@@ -1,0 +1,49 @@
+//! Authorization, against a protected MCP server and its authorization server on loopback.
+#![cfg(feature = "oauth")]
+
+mod discovery;
+mod file;
+mod login;
+mod machine;
+mod mock;
+mod refresh;
+
+use std::time::Duration;
+
+use mcp_dial::{Client, Error, ErrorKind};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Calls the mock's tool, which answers with the access token that it was shown.
+async fn call(client: &Client) -> mcp_dial::Result<String> {
+    Ok(client.call_tool("whoami", ()).timeout(PATIENCE).await?.text().into_owned())
+}
+
+async fn call_many(client: &Client) -> Vec<mcp_dial::Result<String>> {
+    futures::future::join_all((0..100).map(|_| call(client))).await
+}
+
+async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    let wait = async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, wait).await.expect("the condition never held");
+}
+
+/// Checks what every failure of authorization has in common.
+#[track_caller]
+fn fails<T: std::fmt::Debug>(result: mcp_dial::Result<T>, kind: ErrorKind, words: &str) -> Error {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words), "{error}");
+    assert!(!format!("{error:?}").contains("secret-"), "{error:?}");
+    assert!(!error.may_have_run(), "{error}");
+    error
+}
+
+#[track_caller]
+fn refused<T: std::fmt::Debug>(result: mcp_dial::Result<T>, words: &str) -> Error {
+    fails(result, ErrorKind::Unauthorized, words)
+}
