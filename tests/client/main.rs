@@ -8,6 +8,7 @@ mod calls;
 mod changes;
 mod headers;
 mod input;
+mod lifecycle;
 mod negotiation;
 mod paging;
 #[cfg(unix)]

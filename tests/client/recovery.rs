@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use mcp_dial::protocol::LoggingLevel;
 use mcp_dial::{Client, ErrorKind, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep};
 
+use crate::mock;
 use crate::peer::*;
 
 everywhere!(only_what_is_safe_is_sent_again);
@@ -237,4 +240,69 @@ async fn keep_alives_do_not_extend_the_timeout() {
     .await;
     assert_fails(done(call).await, ErrorKind::Timeout, "request_timeout");
     request.assert_cancelled().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn progress_on_the_callers_own_token_resets_the_timeout() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Modern).await;
+    let call = tokio::spawn(client.call_tool("work", ()).meta("progressToken", 7));
+    let request = peer.next("tools/call").await;
+    for step in 0..3 {
+        sleep(Duration::from_secs(40)).await;
+        request.progress(step);
+    }
+    request.reply(text("done"));
+    assert_eq!(done(call).await.unwrap().text(), "done");
+}
+
+#[tokio::test]
+async fn a_post_refused_for_its_sse_session_goes_to_a_new_stream() {
+    let (peer, client) = Peer::pair(Wire::Sse, Era::Legacy).await;
+    let healed = peer.clone();
+    peer.on("tools/call", move |request| {
+        request.http(404, "", "Could not find session");
+        healed.always("tools/call", text("healed"));
+    });
+    assert_eq!(soon(client.call_tool("work", ())).await.unwrap().text(), "healed");
+    assert_eq!((peer.count("GET"), peer.count("initialize")), (2, 2));
+}
+
+#[tokio::test]
+async fn a_server_that_drops_its_version_is_negotiated_with_again() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Modern).await;
+    let (call, request) = peer.call(&client).await;
+    peer.always("server/discover", discovered(&[LEGACY]));
+    peer.always("initialize", initialized(LEGACY));
+    request.fail(-32022, "unsupported version");
+    peer.next("tools/call").await.reply(text("older"));
+    assert_eq!(done(call).await.unwrap().text(), "older");
+    assert_eq!(client.protocol_version().unwrap().as_str(), LEGACY);
+}
+
+#[tokio::test]
+async fn a_reused_connection_that_is_cut_does_not_run_the_tool_twice() {
+    let server = mock::serve(Era::Modern, |_, _| None).await;
+    let (upstream, listener) = (*server.address(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    // Passes all on, but cuts the connection in place of a tool's result.
+    tokio::spawn(async move {
+        while let Ok((near, _)) = listener.accept().await {
+            let (mut requests, mut replies) = near.into_split();
+            let (mut from, mut to) = TcpStream::connect(upstream).await.unwrap().into_split();
+            tokio::spawn(async move { tokio::io::copy(&mut requests, &mut to).await });
+            tokio::spawn(async move {
+                let mut chunk = Vec::with_capacity(4096);
+                while from.read_buf(&mut chunk).await.is_ok_and(|length| length > 0)
+                    && !String::from_utf8_lossy(&chunk).contains("done")
+                {
+                    replies.write_all(&chunk).await.unwrap();
+                    chunk.clear();
+                }
+            });
+        }
+    });
+    let client = soon(Client::connect(url)).await.unwrap();
+    let outcome = soon(client.call_tool("work", ())).await;
+    assert!(assert_fails(outcome, ErrorKind::ConnectionLost, "broke").may_have_run());
+    assert_eq!(mock::methods(&server).await, ["server/discover", "tools/call"]);
 }

@@ -1,0 +1,105 @@
+//! Connecting and closing at awkward moments, and streams that stall or end.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use mcp_dial::protocol::{ElicitResult, ProtocolVersion};
+use mcp_dial::transport::InProcessServer;
+use mcp_dial::{Client, ErrorKind, Io};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::time::timeout;
+
+use crate::peer::*;
+
+#[tokio::test]
+async fn calls_that_come_first_share_one_negotiation() {
+    let peer = Peer::start(Wire::InProcess, Era::Legacy).await;
+    let client = Client::new(peer.transport());
+    soon(futures::future::try_join_all((0..10).map(|_| client.ping()))).await.unwrap();
+    assert_eq!((peer.count("server/discover"), peer.count("initialize")), (1, 1));
+}
+
+#[tokio::test]
+async fn closing_ends_a_negotiation() {
+    for wire in [Wire::Streamable, Wire::Sse, Wire::Stdio] {
+        let peer = Peer::start(wire, Era::Legacy).await;
+        peer.hold("initialize");
+        let client = Client::new(peer.transport());
+        let call = tokio::spawn(client.call_tool("work", ()));
+        let handshake = peer.next("initialize").await;
+        soon(client.close()).await.unwrap();
+        assert!(!assert_fails(done(call).await, ErrorKind::Closed, "closed").may_have_run());
+        handshake.closed().await;
+    }
+}
+
+#[tokio::test]
+async fn a_close_that_is_dropped_still_ends_the_session() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
+    assert!(client.close().now_or_never().is_none());
+    drop(client);
+    assert_eq!(peer.next("DELETE").await.headers["mcp-session-id"], SESSION);
+}
+
+#[tokio::test]
+async fn a_handler_may_close_the_client() {
+    let builder = Client::builder().on_elicitation(|_, context| async move {
+        context.client().close().await?;
+        Ok(ElicitResult::cancel())
+    });
+    let (peer, client) = Peer::pair_with(Wire::Streamable, Era::Legacy, builder).await;
+    let (call, request) = peer.call(&client).await;
+    request.put(question());
+    assert_fails(done(call).await, ErrorKind::Closed, "closed");
+    assert_eq!(peer.next("DELETE").await.headers["mcp-session-id"], SESSION);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_calls_the_client_during_the_handshake_cannot_hang_it() {
+    let builder = Client::builder().on_elicitation(|_, context| async move {
+        context.client().ping().await?;
+        Ok(ElicitResult::cancel())
+    });
+    let peer = Peer::start(Wire::InProcess, Era::Legacy).await;
+    peer.on("initialize", |handshake| handshake.put(question()));
+    let outcome = timeout(Duration::from_secs(7200), builder.connect(peer.transport())).await;
+    assert_fails(outcome.expect("it hangs"), ErrorKind::Timeout, "request_timeout");
+}
+
+#[tokio::test]
+async fn a_given_stream_is_used_until_it_ends() {
+    let peer = Peer::start(Wire::InProcess, Era::Modern).await;
+    let (ours, theirs) = tokio::io::duplex(64);
+    tokio::spawn(peer.serve(theirs));
+    let (reader, writer) = tokio::io::split(ours);
+    let client = soon(Client::connect(Io::new(reader, writer))).await.unwrap();
+    peer.assert_serves(&client).await;
+    peer.stream().hang_up();
+    assert_fails(soon(client.ping()).await, ErrorKind::Closed, "`Io::new` has no other");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_never_reads_holds_up_neither_a_call_nor_closing() {
+    let (ours, _theirs) = tokio::io::duplex(16);
+    let (reader, writer) = tokio::io::split(ours);
+    let client = Client::new(Io::new(reader, writer));
+    assert_fails(client.call_tool("work", ()).await, ErrorKind::Timeout, "request_timeout");
+    soon(client.close()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_call_dropped_halfway_out_does_not_tear_its_line() {
+    let (ours, theirs) = tokio::io::duplex(16);
+    let (reader, writer) = tokio::io::split(ours);
+    let (client, mut theirs) = (Client::new(Io::new(reader, writer)), BufReader::new(theirs));
+    client.resume(ProtocolVersion::V2026_07_28).await.unwrap();
+    tokio::select! {
+        _ = client.call_tool("work", ()) => panic!("nobody answered this"),
+        start = theirs.fill_buf() => assert!(!start.unwrap().contains(&b'\n')),
+    }
+    let mut lines = theirs.lines();
+    for method in ["tools/call", "notifications/cancelled"] {
+        let line = soon(lines.next_line()).await.unwrap().unwrap();
+        assert_eq!(line.parse::<serde_json::Value>().unwrap()["method"], method);
+    }
+}
