@@ -24,6 +24,8 @@ macro_rules! test_on {
 mod balanced;
 mod everything;
 mod healing;
+#[cfg(feature = "hub")]
+mod hub;
 mod modern;
 mod negotiation;
 mod spec;

@@ -4,7 +4,7 @@ use mcp_dial::Client;
 use mcp_dial::protocol::{ProtocolVersion, RpcError};
 use serde_json::{Value, json};
 
-use crate::support::{Server, bounded, host, programs, text};
+use crate::support::{INTERVIEW, Server, bounded, host, programs, text};
 
 test_on!(settles_on_the_legacy_era: everything_stdio, everything_http, everything_sse, time_stdio);
 async fn settles_on_the_legacy_era(server: Server) {
@@ -53,4 +53,14 @@ async fn a_server_that_calls_the_probe_invalid_is_usable() {
         assert_eq!(converted["time_difference"], "+9.0h");
     })
     .await;
+}
+
+test_on!(a_slow_starter_is_usable: typescript_stdio, python_stdio);
+async fn a_slow_starter_is_usable(server: Server) {
+    let program = server.program();
+    let after_the_probe_timed_out = mcp_dial::Stdio::command("sh")
+        .args(["-c", r#"sleep 6 && exec "$0" "$@""#, &program.command])
+        .args(&program.args);
+    let client = host().connect(after_the_probe_timed_out).await.unwrap();
+    assert_eq!(text(client.call_tool("interview", ())).await, INTERVIEW);
 }

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 pub use server::{Port, Server};
 
 /// How long one step may take on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(45);
+pub const PATIENCE: Duration = Duration::from_secs(45);
 
 pub const ROOT: &str = "file:///project";
 

@@ -10,7 +10,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::{Child, Command};
 
 use super::programs::Program;
-use super::{eventually, host};
+use super::{PATIENCE, eventually, host};
 
 /// A loopback port that no other test is given, even while its server is down. The socket never
 /// listens, and Linux lets a server that also sets `SO_REUSEADDR` bind beside it.
@@ -66,6 +66,8 @@ impl Server {
     }
 
     pub async fn connect_with(&self, builder: ClientBuilder) -> Client {
+        // A busy machine can start a server so slowly that the probe's default timeout passes.
+        let builder = builder.discover_timeout(PATIENCE);
         match self.url() {
             Some(url) => builder.connect(url).await.unwrap(),
             None => builder.connect(self.stdio()).await.unwrap(),
