@@ -1,4 +1,50 @@
-//! A client for the Model Context Protocol.
+//! A client for the [Model Context Protocol](https://modelcontextprotocol.io): one flat
+//! [`Client`] for every transport and every revision from 2024-11-05 to 2026-07-28.
+//!
+//! ```no_run
+//! use mcp_dial::{Client, json};
+//!
+//! #[tokio::main]
+//! async fn main() -> mcp_dial::Result<()> {
+//!     let client = Client::connect("http://127.0.0.1:8080/mcp").await?;
+//!     for tool in client.list_tools().await? {
+//!         println!("{}", tool.name);
+//!     }
+//!     let result = client.call_tool("echo", json!({"text": "hi"})).await?;
+//!     println!("{}", result.text());
+//!     client.close().await
+//! }
+//! ```
+//!
+//! | To | See |
+//! | --- | --- |
+//! | start a program, or send a token | [`Stdio`], [`Http`], and the rest of [`transport`] |
+//! | set limits, or answer a server's questions | [`ClientBuilder`] |
+//! | get progress, time out or cancel | [`Call`] |
+//! | hear of changes | [`Client::watch`], [`Client::on_notification`] |
+//! | know whether a failed call ran | [`Error`] |
+//! | make one quick call from a CLI | [`OneShot`] |
+//!
+//! Searching these docs for an mcp-go name, such as `CallTool`, finds its counterpart.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `rustls`, `http2`, `gzip` (default) | HTTPS, HTTP/2 and compressed responses |
+//! | `oauth` | logging in to protected servers |
+//! | `config` | reading `mcpServers` files |
+//! | `hub` | many servers behind one tool list |
+//! | `blocking` | the client without async |
+//! | `server` | a small tool server, which is also a fake for tests |
+//! | `validate` | checking results against a tool's `outputSchema` |
+//! | `opentelemetry` | sending the trace context along |
+//!
+//! The crates whose types appear in this API are re-exported, so their versions need no matching.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+// Nothing that a peer sends may cause a panic.
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing))]
 
 #[cfg(feature = "blocking")]
 pub mod blocking;
@@ -18,6 +64,8 @@ mod client;
 mod connection;
 mod error;
 mod util;
+#[cfg(feature = "validate")]
+mod validator;
 mod wire;
 
 pub use async_trait::async_trait;
@@ -34,3 +82,20 @@ pub use oneshot::OneShot;
 pub use serde_json::json;
 pub use transport::{Http, InProcess, Io, Sse, Stdio, StreamableHttp};
 pub use {bytes, futures, http, reqwest, serde_json, url};
+
+/// Compiles the code in the manual.
+#[cfg(all(doctest, feature = "blocking", feature = "hub", feature = "oauth", feature = "server"))]
+mod manual {
+    macro_rules! pages {
+        ($($page:ident)*) => {$(
+            #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
+
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+
+    pages!(architecture authorization blocking calls changes config connecting hub input migrating);
+    pages!(oneshot performance reliability server specification tasks testing tracing);
+}

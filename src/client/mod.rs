@@ -9,6 +9,7 @@ mod input;
 mod listen;
 mod listings;
 mod notifications;
+#[cfg(feature = "validate")]
 mod output_schema;
 mod paging;
 mod requests;

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use super::output_schema::OutputSchema;
 use super::scope::Scope;
 use crate::connection::Link;
 use crate::error::{Result, excerpt};
@@ -26,7 +25,8 @@ pub(super) struct Traits {
     pub mirrors: Vec<Mirror>,
     pub task_support: Option<TaskSupport>,
     /// Present only if results are to be checked against it.
-    pub output: Option<OutputSchema>,
+    #[cfg(feature = "validate")]
+    pub output: Option<super::output_schema::OutputSchema>,
 }
 
 impl ToolIndex {
@@ -70,8 +70,13 @@ impl Scope {
             if mirrors.is_empty() && task_support.is_none() && output.is_none() {
                 index.remove(&tool.name);
             } else {
-                let output = output.cloned().map(OutputSchema::new);
-                index.insert(tool.name.clone(), Arc::new(Traits { mirrors, task_support, output }));
+                let traits = Traits {
+                    mirrors,
+                    task_support,
+                    #[cfg(feature = "validate")]
+                    output: output.cloned().map(super::output_schema::OutputSchema::new),
+                };
+                index.insert(tool.name.clone(), Arc::new(traits));
             }
             true
         });

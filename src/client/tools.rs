@@ -139,19 +139,8 @@ impl Scope {
         Ok(asks)
     }
 
-    pub fn check_output(
-        &self,
-        tool: Option<&str>,
-        result: CallToolResult,
-    ) -> Result<CallToolResult> {
-        let tool = tool.filter(|_| self.connection().settings.validate_output);
-        match tool
-            .and_then(|name| self.core.tools.get(name))
-            .as_ref()
-            .and_then(|t| t.output.as_ref())
-        {
-            Some(schema) => schema.check(result),
-            None => Ok(result),
-        }
+    #[cfg(not(feature = "validate"))]
+    pub fn check_output(&self, _: Option<&str>, result: CallToolResult) -> Result<CallToolResult> {
+        Ok(result)
     }
 }

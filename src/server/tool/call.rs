@@ -9,7 +9,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::validator::Validator;
 use super::{Event, Missing, Question, Report};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{
@@ -19,6 +18,7 @@ use crate::protocol::{
 };
 use crate::server::caller::Caller;
 use crate::server::session::random_id;
+use crate::validator::Validator;
 
 /// One call of a tool: its arguments, and the way back to the client. It is cheap to clone.
 ///

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::validator::Validator;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::{JsonObject, RawJson, TaskSupport, Tool, ToolAnnotations};
+use crate::validator::Validator;
 use crate::wire::headers::Mirror;
 
 const LONGEST_NAME: usize = 128;

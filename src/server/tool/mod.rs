@@ -5,7 +5,6 @@ mod definition;
 mod results;
 mod run;
 mod schema;
-mod validator;
 
 pub use call::ToolCall;
 pub use definition::ToolDefinition;

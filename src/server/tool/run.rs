@@ -9,11 +9,11 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::validator::Validator;
 use super::{ToolCall, ToolDefinition, ToolResult, error_result};
 use crate::error::Result;
 use crate::protocol::{CallToolResult, InputRequest, LoggingLevel, TaskSupport, Tool};
 use crate::server::caller::Caller;
+use crate::validator::Validator;
 use crate::wire::headers::Mirror;
 
 /// How far a handler may run ahead of the one who takes its steps.

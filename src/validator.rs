@@ -14,7 +14,10 @@ impl Validator {
     /// A `$ref` to another document is an error: nothing is fetched.
     pub fn new(schema: &RawJson) -> Result<Self, String> {
         let schema: Value = schema.parse().map_err(|error| error.to_string())?;
-        let compiled = jsonschema::options().offline().build(&schema);
+        // The patterns may be a stranger's, so their backtracking is bounded.
+        let patterns = jsonschema::PatternOptions::fancy_regex().backtrack_limit(100_000);
+        let compiled =
+            jsonschema::options().offline().with_pattern_options(patterns).build(&schema);
         compiled.map(Self).map_err(|error| describe(&error))
     }
 
