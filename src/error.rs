@@ -1,7 +1,7 @@
 //! The one error type.
 
 use std::any::Any;
-use std::borrow::Cow;
+
 use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
@@ -244,18 +244,4 @@ pub(crate) fn excerpt(text: &str) -> String {
     let mut chars = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
     let start: String = chars.by_ref().take(LENGTH).collect();
     if chars.next().is_some() { start + "…" } else { start }
-}
-
-/// Blanks out secrets that a server repeats back. Short values are left, as they match by chance.
-pub(crate) fn redact<'a, 's>(
-    text: &'a str,
-    secrets: impl IntoIterator<Item = &'s str>,
-) -> Cow<'a, str> {
-    secrets.into_iter().fold(Cow::Borrowed(text), |text, secret| {
-        if secret.len() >= 6 && text.contains(secret) {
-            text.replace(secret, "[redacted]").into()
-        } else {
-            text
-        }
-    })
 }

@@ -54,6 +54,8 @@ impl Client {
         let client = self.clone();
         let start = move |options| {
             async move {
+                // Moved in whole, and not just its core, so that the call keeps it open.
+                let client = client;
                 let connection = &client.core.connection;
                 let caller = connection.caller(options);
                 let scope = Scope { core: client.core.clone(), caller: caller.clone() };

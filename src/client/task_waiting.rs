@@ -55,12 +55,9 @@ impl Scope {
             rest(&task, POLL_INTERVAL).await;
         }
         let task = self.poll_task(id, POLL_INTERVAL).await?;
-        if task.status.is_terminal() {
-            cancel.disarm();
-            return self.collect(task).await;
-        }
+        let was_over = task.status.is_terminal();
         let outcome = self.collect(task).await;
-        if outcome.as_ref().map_or_else(|error| error.kind() == ErrorKind::Rpc, |_| true) {
+        if was_over || outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Rpc) {
             cancel.disarm();
         }
         outcome
@@ -99,14 +96,35 @@ impl Scope {
                 let mut answered = answered.lock().await;
                 questions.retain(|key, _| !answered.contains(key));
                 if !questions.is_empty() {
-                    let answers = self.answer_all(questions).await?;
-                    let update =
-                        Request::about(method::UPDATE_TASK, id).with("inputResponses", &answers);
-                    self.persist(&update).await?;
-                    answered.extend(answers.into_keys());
+                    let keys: Vec<String> = questions.keys().cloned().collect();
+                    let answers = tokio::select! {
+                        biased;
+                        answers = self.answer_all(questions) => answers?,
+                        withdrawn = self.withdrawal(&task, &keys, fallback) => {
+                            withdrawn?;
+                            continue;
+                        }
+                    };
+                    let update = Request::about(method::UPDATE_TASK, id);
+                    self.persist(&update.with("inputResponses", &answers)).await?;
+                    answered.extend(keys);
                 }
             }
             rest(&task, fallback).await;
+        }
+    }
+
+    /// Polls while the user is being asked, and finishes once the task wants none of the answers.
+    async fn withdrawal(&self, task: &Task, keys: &[String], fallback: Duration) -> Result<()> {
+        let request = Request::about(method::GET_TASK, &task.task_id);
+        let mut task = task.clone();
+        loop {
+            rest(&task, fallback).await;
+            task = self.persist(&request).await?.result()?;
+            let open = task.input_requests.as_ref().filter(|_| !task.status.is_terminal());
+            if !open.is_some_and(|open| keys.iter().any(|key| open.contains_key(key))) {
+                return Ok(());
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Takes what the server says on its own: notifications, requests, and going away.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
@@ -17,29 +18,25 @@ use crate::transport::{Inbox, Pause, Receiver};
 use crate::util::lock;
 use crate::wire;
 
-/// How many pings and refusals may be on their way out. A server that sends requests faster than
-/// it reads the answers gets no more of them.
-const MAX_QUICK_ANSWERS: usize = 4096;
+/// How many answers may be on their way out. A server that sends requests faster than it reads
+/// the answers gets no more of them.
+const MAX_UNSENT_ANSWERS: usize = 4096;
 
 /// The server's requests that have not been answered yet.
 #[derive(Default)]
-pub(super) struct Serving(Mutex<Requests>);
-
-#[derive(Default)]
-struct Requests {
-    handled: HashMap<RequestId, AbortHandle>,
-    quick: HashMap<RequestId, AbortHandle>,
+pub(super) struct Serving {
+    handlers: Mutex<HashMap<RequestId, AbortHandle>>,
+    unsent: AtomicUsize,
 }
 
 impl Serving {
     pub fn stop_all(&self) {
-        let Requests { handled, quick } = std::mem::take(&mut *lock(&self.0));
-        handled.values().chain(quick.values()).for_each(AbortHandle::abort);
+        let handlers = std::mem::take(&mut *lock(&self.handlers));
+        handlers.values().for_each(AbortHandle::abort);
     }
 
     fn take(&self, id: &RequestId) -> Option<AbortHandle> {
-        let mut requests = lock(&self.0);
-        requests.handled.remove(id).or_else(|| requests.quick.remove(id))
+        lock(&self.handlers).remove(id)
     }
 }
 
@@ -81,33 +78,34 @@ impl Receiver for Connection {
         if !self.is_current(via.generation) {
             return;
         }
-        let limit = self.settings.max_server_requests;
-        let mut requests = lock(&self.serving.0);
-        if requests.handled.contains_key(&id) || requests.quick.contains_key(&id) {
+        let (limit, generation) = (self.settings.max_server_requests, via.generation);
+        if name == method::PING {
+            return self.reply(generation, &id, &Ok(json!({}).into()));
+        }
+        let mut handlers = lock(&self.serving.handlers);
+        if handlers.contains_key(&id) {
             return;
+        } else if handlers.len() >= limit {
+            let message = format!("the client is handling {limit} requests (max_server_requests)");
+            drop(handlers);
+            return self.reply(
+                generation,
+                &id,
+                &Err(RpcError::new(RpcError::INTERNAL_ERROR, message)),
+            );
         }
-        if name != method::PING && requests.handled.len() < limit {
-            let request =
-                InputRequest { params: params.map(wire::keep), ..InputRequest::new(name) };
-            let origin = via.call.and_then(|call| self.callers.get(call));
-            let (this, pause, key) = (self.clone(), self.callers.pause(via.call), id.clone());
-            let task = runtime.spawn(async move {
-                let outcome = host.answer(request, origin).await;
-                drop(pause);
-                this.reply(id, outcome).await;
-            });
-            requests.handled.insert(key, task.abort_handle());
-        } else if requests.quick.len() < MAX_QUICK_ANSWERS {
-            let outcome = if name == method::PING {
-                Ok(json!({}).into())
-            } else {
-                let message =
-                    format!("the client is handling {limit} requests (max_server_requests)");
-                Err(RpcError::new(RpcError::INTERNAL_ERROR, message))
-            };
-            let task = runtime.spawn(self.clone().reply(id.clone(), outcome));
-            requests.quick.insert(id, task.abort_handle());
-        }
+        let request = InputRequest { params: params.map(wire::keep), ..InputRequest::new(name) };
+        let origin = via.call.and_then(|call| self.callers.get(call));
+        let (this, pause, key) = (self.clone(), self.callers.pause(via.call), id.clone());
+        let task = runtime.spawn(async move {
+            let outcome = host.answer(request, origin).await;
+            drop(pause);
+            // The server may ask again as soon as it has the answer, so room is made first.
+            if this.serving.take(&id).is_some() {
+                this.reply(generation, &id, &outcome);
+            }
+        });
+        handlers.insert(key, task.abort_handle());
     }
 
     fn lost(&self, generation: u64, cause: Error) {
@@ -124,10 +122,22 @@ impl Receiver for Connection {
 }
 
 impl Connection {
-    async fn reply(self: Arc<Self>, id: RequestId, outcome: Result<RawJson, RpcError>) {
+    fn reply(
+        self: &Arc<Self>,
+        generation: u64,
+        id: &RequestId,
+        outcome: &Result<RawJson, RpcError>,
+    ) {
+        if self.serving.unsent.load(Relaxed) >= MAX_UNSENT_ANSWERS {
+            return;
+        }
         let speaking = lock(&self.state).speaking.clone();
         let version = speaking.unwrap_or(ProtocolVersion::LATEST_LEGACY);
-        self.send_quietly(exchange::answer(wire::reply(&id, &outcome), version)).await;
-        self.serving.take(&id);
+        let (this, answer) = (self.clone(), exchange::answer(wire::reply(id, outcome), version));
+        self.serving.unsent.fetch_add(1, Relaxed);
+        self.chores.spawn(async move {
+            this.send_quietly(generation, answer).await;
+            this.serving.unsent.fetch_sub(1, Relaxed);
+        });
     }
 }

@@ -95,8 +95,11 @@ impl Connection {
         }
     }
 
-    /// Sends a message for which no caller waits.
-    pub(super) async fn send_quietly(&self, message: Outgoing) {
+    /// Sends a message for which no caller waits, unless its connection has been replaced.
+    pub(super) async fn send_quietly(&self, generation: u64, message: Outgoing) {
+        if !self.is_running(generation) {
+            return;
+        }
         if let Ok(Err(error)) =
             timeout(self.settings.request_timeout, self.transport.send(message)).await
         {
@@ -166,8 +169,8 @@ impl Connection {
         let notice = Request::new(method::CANCELLED).with("requestId", &id);
         let body = wire::notification(&notice.method, &notice.params);
         let message = Outgoing { call: None, ..self.outgoing(body, link, &notice, caller) };
-        let this = self.clone();
-        self.chores.spawn(async move { this.send_quietly(message).await });
+        let (this, generation) = (self.clone(), link.generation);
+        self.chores.spawn(async move { this.send_quietly(generation, message).await });
     }
 }
 

@@ -158,9 +158,14 @@ impl Connection {
         Inbox { receiver, generation, call: None, max_message_size: self.settings.max_message_size }
     }
 
-    pub(super) fn is_current(&self, generation: u64) -> bool {
+    /// Whether that start of the transport is the one in use. It is, until it has been closed.
+    pub(super) fn is_running(&self, generation: u64) -> bool {
         let state = lock(&self.state);
-        state.started && state.generation == generation && self.check_open().is_ok()
+        state.started && state.generation == generation
+    }
+
+    pub(super) fn is_current(&self, generation: u64) -> bool {
+        self.is_running(generation) && self.check_open().is_ok()
     }
 
     pub(super) fn lose(&self, generation: u64, cause: Error) {

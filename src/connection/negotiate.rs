@@ -178,6 +178,7 @@ impl Connection {
 fn is_answer(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Rpc | ErrorKind::Http | ErrorKind::InvalidResponse)
         && error.status() != Some(StatusCode::TOO_MANY_REQUESTS)
+        && error.retry_after().is_none()
 }
 
 fn means_legacy(error: &Error) -> bool {

@@ -15,6 +15,7 @@ mod inbox;
 mod io;
 mod multiplexer;
 mod pipe;
+mod secrets;
 mod slot;
 mod stdio;
 

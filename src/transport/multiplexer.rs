@@ -41,9 +41,9 @@ struct State {
     /// Set to `newest_id` by a message for which nobody waits, and cleared by the answer to a
     /// later request. Until then, a reply without an id may be meant for that message.
     doubt_after: Option<i64>,
-    /// Replies without an id, and the requests that they can be for. Once the others have had
-    /// their own answers, it is clear whose they are.
-    unclaimed: Vec<Result<Response>>,
+    /// Replies without an id, each with whether it is in doubt, and the requests that they can be
+    /// for. Once the others have had their own answers, it is clear whose they are.
+    unclaimed: Vec<(Result<Response>, bool)>,
     suspects: BTreeSet<i64>,
 }
 
@@ -148,25 +148,27 @@ impl Multiplexer {
 
     fn route(&self, id: Option<RequestId>, reply: Result<Response>) {
         let mut state = lock(&self.0.state);
-        if let Some(id) = id {
-            return id.as_number().map_or((), |id| state.answer(id, reply));
+        match id.map(|id| id.as_number()) {
+            Some(Some(id)) => state.answer(id, reply),
+            Some(None) => {}
+            None => state.hold(reply),
         }
-        let waiting = state.pending.iter().filter(|(_, waiter)| !waiter.listens);
-        let suspects: BTreeSet<i64> = waiting.map(|(id, _)| *id).collect();
-        let code = reply.as_ref().ok().and_then(Response::error).map(|error| error.code);
-        if state.doubt_after.is_none() || code.is_none() {
-            state.suspects = suspects;
-            state.unclaimed.push(reply);
-            state.settle();
-        } else if let (Some(&id), 1) = (suspects.first(), suspects.len())
-            // A server that got as far as a request's method has read its id too.
-            && code != Some(RpcError::METHOD_NOT_FOUND)
+        if state.unclaimed.is_empty() || state.suspects.len() > state.unclaimed.len() {
+            return;
+        }
+        let unclaimed = std::mem::take(&mut state.unclaimed);
+        for (id, (reply, doubtful)) in
+            std::mem::take(&mut state.suspects).into_iter().zip(unclaimed)
         {
-            let this = self.clone();
-            tokio::spawn(async move {
-                sleep(BENEFIT_OF_THE_DOUBT).await;
-                lock(&this.0.state).answer(id, reply);
-            });
+            if doubtful {
+                let this = self.clone();
+                tokio::spawn(async move {
+                    sleep(BENEFIT_OF_THE_DOUBT).await;
+                    lock(&this.0.state).answer(id, reply);
+                });
+            } else {
+                state.answer(id, reply);
+            }
         }
     }
 }
@@ -180,17 +182,18 @@ impl State {
         let Some(waiter) = self.pending.remove(&id) else { return };
         let _ = waiter.reply.send(reply);
         self.doubt_after.take_if(|after| id > *after);
-        if self.suspects.remove(&id) {
-            self.settle();
-        }
+        self.suspects.remove(&id);
     }
 
-    fn settle(&mut self) {
-        if self.suspects.len() <= self.unclaimed.len() {
-            let replies = std::mem::take(&mut self.unclaimed);
-            for (id, reply) in std::mem::take(&mut self.suspects).into_iter().zip(replies) {
-                self.answer(id, reply);
-            }
+    /// Keeps a reply without an id, until it is clear whose it is.
+    fn hold(&mut self, reply: Result<Response>) {
+        let code = reply.as_ref().ok().and_then(Response::error).map(|error| error.code);
+        let doubtful = self.doubt_after.is_some() && code.is_some();
+        // A server that got as far as a request's method has read its id too.
+        if !(doubtful && code == Some(RpcError::METHOD_NOT_FOUND)) {
+            let waiting = self.pending.iter().filter(|(_, waiter)| !waiter.listens);
+            self.suspects = waiting.map(|(id, _)| *id).collect();
+            self.unclaimed.push((reply, doubtful));
         }
     }
 

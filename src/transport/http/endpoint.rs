@@ -13,6 +13,7 @@ use super::options::Options;
 use super::reply::Reply;
 use super::{Attempt, Challenge, client};
 use crate::error::{Error, ErrorKind, Result};
+use crate::transport::secrets::Secrets;
 use crate::transport::{Inbox, Properties};
 
 const MAX_REDIRECTS: u32 = 5;
@@ -191,7 +192,9 @@ impl Endpoint {
         for (name, value) in from_url.iter().chain(credentials) {
             headers.insert(name, secret(value));
         }
-        let secrets = headers.values().filter(|value| value.is_sensitive()).cloned().collect();
+        let mut secrets = Secrets::default();
+        secrets.add_headers(headers);
+        secrets.add_url(url);
         *request.body_mut() = what.body.clone().map(Into::into);
         let response = client.execute(request).await.map_err(|cause| self.unreachable(cause))?;
         Ok(Reply::new(response, secrets))

@@ -5,14 +5,15 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt};
 use http::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use tokio::time::timeout;
 use url::Url;
 
-use crate::error::{Error, ErrorKind, Result, excerpt, redact};
+use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::RpcError;
-use crate::wire::{Response, decode};
+use crate::transport::secrets::Secrets;
+use crate::wire::decode;
 
 /// How much of a refusal's body is read, and for how long.
 const REFUSAL_SIZE: usize = 256 * 1024;
@@ -29,8 +30,8 @@ pub(super) struct Reply {
 }
 
 impl Reply {
-    pub fn new(response: reqwest::Response, secrets: Vec<HeaderValue>) -> Self {
-        Self { response, peeked: None, secrets: Secrets(secrets) }
+    pub fn new(response: reqwest::Response, secrets: Secrets) -> Self {
+        Self { response, peeked: None, secrets }
     }
 
     pub fn status(&self) -> StatusCode {
@@ -156,26 +157,6 @@ impl Reply {
             }
             _ => error,
         }
-    }
-}
-
-/// The header values that were sent, and that an error must not repeat.
-#[derive(Clone)]
-pub(super) struct Secrets(Vec<HeaderValue>);
-
-impl Secrets {
-    pub fn redact(&self, body: &[u8]) -> String {
-        let values = self.0.iter().filter_map(|value| value.to_str().ok());
-        // A token may be repeated without its scheme.
-        let secrets = values.flat_map(|value| [value, value.rsplit(' ').next().unwrap_or(value)]);
-        redact(&String::from_utf8_lossy(body), secrets).into_owned()
-    }
-
-    pub fn redact_error(&self, response: Response) -> Response {
-        if self.0.is_empty() || response.error().is_none() {
-            return response;
-        }
-        Response::new(self.redact(response.as_bytes()))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::Stream;
+use futures::{Stream, TryFutureExt};
 use http::HeaderMap;
 use url::Url;
 
@@ -14,6 +14,7 @@ use super::events::{Bookmark, Event, Events};
 use super::options::Options;
 use super::reply::{describe, release};
 use crate::error::{Error, ErrorKind, Result};
+use crate::transport::secrets::Secrets;
 use crate::transport::slot::Slot;
 use crate::transport::{Inbox, Multiplexer, Outgoing, Properties, Response, Transport};
 use crate::util::Background;
@@ -32,6 +33,8 @@ pub struct Sse {
 struct Channel {
     multiplexer: Multiplexer,
     post_to: Url,
+    /// Those that opened the stream.
+    secrets: Secrets,
 }
 
 impl Sse {
@@ -50,7 +53,7 @@ impl Sse {
         &mut Arc::make_mut(&mut self.endpoint).options
     }
 
-    async fn post(&self, channel: &Channel, message: &Outgoing) -> Result<()> {
+    async fn post(&self, channel: &Channel, message: &Outgoing) -> Result<Secrets> {
         let inbox = channel.multiplexer.inbox().for_request(message);
         let (headers, body) = (message.headers.clone(), message.body.clone());
         let request = HttpRequest::post(headers, body, message.call.is_some());
@@ -60,8 +63,9 @@ impl Sse {
                 channel.multiplexer.fail(error.clone());
             }
         })?;
+        let secrets = reply.secrets.clone();
         release(reply.into_chunks());
-        Ok(())
+        Ok(secrets)
     }
 }
 
@@ -79,11 +83,11 @@ impl Transport for Sse {
             return Err(Error::new(ErrorKind::InvalidResponse, message));
         }
 
-        let base = reply.url().clone();
+        let (base, secrets) = (reply.url().clone(), reply.secrets.clone());
         let mut events = Events::new(reply.into_chunks(), inbox.max_message_size);
         let multiplexer = Multiplexer::new(inbox);
         let post_to = self.endpoint.resolve(&base, &relay(&mut events, &multiplexer).await?)?;
-        let channel = Arc::new(Channel { multiplexer: multiplexer.clone(), post_to });
+        let channel = Arc::new(Channel { multiplexer: multiplexer.clone(), post_to, secrets });
         let reader = Background::spawn(async move {
             loop {
                 if let Err(cause) = relay(&mut events, &multiplexer).await {
@@ -97,12 +101,16 @@ impl Transport for Sse {
 
     async fn request(&self, request: Outgoing) -> Result<Response> {
         let channel = self.running.get(|(channel, _)| channel.clone())?;
-        channel.multiplexer.request(&request, self.post(&channel, &request)).await
+        let mut secrets = channel.secrets.clone();
+        secrets.add_headers(&request.headers);
+        let post = self.post(&channel, &request).map_ok(|sent| secrets.extend(&sent));
+        let response = channel.multiplexer.request(&request, post).await?;
+        Ok(secrets.redact_error(response))
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {
         let channel = self.running.get(|(channel, _)| channel.clone())?;
-        channel.multiplexer.send(self.post(&channel, &message)).await
+        channel.multiplexer.send(self.post(&channel, &message).map_ok(drop)).await
     }
 
     async fn close(&self) -> Result<()> {

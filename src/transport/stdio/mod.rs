@@ -15,6 +15,7 @@ use async_trait::async_trait;
 use self::process::Program;
 use self::stderr::{OnLine, Stderr};
 use self::supervisor::Running;
+use super::secrets::Secrets;
 use super::slot::Slot;
 use super::{Inbox, Outgoing, Response, Transport};
 use crate::error::Result;
@@ -37,6 +38,7 @@ use crate::error::Result;
 #[doc(alias = "NewStdioMCPClient")]
 pub struct Stdio {
     program: Program,
+    secrets: Secrets,
     on_stderr: Option<OnLine>,
     shutdown_timeout: Duration,
     running: Slot<Running>,
@@ -47,6 +49,7 @@ impl Stdio {
     pub fn command(program: impl AsRef<OsStr>) -> Self {
         Self {
             program: Program { name: program.as_ref().into(), ..Program::default() },
+            secrets: Secrets::default(),
             on_stderr: None,
             shutdown_timeout: Duration::from_secs(5),
             running: Slot::default(),
@@ -74,8 +77,10 @@ impl Stdio {
         mut self,
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
-        let owned = variables.into_iter().map(|(name, value)| ((&name).into(), (&value).into()));
-        self.program.env.extend(owned);
+        for (name, value) in variables {
+            self.secrets.add(&value.as_ref().to_string_lossy());
+            self.program.env.push(((&name).into(), (&value).into()));
+        }
         self
     }
 
@@ -116,13 +121,14 @@ impl Transport for Stdio {
     async fn start(&self, inbox: Inbox) -> Result<()> {
         // Two instances at once might fight over a file or a port.
         self.close().await?;
-        let stderr = Stderr::new(&self.program, self.on_stderr.clone());
+        let stderr = Stderr::new(&self.program, self.secrets.clone(), self.on_stderr.clone());
         self.running.set(Running::start(&self.program, stderr, self.shutdown_timeout, inbox)?);
         Ok(())
     }
 
     async fn request(&self, request: Outgoing) -> Result<Response> {
-        self.running.get(|running| running.pipe.clone())?.request(request).await
+        let response = self.running.get(|running| running.pipe.clone())?.request(request).await?;
+        Ok(self.secrets.redact_error(response))
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {

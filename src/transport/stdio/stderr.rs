@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use tokio::process::ChildStderr;
 
 use super::process::Program;
-use crate::error::{excerpt, redact};
+use crate::error::excerpt;
+use crate::transport::secrets::Secrets;
 use crate::util::{contain, lock};
 use crate::wire::{Line, LineReader};
 
@@ -17,16 +18,16 @@ pub(super) type OnLine = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub(super) struct Stderr {
     pub program: String,
-    secrets: Vec<String>,
+    secrets: Secrets,
     on_line: Option<OnLine>,
     tail: Mutex<VecDeque<String>>,
 }
 
 impl Stderr {
-    pub fn new(program: &Program, on_line: Option<OnLine>) -> Arc<Self> {
+    pub fn new(program: &Program, secrets: Secrets, on_line: Option<OnLine>) -> Arc<Self> {
         Arc::new(Self {
             program: program.name.to_string_lossy().into_owned(),
-            secrets: program.env.iter().map(|(_, value)| value.to_string_lossy().into()).collect(),
+            secrets,
             on_line,
             tail: Mutex::default(),
         })
@@ -46,7 +47,7 @@ impl Stderr {
     }
 
     fn record(&self, line: &str) {
-        let safe = excerpt(&redact(line, self.secrets.iter().map(String::as_str)));
+        let safe = excerpt(&self.secrets.redact(line.as_bytes()));
         match &self.on_line {
             Some(callback) => contain(|| callback(line)),
             None => tracing::debug!(target: "mcp_dial::stderr", program = self.program, "{safe}"),

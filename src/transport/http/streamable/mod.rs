@@ -108,12 +108,7 @@ impl Transport for StreamableHttp {
         self.endpoint.client()?;
         self.listener.take();
         let id = if self.current().is_ok() { None } else { self.joined.clone() };
-        self.session.set(Arc::new(Session {
-            endpoint: self.endpoint.clone(),
-            inbox,
-            id,
-            version: None,
-        }));
+        self.session.set(Session::new(self.endpoint.clone(), inbox, id));
         Ok(())
     }
 
@@ -125,13 +120,17 @@ impl Transport for StreamableHttp {
         let reply = session.post(request, &inbox).await?;
         let session = if initializes {
             let id = reply.headers().get(SESSION_ID).filter(|id| !id.is_empty()).map(secret);
-            let opened = Arc::new(Session { id, version: None, ..Session::clone(&session) });
+            let opened = Session::new(self.endpoint.clone(), session.inbox.clone(), id);
             self.session.get(|current| *current = opened.clone())?;
             opened
         } else {
             session
         };
-        answer::read(reply, id, &inbox, resumable.then_some(&session)).await
+        tokio::select! {
+            biased;
+            response = answer::read(reply, id, &inbox, resumable.then_some(&session)) => response,
+            error = session.abandoned() => Err(error),
+        }
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {

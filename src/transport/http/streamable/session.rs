@@ -1,10 +1,13 @@
 //! The three HTTP requests of Streamable HTTP, each with the session's headers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Method};
+use tokio::sync::watch;
+use tokio::time::sleep;
 
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::transport::http::endpoint::{Endpoint, HttpRequest};
 use crate::transport::http::events::Bookmark;
 use crate::transport::http::reply::Reply;
@@ -19,9 +22,29 @@ pub(super) struct Session {
     pub inbox: Inbox,
     pub id: Option<HeaderValue>,
     pub version: Option<HeaderValue>,
+    /// Set once the server has refused `id`. A server without sessions needs none.
+    pub expired: Option<watch::Sender<bool>>,
 }
 
+/// How long a stream that is already open gets to finish, once its session is known to be gone.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
 impl Session {
+    pub fn new(endpoint: Arc<Endpoint>, inbox: Inbox, id: Option<HeaderValue>) -> Arc<Self> {
+        let expired = id.is_some().then(watch::Sender::default);
+        Arc::new(Self { endpoint, inbox, id, version: None, expired })
+    }
+
+    /// Finishes when a request that the session had accepted can no longer expect its answer.
+    pub async fn abandoned(&self) -> Error {
+        if let Some(expired) = &self.expired {
+            let _ = expired.subscribe().wait_for(|expired| *expired).await;
+            Box::pin(sleep(LAST_CHANCE)).await;
+            return Error::new(ErrorKind::ConnectionLost, "the session ended before the response");
+        }
+        std::future::pending().await
+    }
+
     pub async fn post(&self, message: Outgoing, inbox: &Inbox) -> Result<Reply> {
         let Outgoing { body, mut headers, version, call, .. } = message;
         // `initialize` has no version yet, and a modern request has no session.
@@ -37,6 +60,7 @@ impl Session {
         reply.success_in_session().await.inspect_err(|error| {
             if error.kind() == ErrorKind::SessionExpired {
                 self.inbox.lost(error.clone());
+                self.expired.iter().for_each(|expired| _ = expired.send_replace(true));
             }
         })
     }
