@@ -75,7 +75,7 @@ async fn report(call: ToolCall) -> ToolResult {
 
 async fn sample(call: ToolCall) -> ToolResult {
     let prompt = Content::text(call.arg_str("prompt").unwrap_or("Say something."));
-    let request = CreateMessageRequest::new([SamplingMessage::new(Role::User, prompt)], 100u32);
+    let request = CreateMessageRequest::new([SamplingMessage::new(Role::User, prompt)], 100);
     Ok(CallToolResult::new(call.sample(request).await?.content.blocks()))
 }
 

@@ -64,17 +64,14 @@ macro_rules! iterators {
 
 impl Client {
     /// Connects to a URL or over a transport, and initializes.
-    pub fn connect(target: impl IntoTransport + Send + 'static) -> Result<Self> {
+    pub fn connect(target: impl IntoTransport) -> Result<Self> {
         Self::connect_with(crate::Client::builder(), target)
     }
 
     /// Like [`connect`](Self::connect), with a builder's options and handlers.
-    pub fn connect_with(
-        builder: ClientBuilder,
-        target: impl IntoTransport + Send + 'static,
-    ) -> Result<Self> {
+    pub fn connect_with(builder: ClientBuilder, target: impl IntoTransport) -> Result<Self> {
         let worker = Arc::new(Worker::start()?);
-        Ok(Self { inner: worker.run(builder.connect(target))??, worker })
+        Ok(Self { inner: worker.run(builder.connect(target.into_transport()?))??, worker })
     }
 
     /// The asynchronous client: for its getters and callbacks, and to make a call for

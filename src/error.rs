@@ -210,10 +210,8 @@ impl Error {
 
 impl From<RpcError> for Error {
     fn from(rpc: RpcError) -> Self {
-        let refused =
-            matches!(rpc.code, RpcError::HEADER_MISMATCH | RpcError::UNSUPPORTED_PROTOCOL_VERSION);
         let message = format!("the server answered: {} (code {})", excerpt(&rpc.message), rpc.code);
-        let mut error = Self::new(ErrorKind::Rpc, message).with_may_have_run(!refused);
+        let mut error = Self::new(ErrorKind::Rpc, message);
         error.0.rpc = Some(rpc);
         error
     }
@@ -244,4 +242,10 @@ pub(crate) fn excerpt(text: &str) -> String {
     let mut chars = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
     let start: String = chars.by_ref().take(LENGTH).collect();
     if chars.next().is_some() { start + "…" } else { start }
+}
+
+/// Blanks out secrets that a server repeats back. Short values are left, as they match by chance.
+pub(crate) fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    let long = secrets.into_iter().filter(|secret| secret.len() >= 6);
+    long.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::core::Core;
-use super::handlers::FromFn;
+use super::handlers::{FixedRoots, FromFn};
 use super::input::Handlers;
 use super::{Client, Context, ElicitationHandler, Owner, RootsHandler, SamplingHandler};
 use crate::connection::Settings;
@@ -73,6 +73,8 @@ impl ClientBuilder {
     }
 
     /// Sets how long the probe waits before the handshake is tried. The default is 5 s.
+    ///
+    /// A server that has both eras but starts more slowly than this is spoken to in the legacy one.
     #[doc(alias = "WithDiscoverTimeout")]
     pub fn discover_timeout(mut self, timeout: Duration) -> Self {
         self.settings.discover_timeout = timeout;
@@ -196,7 +198,7 @@ impl ClientBuilder {
 
     /// Offers a fixed list of roots.
     pub fn roots(self, roots: impl IntoIterator<Item = Root>) -> Self {
-        self.roots_handler(Vec::from_iter(roots))
+        self.roots_handler(FixedRoots(Vec::from_iter(roots)))
     }
 
     /// Offers roots that may change. Announce that with [`Client::root_list_changes`].

@@ -60,10 +60,12 @@ pub trait RootsHandler: Send + Sync + 'static {
     async fn list_roots(&self, context: Context) -> Result<Vec<Root>, BoxError>;
 }
 
+pub(super) struct FixedRoots(pub Vec<Root>);
+
 #[async_trait]
-impl RootsHandler for Vec<Root> {
+impl RootsHandler for FixedRoots {
     async fn list_roots(&self, _: Context) -> Result<Vec<Root>, BoxError> {
-        Ok(self.clone())
+        Ok(self.0.clone())
     }
 }
 

@@ -13,9 +13,11 @@ use crate::error::{BoxError, Error, ErrorKind, excerpt};
 use crate::protocol::{
     ClientCapabilities, CreateMessageRequest, ElicitAction, ElicitMode, ElicitRequest,
     ElicitResult, InputRequest, JsonObject, ListCapability, ListRootsResult, RawJson, RpcError,
-    method,
+    keys, method,
 };
 use crate::wire;
+
+type Fields = Vec<(String, Value)>;
 
 #[derive(Clone, Default)]
 pub(super) struct Handlers {
@@ -79,15 +81,22 @@ impl Client {
             (method::ELICIT, Some(handler), _, _) => {
                 let question: ElicitRequest = params(request)?;
                 let fields = form_fields(&question, declared)?;
-                RawJson::new(&finish(handler.elicit(question, context).await?, fields)?)?
+                let name_task = related_task(&question.meta);
+                let mut answer = finish(handler.elicit(question, context).await?, fields)?;
+                name_task(&mut answer.meta);
+                RawJson::new(&answer)?
             }
             (method::CREATE_MESSAGE, _, Some(handler), _) => {
                 let question: CreateMessageRequest = params(request)?;
                 let takes_tools = declared.sampling.as_ref().is_some_and(|s| s.tools.is_some());
-                if question.tools.as_ref().is_some_and(|tools| !tools.is_empty()) && !takes_tools {
+                let has_tools = question.tools.as_ref().is_some_and(|tools| !tools.is_empty());
+                if (has_tools || question.tool_choice.is_some()) && !takes_tools {
                     return Err(invalid("the client has not declared sampling with tools"));
                 }
-                RawJson::new(&handler.create_message(question, context).await?)?
+                let name_task = related_task(&question.meta);
+                let mut answer = handler.create_message(question, context).await?;
+                name_task(&mut answer.meta);
+                RawJson::new(&answer)?
             }
             (method::LIST_ROOTS, _, _, Some(handler)) => {
                 RawJson::new(&ListRootsResult::new(handler.list_roots(context).await?))?
@@ -104,6 +113,16 @@ fn params<T: DeserializeOwned>(request: &InputRequest) -> Result<T, BoxError> {
     wire::decode(json.as_bytes()).map_err(invalid)
 }
 
+/// The answer to a task's question must name the task too.
+fn related_task(question: &Option<JsonObject>) -> impl FnOnce(&mut Option<JsonObject>) + use<> {
+    let task = question.as_ref().and_then(|meta| meta.get(keys::RELATED_TASK)).cloned();
+    |answer| {
+        if let Some(task) = task {
+            answer.get_or_insert_default().insert(keys::RELATED_TASK.into(), task);
+        }
+    }
+}
+
 fn invalid(message: impl ToString) -> BoxError {
     RpcError::new(RpcError::INVALID_PARAMS, message.to_string()).into()
 }
@@ -112,7 +131,7 @@ fn invalid(message: impl ToString) -> BoxError {
 fn form_fields(
     question: &ElicitRequest,
     declared: &ClientCapabilities,
-) -> Result<Option<JsonObject>, BoxError> {
+) -> Result<Option<Fields>, BoxError> {
     let modes = declared.elicitation.clone().unwrap_or_default();
     match question.mode.as_ref().unwrap_or(&ElicitMode::Form) {
         ElicitMode::Form if modes.form.is_some() || modes.url.is_none() => {
@@ -127,7 +146,7 @@ fn form_fields(
 }
 
 /// Fills in a form's defaults. Only an accepted form has content.
-fn finish(mut answer: ElicitResult, fields: Option<JsonObject>) -> Result<ElicitResult, BoxError> {
+fn finish(mut answer: ElicitResult, fields: Option<Fields>) -> Result<ElicitResult, BoxError> {
     let content = answer.content.take();
     if let Some(fields) = fields.filter(|_| answer.action == ElicitAction::Accept) {
         let mut values = match content {

@@ -70,7 +70,7 @@ struct Owner(Arc<Connection>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.0.abandon();
+        drop(self.0.close(false));
     }
 }
 
@@ -154,7 +154,8 @@ impl Client {
     }
 
     /// Fails the calls that are under way, and ends the session or the child process. It is final
-    /// for every clone, and doing it twice is harmless.
+    /// for every clone, and doing it twice is harmless. Tasks on the server are not cancelled: for
+    /// that, drop their `call_tool` first.
     #[doc(alias = "Close")]
     pub async fn close(&self) -> Result<()> {
         self.core.connection.close(false).await

@@ -104,7 +104,7 @@ impl Trail {
 /// yielded once, and ends it.
 ///
 /// ```no_run
-/// use futures::TryStreamExt;
+/// use mcp_dial::futures::TryStreamExt;
 ///
 /// # async fn run(client: mcp_dial::Client) -> mcp_dial::Result<()> {
 /// let mut tools = client.iter_tools();

@@ -15,6 +15,7 @@ use crate::wire::{self, Response};
 
 /// For a server that names no interval.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const BLOCKED: Duration = Duration::from_secs(15);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 
 type Keys = tokio::sync::Mutex<HashSet<String>>;
@@ -149,10 +150,18 @@ impl Scope {
     async fn persist(&self, request: &Request) -> Result<Response> {
         let (mut first_failure, mut failures) = (None, 1);
         loop {
+            let began = Instant::now();
             let error = match self.send(request).await {
                 Err(error) if self.connection().may_recover(&error) => error,
                 outcome => return outcome,
             };
+            // A proxy cuts a `tasks/result` that has blocked for long. That is no outage.
+            if request.method == method::TASK_RESULT
+                && error.may_have_run()
+                && began.elapsed() > BLOCKED
+            {
+                (first_failure, failures) = (None, 1);
+            }
             failures += 1;
             let wait = backoff(failures).max(error.retry_after().unwrap_or_default());
             let outage = first_failure.get_or_insert_with(Instant::now).elapsed();

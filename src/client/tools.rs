@@ -7,7 +7,7 @@ use super::requests::with_arguments;
 use super::scope::Scope;
 use super::{Call, Client, TaskHandle};
 use crate::connection::{Link, Request};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::protocol::{CallToolResult, JsonObject, RpcError, Task, TaskSupport, method};
 use crate::wire::{Members, headers};
 
@@ -84,12 +84,11 @@ impl Scope {
     async fn start_tool(&self, request: &mut Request, prefer_task: bool) -> Result<Started> {
         let link = self.link().await?;
         let needs_index = link.offers_tasks() && (link.server.is_some() || prefer_task);
-        if (needs_index || self.connection().settings.validate_output)
-            && !self.core.tools.is_current()
-        {
+        let validates = self.connection().settings.validate_output;
+        if (needs_index || validates) && !self.core.tools.is_current() {
             match Box::pin(self.ensure_listed()).await {
                 // A server that will not list may still call.
-                Err(error) if error.kind() != ErrorKind::Rpc => return Err(error),
+                Err(error) if validates || error.is_retryable() => return Err(error),
                 _ => {}
             }
         }
@@ -103,7 +102,11 @@ impl Scope {
                         None => response.result().map(Started::Done),
                     };
                 }
-                Err(error) if error.has_code(RpcError::HEADER_MISMATCH) && !relisted => {
+                Err(error)
+                    if error.has_code(RpcError::HEADER_MISMATCH)
+                        && !error.may_have_run()
+                        && !relisted =>
+                {
                     relisted = true
                 }
                 Err(error) => return Err(error),
@@ -123,7 +126,7 @@ impl Scope {
         {
             for mirror in &tool.mirrors {
                 if let Some(text) = mirror.text(arguments) {
-                    request.mirrored.try_insert(&mirror.header, headers::encode(&text)).ok();
+                    request.mirrored.insert(&mirror.header, headers::encode(&text));
                 }
             }
         }

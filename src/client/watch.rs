@@ -50,7 +50,7 @@ impl Client {
     /// reach the [`on_notification`](Self::on_notification) callbacks too.
     ///
     /// ```no_run
-    /// use futures::TryStreamExt;
+    /// use mcp_dial::futures::TryStreamExt;
     /// use mcp_dial::protocol::SubscriptionFilter;
     ///
     /// # async fn run(client: mcp_dial::Client) -> mcp_dial::Result<()> {

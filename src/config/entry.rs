@@ -79,6 +79,13 @@ pub struct StdioEntry {
     pub cwd: Option<PathBuf>,
 }
 
+impl StdioEntry {
+    /// A program with no arguments.
+    pub fn new(command: impl Into<String>) -> Self {
+        Self { command: command.into(), args: Vec::new(), env: BTreeMap::new(), cwd: None }
+    }
+}
+
 impl fmt::Debug for StdioEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StdioEntry")
@@ -99,6 +106,13 @@ pub struct HttpEntry {
     pub headers: BTreeMap<String, String>,
     /// Whether the file asks for legacy SSE. If not, the transport is detected.
     pub sse: bool,
+}
+
+impl HttpEntry {
+    /// An endpoint with no headers, whose transport is detected.
+    pub fn new(url: Url) -> Self {
+        Self { url, headers: BTreeMap::new(), sse: false }
+    }
 }
 
 impl fmt::Debug for HttpEntry {

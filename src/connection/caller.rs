@@ -8,11 +8,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::HeaderMap;
+use serde::Deserialize;
 use tokio::time::{Instant, sleep_until};
 
 use super::Connection;
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{JsonObject, Progress, RequestId};
+use crate::protocol::{JsonObject, Progress, RequestId, keys};
 use crate::transport::Pause;
 use crate::util::{OnDrop, contain, later, lock};
 
@@ -141,17 +142,30 @@ impl Registry {
     }
 
     pub fn by_token(&self, token: &RequestId) -> Option<Arc<Caller>> {
-        let RequestId::String(token) = token else { return None };
-        self.get(token.strip_prefix(TOKEN_PREFIX)?.parse().ok()?)
+        let ours = match token {
+            RequestId::String(text) => {
+                text.strip_prefix(TOKEN_PREFIX).and_then(|id| id.parse().ok())
+            }
+            RequestId::Number(_) => None,
+        };
+        let callers = lock(&self.0);
+        let asked =
+            ours.and_then(|id| callers.get(&id)).filter(|c| c.options.on_progress.is_some());
+        // Or else the token is one that the caller put in `_meta`.
+        let has_it = |caller: &&Arc<Caller>| {
+            let own = caller.options.meta.get(keys::PROGRESS_TOKEN);
+            caller.options.on_progress.is_none()
+                && own.is_some_and(|own| RequestId::deserialize(own).is_ok_and(|own| own == *token))
+        };
+        asked.or_else(|| callers.values().find(has_it)).cloned()
     }
 
     /// Pauses one call, or if it is not known which is waiting, all that have begun. A call that
     /// begins later, such as one that the handler itself makes, keeps its limits.
-    pub fn pause(&self, id: Option<i64>) -> Pause {
-        match id {
-            Some(id) => Pause::new(self.get(id).map(Caller::pause)),
-            None => Pause::new(Vec::from_iter(lock(&self.0).values().cloned().map(Caller::pause))),
-        }
+    pub fn pause(&self, id: Option<i64>, applies: impl Fn(&Caller) -> bool) -> Pause {
+        let callers = lock(&self.0);
+        let chosen = callers.range(id.map_or(i64::MIN..=i64::MAX, |id| id..=id)).map(|(_, c)| c);
+        Pause::new(Vec::from_iter(chosen.filter(|c| applies(c)).cloned().map(Caller::pause)))
     }
 }
 

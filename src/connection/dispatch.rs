@@ -96,7 +96,9 @@ impl Receiver for Connection {
         }
         let request = InputRequest { params: params.map(wire::keep), ..InputRequest::new(name) };
         let origin = via.call.and_then(|call| self.callers.get(call));
-        let (this, pause, key) = (self.clone(), self.callers.pause(via.call), id.clone());
+        // The negotiation keeps its limits, since a handler that calls the client waits for it.
+        let pause = self.callers.pause(via.call, |call| call.options.method != method::INITIALIZE);
+        let (this, key) = (self.clone(), id.clone());
         let task = runtime.spawn(async move {
             let outcome = host.answer(request, origin).await;
             drop(pause);
@@ -117,7 +119,7 @@ impl Receiver for Connection {
     }
 
     fn pause(&self, call: Option<i64>) -> Pause {
-        self.callers.pause(call)
+        self.callers.pause(call, |_| true)
     }
 }
 

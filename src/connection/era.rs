@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::handshake::Handshake;
 use super::stateless::Stateless;
 use super::{Request, Settings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{InitializeResult, LoggingLevel, ProtocolVersion, Task};
+use crate::protocol::{InitializeResult, LoggingLevel, ProtocolVersion, RpcError, Task};
 use crate::transport::Properties;
 use crate::wire::{Members, Response, ResultType, headers};
 
@@ -88,6 +88,22 @@ impl Link {
         }
         let message = format!("this server speaks {}, which has no `{method}`", self.version);
         Err(Error::new(ErrorKind::Unsupported, message))
+    }
+
+    /// Whether the server turned a request away for its headers or version, without running it.
+    /// To a legacy server these codes may mean anything.
+    pub(super) fn was_refused(&self, error: &Error, transport: Properties) -> bool {
+        let names_version =
+            !self.stamp.is_empty() || error.status() == Some(StatusCode::BAD_REQUEST);
+        error.has_code(RpcError::HEADER_MISMATCH) && self.era.mirrors_arguments(transport)
+            || names_version && error.rpc().and_then(RpcError::supported_versions).is_some()
+    }
+
+    /// Whether single resources can be subscribed to, as far as is known.
+    pub(super) fn offers_subscriptions(&self) -> bool {
+        self.server.as_ref().is_none_or(|server| {
+            server.capabilities.resources.as_ref().is_some_and(|r| r.subscribe == Some(true))
+        })
     }
 
     /// Whether a tool call may ask to become a task. After a resume, only the tool can say.

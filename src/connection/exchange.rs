@@ -49,7 +49,11 @@ impl Connection {
             trace::payload(&self.settings, &span, "received", response.as_bytes());
             response.error().map_or(Ok(response), |error| Err(error.into()))
         });
-        outcome.map_err(|error| trace::failed(&span, error.during(&request.method)))
+        outcome.map_err(|error| {
+            let may_have_run =
+                error.may_have_run() && !link.was_refused(&error, self.transport.properties());
+            trace::failed(&span, error.during(&request.method).with_may_have_run(may_have_run))
+        })
     }
 
     /// Sends a notification on behalf of a call.

@@ -63,13 +63,18 @@ impl Era for Handshake {
     fn created_task(
         &self,
         response: &Response,
-        _: ResultType,
+        kind: ResultType,
         asked: bool,
     ) -> Result<Option<Task>> {
         #[derive(Deserialize)]
         struct Created {
             task: Option<Task>,
         }
-        if asked { Ok(response.result::<Created>()?.task) } else { Ok(None) }
+        match kind {
+            // The connection has healed into the other era in the middle of the call.
+            ResultType::Task => response.result().map(Some),
+            _ if asked => Ok(response.result::<Created>()?.task),
+            _ => Ok(None),
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::{FutureExt, Shared};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Instrument;
 
 use super::recover::LONGEST_WAIT;
@@ -16,7 +16,8 @@ use crate::protocol::{ProtocolVersion, method};
 use crate::transport::{Inbox, Receiver};
 use crate::util::{Background, OnDrop, backoff, later, lock};
 
-type Outcome = Shared<oneshot::Receiver<Result<Arc<Link>>>>;
+/// How a task ended, for all who wait for it.
+pub(super) type Outcome<T> = Shared<oneshot::Receiver<Result<T>>>;
 
 #[derive(Default)]
 pub(super) struct State {
@@ -30,7 +31,7 @@ pub(super) struct State {
     pub speaking: Option<ProtocolVersion>,
     /// The negotiation that is under way. It has a task of its own, so that it serves all who
     /// wait for it, however soon any of them gives up.
-    attempt: Option<(Outcome, Background)>,
+    attempt: Option<(Outcome<Arc<Link>>, Background)>,
     setback: Option<Setback>,
 }
 
@@ -110,6 +111,8 @@ impl Connection {
         // The task is past its last await, so dropping its handle cannot cut it short.
         state.attempt = None;
         if let Err(cause) = &link {
+            // A server that is half initialized, or stuck, is of no use to the next attempt.
+            state.started = false;
             state.set_back(cause.clone());
         }
         link.map(|link| Self::publish(&mut state, link))
@@ -209,27 +212,25 @@ impl Connection {
         if self.is_closed.load(SeqCst) { Err(Error::closed()) } else { Ok(()) }
     }
 
-    /// Fails all calls, and ends the connection or, with `detach`, only leaves it.
-    pub async fn close(&self, detach: bool) -> Result<()> {
+    /// Fails all calls, and ends the connection or, with `detach`, only leaves it. That goes on in
+    /// the background whether or not the result is awaited.
+    pub fn close(self: &Arc<Self>, detach: bool) -> impl Future<Output = Result<()>> + use<> {
         self.stop_calls();
-        let closed = self.closed.get_or_init(async || {
-            self.chores.finish().await;
-            let closing = if detach { self.transport.detach() } else { self.transport.close() };
-            let limit = self.settings.max_request_time;
-            let late = || Error::new(ErrorKind::Timeout, "the transport did not close");
-            tokio::time::timeout(limit, closing).await.unwrap_or_else(|_| Err(late()))
-        });
-        closed.await.clone()
-    }
-
-    /// Closes in the background, for a client that was dropped.
-    pub fn abandon(self: &Arc<Self>) {
-        let was_open = self.check_open().is_ok();
-        self.stop_calls();
-        if let Some(runtime) = self.chores.runtime().filter(|_| was_open) {
+        let closed = self.closed.get_or_init(|| {
+            let (report, outcome) = oneshot::channel();
             let this = self.clone();
-            runtime.spawn(async move { this.close(false).await });
-        }
+            let closing = async move {
+                this.chores.finish().await;
+                let closing = if detach { this.transport.detach() } else { this.transport.close() };
+                let closed = timeout(this.settings.max_request_time, closing).await;
+                let late = |_| Err(Error::new(ErrorKind::Timeout, "the transport did not close"));
+                let _ = report.send(closed.unwrap_or_else(late));
+            };
+            // A transport that was never started has nothing to close.
+            self.chores.runtime().map(|runtime| runtime.spawn(closing));
+            outcome.shared()
+        });
+        closed.clone().map(|outcome| outcome.unwrap_or(Ok(())))
     }
 
     fn stop_calls(&self) {

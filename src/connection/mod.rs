@@ -16,10 +16,10 @@ mod subscriptions;
 mod trace;
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use futures::future::BoxFuture;
-use tokio::sync::{Notify, OnceCell};
+use tokio::sync::Notify;
 
 pub(crate) use self::caller::{CallOptions, Caller};
 pub(crate) use self::era::Link;
@@ -57,7 +57,7 @@ pub(crate) struct Connection {
     closing: Notify,
     disturbed: Notify,
     is_closed: AtomicBool,
-    closed: OnceCell<Result<()>>,
+    closed: OnceLock<lifecycle::Outcome<()>>,
     next_id: AtomicI64,
     callers: caller::Registry,
     wishes: Mutex<subscriptions::Wishes>,
@@ -77,7 +77,7 @@ impl Connection {
             closing: Notify::new(),
             disturbed: Notify::new(),
             is_closed: AtomicBool::new(false),
-            closed: OnceCell::new(),
+            closed: OnceLock::new(),
             next_id: AtomicI64::new(1),
             callers: caller::Registry::default(),
             wishes: Mutex::default(),

@@ -40,7 +40,8 @@ impl Connection {
                 caller.may_have_run.store(ran_before, Relaxed);
             }
 
-            let outdated = error.has_code(RpcError::UNSUPPORTED_PROTOCOL_VERSION);
+            let outdated =
+                error.has_code(RpcError::UNSUPPORTED_PROTOCOL_VERSION) && !error.may_have_run();
             if outdated {
                 self.outdate(&link, &error);
             }

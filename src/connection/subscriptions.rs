@@ -103,7 +103,8 @@ impl Connection {
     pub(super) async fn restore(self: &Arc<Self>, link: &Link, caller: &Arc<Caller>) -> Result<()> {
         let requests: Vec<Request> = {
             let wishes = lock(&self.wishes);
-            let uris: BTreeSet<_> = wishes.subscribed.iter().chain(wishes.watched.keys()).collect();
+            let watched = wishes.watched.keys().filter(|_| link.offers_subscriptions());
+            let uris: BTreeSet<_> = wishes.subscribed.iter().chain(watched).collect();
             let subscribes = uris.into_iter().map(|uri| Request::about(method::SUBSCRIBE, uri));
             wishes
                 .level
@@ -114,7 +115,9 @@ impl Connection {
         };
         for request in requests {
             match self.exchange(link, &request, caller, self.request_timeout()).await {
-                Err(error) if error.is_retryable() => return Err(error),
+                Err(error) if error.is_retryable() && error.kind() != ErrorKind::Timeout => {
+                    return Err(error);
+                }
                 Err(error) => {
                     tracing::warn!(%error, "the new session refused what the last one had")
                 }
@@ -166,11 +169,8 @@ impl Connection {
         let _tapped = OnDrop::new(|| drop(lock(&self.taps.session).remove(&id)));
 
         // Like a modern server, leave out what is not on offer instead of failing.
-        let offered = link.server.as_ref().is_none_or(|server| {
-            server.capabilities.resources.as_ref().is_some_and(|r| r.subscribe == Some(true))
-        });
         let mut agreed = filter.clone();
-        agreed.resource_subscriptions.take_if(|_| !offered);
+        agreed.resource_subscriptions.take_if(|_| !link.offers_subscriptions());
         for uri in agreed.uris() {
             self.send(&Request::about(method::SUBSCRIBE, uri), caller).await?;
         }

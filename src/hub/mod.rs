@@ -45,7 +45,7 @@ use crate::{Call, Client};
 /// let hub = Hub::connect(config).await;
 /// let tools = hub.tools();
 ///
-/// let result = hub.call_tool("notes__search", serde_json::json!({"query": "rent"})).await?;
+/// let result = hub.call_tool("notes__search", mcp_dial::json!({"query": "rent"})).await?;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
@@ -190,7 +190,7 @@ impl Hub {
     /// falls behind skips to the latest state, and never misses that.
     ///
     /// ```no_run
-    /// # use futures::StreamExt;
+    /// # use mcp_dial::futures::StreamExt;
     /// # use mcp_dial::hub::{Event, Hub};
     /// # async fn run(hub: Hub) {
     /// let mut events = hub.watch();
@@ -214,12 +214,13 @@ impl Hub {
     }
 
     /// The server and tool behind a merged name.
-    pub fn route(&self, name: &str) -> Option<Arc<Route>> {
-        lock(&self.shared.table).routes.get(name).cloned()
+    pub fn route(&self, name: &str) -> Option<Route> {
+        lock(&self.shared.table).routes.get(name).map(|route| Route::clone(route))
     }
 
     /// Calls a tool by its merged name. A name that is not in [`tools`](Self::tools) fails without
-    /// a request; if its server is down, the error says why.
+    /// a request; if its server is down, the error says why. While a server is coming back after a
+    /// lost connection, the call waits for that one attempt.
     pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<CallToolResult> {
         self.shared.call_tool(name, arguments)
     }

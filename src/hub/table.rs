@@ -11,7 +11,7 @@ use crate::protocol::Tool;
 use crate::util::Background;
 
 /// Where a merged name leads.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Route {
     pub(super) server: Arc<str>,
     pub(super) tool: String,

@@ -150,8 +150,8 @@ object! {
         mime_type: String,
         /// The sizes that it suits, such as `48x48` or `any`.
         sizes: Vec<String>,
-        /// The background that it suits: `light` or `dark`.
-        theme: String,
+        /// The background that it suits.
+        theme: IconTheme,
     }
 }
 
@@ -162,5 +162,15 @@ open_enum! {
         User = "user",
         /// The model.
         Assistant = "assistant",
+    }
+}
+
+open_enum! {
+    /// The background that an icon was drawn for.
+    IconTheme {
+        /// A light one.
+        Light = "light",
+        /// A dark one.
+        Dark = "dark",
     }
 }

@@ -1,6 +1,7 @@
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{JsonObject, RawJson};
+use super::{JsonObject, RawJson, json};
 
 object! {
     /// A server's question to the user: a form to fill in, or a page to visit.
@@ -34,13 +35,15 @@ impl ElicitRequest {
         Self { mode: Some(ElicitMode::Url), url: Some(url.into()), ..Self::new(message) }
     }
 
-    /// The form's fields by name, each with its JSON Schema.
-    pub fn fields(&self) -> JsonObject {
-        let schema = self.requested_schema.as_ref().and_then(|raw| raw.parse::<JsonObject>().ok());
-        match schema.and_then(|mut schema| schema.remove("properties")) {
-            Some(Value::Object(fields)) => fields,
-            _ => JsonObject::new(),
+    /// The form's fields in the server's order, each with its name and its JSON Schema.
+    pub fn fields(&self) -> Vec<(String, Value)> {
+        #[derive(Deserialize)]
+        struct Form {
+            #[serde(deserialize_with = "json::members_in_order")]
+            properties: Vec<(String, Value)>,
         }
+        let form = self.requested_schema.as_ref().and_then(|raw| raw.parse::<Form>().ok());
+        form.map(|form| form.properties).unwrap_or_default()
     }
 }
 

@@ -49,7 +49,8 @@ macro_rules! open_enum {
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_attribute])* $variant,)*
-            /// A value that this crate does not know.
+            /// A value that this crate does not know. Make one with `into`, and read it with `as_str`.
+            #[non_exhaustive]
             Other(String),
         }
 

@@ -3,6 +3,7 @@
 //! One set of types serves all revisions: a field that only some of them have is optional. Each
 //! object keeps the members that it has no field for in `extra`, and each enum has an `Other`
 //! variant, so a value that is decoded and encoded again loses nothing. A `null` counts as absent.
+//! A later release may give a field or a variant to what is now in `extra` or `Other`.
 
 #[macro_use]
 mod macros;

@@ -10,14 +10,14 @@ object! {
         /// The conversation so far.
         messages: Vec<SamplingMessage>,
         /// The most tokens to produce.
-        max_tokens: u32,
+        max_tokens: i64,
     } optional {
         /// The system prompt that the server would like.
         system_prompt: String,
         /// What kind of model the server would like.
         model_preferences: ModelPreferences,
-        /// Whose context to add: `none`, `thisServer` or `allServers`.
-        include_context: String,
+        /// Whose context to add.
+        include_context: IncludeContext,
         /// The sampling temperature.
         #[serde(serialize_with = "json::optional_number")]
         temperature: f64,
@@ -131,8 +131,8 @@ object! {
     /// Whether a model must use a tool.
     #[derive(Default)]
     ToolChoice {} optional {
-        /// `auto`, `required` or `none`.
-        mode: String,
+        /// The rule.
+        mode: ToolChoiceMode,
     }
 }
 
@@ -158,5 +158,29 @@ impl CreateMessageResult {
     /// An answer in plain text from the named model.
     pub fn text(text: impl Into<String>, model: impl Into<String>) -> Self {
         Self::new(Role::Assistant, Content::text(text), model)
+    }
+}
+
+open_enum! {
+    /// Whose context a client is asked to add to a conversation.
+    IncludeContext {
+        /// Nobody's.
+        None = "none",
+        /// That of the server which asks.
+        ThisServer = "thisServer",
+        /// That of every connected server.
+        AllServers = "allServers",
+    }
+}
+
+open_enum! {
+    /// A model's freedom to use tools.
+    ToolChoiceMode {
+        /// It decides.
+        Auto = "auto",
+        /// It must use one.
+        Required = "required",
+        /// It must use none.
+        None = "none",
     }
 }

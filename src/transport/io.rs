@@ -71,8 +71,12 @@ impl Transport for Io {
     async fn start(&self, inbox: Inbox) -> Result<()> {
         let (reader, writer) = (self.open)().await?;
         let (pipe, pump) = Pipe::open(inbox, reader, writer);
-        let multiplexer = pipe.multiplexer.clone();
-        self.running.set((pipe, Background::spawn(pump.map(move |end| multiplexer.fail(end)))));
+        let (multiplexer, guard) = (pipe.multiplexer.clone(), pipe.multiplexer.fail_on_drop());
+        let pump = Background::spawn(async move {
+            let _guard = guard;
+            multiplexer.fail(pump.await);
+        });
+        self.running.set((pipe, pump));
         Ok(())
     }
 

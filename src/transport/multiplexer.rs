@@ -142,6 +142,13 @@ impl Multiplexer {
         }
     }
 
+    /// For the task that reads the connection: if that ends with its runtime, this says so.
+    pub(super) fn fail_on_drop(&self) -> impl Send + use<> {
+        let this = self.clone();
+        let gone = || Error::new(ErrorKind::ConnectionLost, "the connection's runtime has ended");
+        OnDrop::new(move || this.fail(gone()))
+    }
+
     pub(super) fn inbox(&self) -> &Inbox {
         &self.0.inbox
     }
@@ -191,8 +198,8 @@ impl State {
         let doubtful = self.doubt_after.is_some() && code.is_some();
         // A server that got as far as a request's method has read its id too.
         if !(doubtful && code == Some(RpcError::METHOD_NOT_FOUND)) {
-            let waiting = self.pending.iter().filter(|(_, waiter)| !waiter.listens);
-            self.suspects = waiting.map(|(id, _)| *id).collect();
+            let newer = self.pending.range(self.suspects.last().map_or(0, |id| id + 1)..);
+            self.suspects.extend(newer.filter(|(_, waiter)| !waiter.listens).map(|(id, _)| *id));
             self.unclaimed.push((reply, doubtful));
         }
     }

@@ -3,11 +3,9 @@
 use http::{HeaderMap, HeaderValue};
 use url::Url;
 
+use crate::error::redact;
 use crate::protocol::{RequestId, RpcError};
 use crate::wire::{self, Response};
-
-/// Shorter values would match by chance.
-const SHORTEST: usize = 6;
 
 /// They are held as header values, since most are that already and so cost nothing to keep.
 #[derive(Clone, Default)]
@@ -37,8 +35,7 @@ impl Secrets {
         let values = self.0.iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
         // A token may be repeated without its scheme.
         let secrets = values.flat_map(|value| [value, value.rsplit(' ').next().unwrap_or(value)]);
-        let text = String::from_utf8_lossy(text).into_owned();
-        secrets.filter(|s| s.len() >= SHORTEST).fold(text, |text, s| text.replace(s, "[redacted]"))
+        redact(&String::from_utf8_lossy(text), secrets)
     }
 
     /// Redacts a JSON-RPC error. A result is the caller's data, and passes as it is.

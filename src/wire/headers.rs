@@ -18,6 +18,8 @@ pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
 pub const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
 const ANNOTATION: &str = "x-mcp-header";
+/// Far more than a server takes, and far fewer than a `HeaderMap` holds.
+const MAX_MIRRORS: usize = 256;
 const BASE64_START: &str = "=?base64?";
 const BASE64_END: &str = "?=";
 
@@ -75,6 +77,9 @@ impl Mirror {
         if FINDER.find(schema.as_str().as_bytes()).is_some() {
             let schema = schema.parse().map_err(|error| error.to_string())?;
             collect(&schema, Some(&mut Vec::new()), &mut found)?;
+        }
+        if found.len() > MAX_MIRRORS {
+            return Err(format!("over {MAX_MIRRORS} arguments have an {ANNOTATION}"));
         }
         let mut headers = HashSet::new();
         match found.iter().find(|mirror| !headers.insert(&mirror.header)) {

@@ -10,12 +10,18 @@ use crate::error::{Error, ErrorKind, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Node and uvicorn hang up after 5 s. A tool call written to a connection that is just being
+/// closed could not be sent again, which is worse than opening a new one.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
 pub(super) fn build(url: &Url, options: &Options) -> Result<reqwest::Client> {
-    let builder = match (&options.client, &options.configure) {
+    let builder = match (&options.client, options.configure.as_slice()) {
         (Some(client), _) => return Ok(client.clone()),
-        // A shared TLS configuration would override the callback's certificates.
-        (None, Some(configure)) => configure(defaults(url)),
-        (None, None) => client_builder(url)?,
+        (None, []) => client_builder(url)?,
+        // A shared TLS configuration would override a callback's certificates.
+        (None, callbacks) => {
+            callbacks.iter().fold(defaults(url), |builder, adjust| adjust(builder))
+        }
     };
     builder.build().map_err(|cause| unusable(&cause))
 }
@@ -36,7 +42,8 @@ pub(crate) fn defaults(url: &Url) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder()
         .user_agent(concat!("mcp-dial/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT);
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT);
     let is_loopback = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),

@@ -15,7 +15,7 @@ type Configure = dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send
 pub(super) struct Options {
     pub headers: HeaderMap,
     pub header_fn: Option<Arc<HeaderFn>>,
-    pub configure: Option<Arc<Configure>>,
+    pub configure: Vec<Arc<Configure>>,
     pub client: Option<reqwest::Client>,
     pub authorizer: Option<Arc<dyn Authorizer>>,
     /// A bad header, which is reported on connecting so that the setters can be chained.
@@ -70,7 +70,7 @@ macro_rules! http_options {
             + Sync
             + 'static,
         ) -> Self {
-            self.options().configure = Some(std::sync::Arc::new(configure));
+            self.options().configure.push(std::sync::Arc::new(configure));
             self
         }
 

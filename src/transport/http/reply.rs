@@ -15,6 +15,9 @@ use crate::protocol::RpcError;
 use crate::transport::secrets::Secrets;
 use crate::wire::decode;
 
+/// The most memory that is set aside on the word of a `Content-Length`.
+const TRUSTED_LENGTH: usize = 64 << 20;
+
 /// How much of a refusal's body is read, and for how long.
 const REFUSAL_SIZE: usize = 256 * 1024;
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
@@ -90,7 +93,7 @@ impl Reply {
         } else if rest == Some(0) {
             return Ok(first);
         }
-        let mut body = Vec::with_capacity(expected);
+        let mut body = Vec::with_capacity(expected.min(TRUSTED_LENGTH));
         body.extend_from_slice(&first);
         drop(first);
         while let Some(chunk) = self.chunk().await? {
@@ -114,16 +117,15 @@ impl Reply {
             let words = error.to_string().to_lowercase();
             let names_session = words.contains("session") || words.contains("not initialized");
             // With these codes the server has read the request, and is talking about that.
-            let about_request = |code| error.has_code(code);
-            let expired = match error.status() {
-                Some(StatusCode::NOT_FOUND) => !about_request(RpcError::METHOD_NOT_FOUND),
-                Some(StatusCode::BAD_REQUEST) => {
-                    names_session
-                        && !about_request(RpcError::INVALID_PARAMS)
-                        && !about_request(RpcError::INTERNAL_ERROR)
-                }
-                _ => false,
-            };
+            let about_request = [
+                RpcError::METHOD_NOT_FOUND,
+                RpcError::INVALID_PARAMS,
+                RpcError::INTERNAL_ERROR,
+                RpcError::RESOURCE_NOT_FOUND,
+            ];
+            let expired = !about_request.into_iter().any(|code| error.has_code(code))
+                && (error.status() == Some(StatusCode::NOT_FOUND)
+                    || error.status() == Some(StatusCode::BAD_REQUEST) && names_session);
             if !expired {
                 return error;
             }
@@ -183,9 +185,14 @@ pub(super) fn describe(body: &str) -> String {
 
 /// Leaves out reqwest's own wording, which repeats the URL, and keeps the causes under it.
 pub(super) fn network_error(kind: ErrorKind, what: String, cause: reqwest::Error) -> Error {
-    let cause: &dyn std::error::Error = &cause.without_url();
+    let cause: &(dyn std::error::Error + 'static) = &cause.without_url();
     let root = std::iter::successors(Some(cause), |cause| cause.source()).last().unwrap_or(cause);
-    Error::new(kind, format!("{what}: {root}"))
+    // The system's timeout is how TCP reports a peer that has gone.
+    let peer_is_gone = kind == ErrorKind::Timeout && root.is::<std::io::Error>();
+    Error::new(
+        if peer_is_gone { ErrorKind::ConnectionLost } else { kind },
+        format!("{what}: {root}"),
+    )
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -88,7 +88,9 @@ impl Transport for Sse {
         let multiplexer = Multiplexer::new(inbox);
         let post_to = self.endpoint.resolve(&base, &relay(&mut events, &multiplexer).await?)?;
         let channel = Arc::new(Channel { multiplexer: multiplexer.clone(), post_to, secrets });
+        let guard = multiplexer.fail_on_drop();
         let reader = Background::spawn(async move {
+            let _guard = guard;
             loop {
                 if let Err(cause) = relay(&mut events, &multiplexer).await {
                     break multiplexer.fail(cause);

@@ -34,6 +34,7 @@ impl Running {
         let process_id = tree.id();
         let (pipe, pump) = Pipe::open(inbox, output, input);
         let (stop_on_drop, stop) = oneshot::channel();
+        let guard = pipe.multiplexer.fail_on_drop();
         let supervisor = Supervisor {
             tree,
             multiplexer: pipe.multiplexer.clone(),
@@ -41,7 +42,8 @@ impl Running {
             drain: Background::spawn(stderr.clone().drain(errors)),
             stderr,
         };
-        let supervisor = tokio::spawn(supervisor.run(stop, shutdown_timeout / 2));
+        let supervisor =
+            tokio::spawn(supervisor.run(stop, shutdown_timeout / 2).map(|()| drop(guard)));
         Ok(Self { pipe, process_id, stop_on_drop, supervisor })
     }
 

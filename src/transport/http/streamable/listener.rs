@@ -17,6 +17,9 @@ use crate::util::backoff;
 /// A stream that lasts this long was not a failure.
 const HEALTHY: Duration = Duration::from_secs(5);
 
+/// How often a stream that was once open may be refused, before it is given up.
+const MAX_REFUSALS: u32 = 10;
+
 /// Starts the backoff at some 400 ms, since nobody is waiting for this stream.
 const FIRST_STEP: u32 = 5;
 
@@ -24,7 +27,7 @@ const FIRST_STEP: u32 = 5;
 pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
     let mut opened = Some(opened);
     let mut bookmark = Bookmark::default();
-    let (mut was_open, mut step) = (false, FIRST_STEP);
+    let (mut refusals_left, mut step) = (0, FIRST_STEP);
     loop {
         let began = Instant::now();
         let reply = Box::pin(session.get(&bookmark)).await;
@@ -35,7 +38,7 @@ pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
                 if !first_try && bookmark.header().is_none() {
                     session.inbox.missed();
                 }
-                was_open = true;
+                refusals_left = MAX_REFUSALS;
                 if relay(reply, &session.inbox, &mut bookmark)
                     .await
                     .is_err_and(|e| !e.is_retryable())
@@ -46,8 +49,10 @@ pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
             }
             Err(refusal) if refusal.is_retryable() => retry_after = refusal.retry_after(),
             Err(refusal)
-                if was_open && refusal.status() != Some(StatusCode::METHOD_NOT_ALLOWED) =>
+                if refusals_left > 0
+                    && refusal.status() != Some(StatusCode::METHOD_NOT_ALLOWED) =>
             {
+                refusals_left -= 1;
                 // Only a POST can tell whether the session is gone. This makes a `watch` send one.
                 session.inbox.missed();
                 bookmark.last_id.clear();
