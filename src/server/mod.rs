@@ -37,13 +37,15 @@ mod tasks;
 mod tool;
 mod tools;
 
+/// The version of axum whose types [`StreamableHttpService`] answers with.
+pub use axum;
 pub use handle::Server;
 pub use http::{StreamableHttpService, streamable_http_handler};
 pub use options::ServerOptions;
 pub use registry::Registry;
+/// The version of schemars that [`Server::add_typed_tool`] takes its schemas from.
+pub use schemars;
 pub use tool::{
     JsonSchema, JsonSchemaProperty, ToolCall, ToolDefinition, ToolResult, error_result,
     error_result_with_cause, json_result, text_result,
 };
-/// The version of schemars that [`Server::add_typed_tool`] takes its schemas from.
-pub use {axum, schemars};

@@ -26,7 +26,7 @@ async fn questions_follow_one_another_and_run_side_by_side() {
         let turn = SamplingMessage::new(Role::User, Content::text("hi"));
         let (again, sample, roots) = tokio::try_join!(
             ask(&call, "one"),
-            async { Ok(call.sample(CreateMessageRequest::new([turn], 9u32)).await?) },
+            async { Ok(call.sample(CreateMessageRequest::new([turn], 9)).await?) },
             async { Ok(call.roots().await?) },
         )?;
         Ok(text_result(format!("{first} {again} {} {}", sample.model, roots[0].uri)))
