@@ -107,7 +107,9 @@ impl Table {
         match self.slots.iter().find(|(_, slot)| name.starts_with(&slot.prefix)) {
             Some((server, slot)) if !slot.state.is_ready() => self.no_client(server),
             _ => {
-                let message = format!("there is no tool named {:?}", excerpt(name));
+                let hint =
+                    if name.contains("__") { "" } else { "; names have the form server__tool" };
+                let message = format!("there is no tool named {:?}{hint}", excerpt(name));
                 Error::new(ErrorKind::InvalidInput, message)
             }
         }

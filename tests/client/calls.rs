@@ -116,7 +116,7 @@ async fn output_is_validated_without_fetching_anything() {
     for (tool, result, words) in [
         ("sum", sum(json!("three")), "/sum"),
         ("sum", text("3"), "no structured content"),
-        ("remote", sum(json!(3)), "never fetched"),
+        ("remote", sum(json!(3)), "cannot fetch"),
     ] {
         assert_fails(client.call_tool(tool, result).await, ErrorKind::InvalidResponse, words);
     }
@@ -153,4 +153,14 @@ async fn a_call_keeps_its_client_alive() {
     drop(client);
     assert_eq!(soon(call).await.unwrap().text(), "done");
     peer.stream().closed().await;
+}
+
+#[tokio::test]
+async fn a_broken_listing_does_not_stop_a_call() {
+    let peer = Peer::start(Wire::InProcess, Era::Legacy).await;
+    let tasks = json!({"capabilities": {"tasks": {"requests": {"tools": {"call": {}}}}}});
+    peer.always("initialize", with(initialized(LEGACY), tasks));
+    peer.always("tools/list", json!({"tools": [{"title": "has no name"}]}));
+    peer.assert_serves(&Client::connect(peer.transport()).await.unwrap()).await;
+    assert_eq!(peer.count("tools/list"), 1);
 }

@@ -107,3 +107,15 @@ async fn a_listen_that_cannot_begin_fails() {
         assert_eq!(reported.await.unwrap().kind(), kind);
     }
 }
+
+#[tokio::test]
+async fn healing_subscribes_to_nothing_that_the_server_does_not_offer() {
+    let peer = Peer::start(Wire::InProcess, Era::Legacy).await;
+    peer.always("initialize", with(initialized(LEGACY), json!({"capabilities": {}})));
+    peer.always("ping", json!({}));
+    let client = mcp_dial::Client::connect(peer.transport()).await.unwrap();
+    let mut changes = client.watch(SubscriptionFilter::new().resource("file:///a")).await.unwrap();
+    peer.stream().hang_up();
+    assert_eq!(soon(changes.next()).await.unwrap().unwrap(), Change::Missed);
+    assert_eq!((peer.count("initialize"), peer.count("resources/subscribe")), (2, 0));
+}

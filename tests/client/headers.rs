@@ -119,3 +119,17 @@ async fn a_calls_headers_win_over_the_functions_and_those_over_fixed_ones() {
     let sent = ["a", "b", "c", "mcp-name"].map(|name| header(request, name).unwrap());
     assert_eq!(sent, ["fixed", "function", "call", "echo"]);
 }
+
+#[tokio::test]
+async fn a_tool_with_too_many_mirrored_arguments_is_left_out() {
+    let tool = |name: &str, count: usize| {
+        let field =
+            |n| (format!("a{n}"), json!({"type": "string", "x-mcp-header": format!("A{n}")}));
+        json!({"name": name, "inputSchema": {"properties": Value::from_iter((0..count).map(field))}})
+    };
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Modern).await;
+    peer.always("tools/list", json!({"tools": [tool("most", 256), tool("more", 257)]}));
+    let names: Vec<_> =
+        client.list_tools().await.unwrap().into_iter().map(|tool| tool.name).collect();
+    assert_eq!(names, ["most"]);
+}

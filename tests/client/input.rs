@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use mcp_dial::protocol::{ElicitResult, Root};
+use mcp_dial::protocol::{
+    Content, CreateMessageResult, ElicitRequest, ElicitResult, JsonObject, Role, Root, ToolUse,
+};
 use mcp_dial::{Client, ClientBuilder, ErrorKind, json};
 use tokio::sync::{mpsc, oneshot};
 
@@ -208,4 +210,50 @@ async fn a_legacy_url_requirement_and_its_completion_are_typed() {
     let required = done(call).await.unwrap_err().rpc().unwrap().required_elicitations();
     assert_eq!(json!(required), json!([visit]));
     assert_eq!(soon(heard.next()).await.unwrap().unwrap().kind(), ElicitationComplete("e".into()));
+}
+
+#[tokio::test]
+async fn the_answer_to_a_tasks_question_names_the_task() {
+    let (peer, client) =
+        Peer::pair_with(Wire::InProcess, Era::Legacy, answering(ElicitResult::decline())).await;
+    let mut question = question();
+    let meta = json!({"io.modelcontextprotocol/related-task": {"taskId": "t"}});
+    question["params"]["_meta"] = meta.clone();
+    let (_call, request) = peer.call(&client).await;
+    assert_eq!(request.ask(question).await.0["_meta"], meta);
+}
+
+#[tokio::test]
+async fn sampling_with_tools_must_have_been_declared() {
+    let sampler = Client::builder().on_sampling(|request, _| async move {
+        let tool = &request.tools.unwrap()[0].name;
+        let wish = Content::ToolUse(ToolUse::new("use-1", tool, JsonObject::new()));
+        Ok(CreateMessageResult::new(Role::Assistant, vec![wish], "m"))
+    });
+    let ask = |more| {
+        let params = with(json!({"messages": [], "maxTokens": 9}), more);
+        json!({"method": "sampling/createMessage", "params": params})
+    };
+    for more in [tools(&["search"]), json!({"toolChoice": {"mode": "required"}})] {
+        let (peer, client) = Peer::pair_with(Wire::InProcess, Era::Modern, sampler.clone()).await;
+        let (call, request) = peer.call(&client).await;
+        request.put(ask(more));
+        assert_fails(done(call).await, ErrorKind::Handler, "not declared sampling with tools");
+    }
+
+    let declared = serde_json::from_value(json!({"sampling": {"tools": {}}})).unwrap();
+    for era in [Era::Modern, Era::Legacy] {
+        let builder = sampler.clone().client_capabilities(Clone::clone(&declared));
+        let (peer, client) = Peer::pair_with(Wire::InProcess, era, builder).await;
+        let (_call, request) = peer.call(&client).await;
+        let wish = json!({"type": "tool_use", "id": "use-1", "name": "search", "input": {}});
+        assert_eq!(request.ask(ask(tools(&["search"]))).await.0["content"], json!([wish]));
+    }
+}
+
+#[test]
+fn a_forms_fields_keep_the_servers_order() {
+    let form = r#"{"message": "?", "requestedSchema": {"properties": {"name": {}, "age": {}}}}"#;
+    let fields = serde_json::from_str::<ElicitRequest>(form).unwrap().fields();
+    assert_eq!(Vec::from_iter(fields.iter().map(|(name, _)| name)), ["name", "age"]);
 }

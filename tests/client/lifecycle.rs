@@ -1,12 +1,14 @@
 //! Connecting and closing at awkward moments, and streams that stall or end.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures::FutureExt;
 use mcp_dial::protocol::{ElicitResult, ProtocolVersion};
 use mcp_dial::transport::InProcessServer;
 use mcp_dial::{Client, ErrorKind, Io};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
 use crate::peer::*;
@@ -101,5 +103,48 @@ async fn a_call_dropped_halfway_out_does_not_tear_its_line() {
     for method in ["tools/call", "notifications/cancelled"] {
         let line = soon(lines.next_line()).await.unwrap().unwrap();
         assert_eq!(line.parse::<serde_json::Value>().unwrap()["method"], method);
+    }
+}
+
+/// Counts its connections, and answers the handshake with a version that never existed.
+struct Unintelligible(Arc<AtomicUsize>);
+
+impl InProcessServer for Unintelligible {
+    fn serve(&self, stream: tokio::io::DuplexStream) -> futures::future::BoxFuture<'static, ()> {
+        self.0.fetch_add(1, SeqCst);
+        let (reader, mut writer) = tokio::io::split(stream);
+        let mut lines = BufReader::new(reader).lines();
+        Box::pin(async move {
+            while let Ok(Some(line)) = lines.next_line().await {
+                let id = &serde_json::from_str::<serde_json::Value>(&line).unwrap()["id"];
+                let reply = mcp_dial::json!({"jsonrpc": "2.0", "id": id, "result": initialized("1999-01-01")});
+                writer.write_all(format!("{reply}\n").as_bytes()).await.unwrap();
+            }
+        })
+    }
+}
+
+#[tokio::test]
+async fn a_half_initialized_server_is_not_initialized_again() {
+    let connections = Arc::<AtomicUsize>::default();
+    let server = mcp_dial::InProcess::new(Unintelligible(connections.clone()));
+    let client = Client::builder().legacy_protocol_only().build(server);
+    for attempt in 1..=2 {
+        assert_fails(client.initialize().await, ErrorKind::Unsupported, "1999-01-01");
+        assert_eq!(connections.load(SeqCst), attempt);
+    }
+}
+
+#[tokio::test]
+async fn a_client_outlives_the_runtime_that_connected_it() {
+    for wire in [Wire::Sse, Wire::InProcess] {
+        let peer = Peer::start(wire, Era::Legacy).await;
+        let transport = peer.transport();
+        let connect = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.unwrap().block_on(Client::connect(transport)).unwrap()
+        };
+        let client = tokio::task::spawn_blocking(connect).await.unwrap();
+        peer.assert_serves(&client).await;
     }
 }

@@ -273,7 +273,9 @@ async fn a_server_that_drops_its_version_is_negotiated_with_again() {
     let (call, request) = peer.call(&client).await;
     peer.always("server/discover", discovered(&[LEGACY]));
     peer.always("initialize", initialized(LEGACY));
-    request.fail(-32022, "unsupported version");
+    let data = json!({"supported": [LEGACY], "requested": MODERN});
+    let error = json!({"code": -32022, "message": "unsupported version", "data": data});
+    request.send(json!({"jsonrpc": "2.0", "id": request.id(), "error": error}));
     peer.next("tools/call").await.reply(text("older"));
     assert_eq!(done(call).await.unwrap().text(), "older");
     assert_eq!(client.protocol_version().unwrap().as_str(), LEGACY);
@@ -305,4 +307,44 @@ async fn a_reused_connection_that_is_cut_does_not_run_the_tool_twice() {
     let outcome = soon(client.call_tool("work", ())).await;
     assert!(assert_fails(outcome, ErrorKind::ConnectionLost, "broke").may_have_run());
     assert_eq!(mock::methods(&server).await, ["server/discover", "tools/call"]);
+}
+
+#[tokio::test]
+async fn a_tools_own_error_is_not_taken_for_a_refusal() {
+    let supported = json!({"supported": [LEGACY]});
+    for (era, status, code, data) in [
+        (Era::Legacy, 200, -32020, json!(null)),
+        (Era::Legacy, 200, -32022, supported),
+        (Era::Modern, 200, -32022, json!(null)),
+        (Era::Legacy, 404, -32602, json!(null)),
+        (Era::Legacy, 404, -32603, json!(null)),
+        (Era::Legacy, 404, -32002, json!(null)),
+    ] {
+        let server = mock::serve(era, move |method, request| {
+            (method == "tools/call").then(|| mock::error(request, status, code, data.clone()))
+        })
+        .await;
+        let client = Client::connect(server.uri()).await.unwrap();
+        let error = assert_fails(client.call_tool("pay", ()).await, ErrorKind::Rpc, "refused");
+        assert!(error.may_have_run(), "{error}");
+        assert_eq!(mock::received(&server, "tools/call").await.len(), 1, "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_absurd_content_length_fails_one_call_even_with_no_size_limit() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let liar = Client::builder()
+        .max_message_size(usize::MAX)
+        .build(mcp_dial::Http::new(format!("http://{}", listener.local_addr().unwrap())).unwrap());
+    liar.resume(MODERN.into()).await.unwrap();
+    let call = tokio::spawn(liar.call_tool("work", ()));
+    let (mut socket, _) = soon(listener.accept()).await.unwrap();
+    assert!(socket.read(&mut [0; 4096]).await.unwrap() > 0);
+    socket
+        .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 4611686018427387904\r\n\r\n{")
+        .await
+        .unwrap();
+    socket.shutdown().await.unwrap();
+    assert_fails(done(call).await, ErrorKind::ConnectionLost, "broke off");
 }
