@@ -54,11 +54,13 @@ impl Server {
         let (listener, address) = listen().await;
         let mut tasks = JoinSet::new();
         tasks.spawn(async move {
-            while wire == Wire::Lines {
+            if wire != Wire::Lines {
+                return serve(listener, web::router(self)).await;
+            }
+            loop {
                 let (reader, writer) = accept(&listener).await.into_split();
                 tokio::spawn(self.clone().serve_lines(reader, writer));
             }
-            serve(listener, web::router(self)).await;
         });
         (address, tasks)
     }
