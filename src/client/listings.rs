@@ -35,6 +35,7 @@ page_of!(ListResourcesResult, LIST_RESOURCES, resources: Resource);
 page_of!(ListResourceTemplatesResult, LIST_RESOURCE_TEMPLATES, resource_templates: ResourceTemplate);
 page_of!(ListTasksResult, LIST_TASKS, tasks: Task);
 
+// `inline` leaves each to be compiled by the programs that use it, which shortens their build.
 impl Client {
     /// Lists the tools, following every page.
     ///
@@ -48,66 +49,77 @@ impl Client {
     /// # Ok(()) }
     /// ```
     #[doc(alias = "ListTools")]
+    #[inline]
     pub fn list_tools(&self) -> Call<Vec<Tool>> {
         self.call(method::LIST_TOOLS, async |scope| scope.all_tools(false).await)
     }
 
     /// Gets one page of tools: the first, or the one that a `next_cursor` points to.
     #[doc(alias = "ListToolsByPage")]
+    #[inline]
     pub fn list_tools_by_page(&self, cursor: Option<&str>) -> Call<ListToolsResult> {
         self.page(cursor)
     }
 
     /// Streams the tools, a page at a time.
     #[doc(alias = "IterTools")]
+    #[inline]
     pub fn iter_tools(&self) -> Items<Tool> {
         Items::new::<ListToolsResult>(self)
     }
 
     /// Lists the prompts, following every page.
     #[doc(alias = "ListPrompts")]
+    #[inline]
     pub fn list_prompts(&self) -> Call<Vec<Prompt>> {
         self.list::<ListPromptsResult>()
     }
 
     /// Gets one page of prompts: the first, or the one that a `next_cursor` points to.
     #[doc(alias = "ListPromptsByPage")]
+    #[inline]
     pub fn list_prompts_by_page(&self, cursor: Option<&str>) -> Call<ListPromptsResult> {
         self.page(cursor)
     }
 
     /// Streams the prompts, a page at a time.
     #[doc(alias = "IterPrompts")]
+    #[inline]
     pub fn iter_prompts(&self) -> Items<Prompt> {
         Items::new::<ListPromptsResult>(self)
     }
 
     /// Lists the resources, following every page.
     #[doc(alias = "ListResources")]
+    #[inline]
     pub fn list_resources(&self) -> Call<Vec<Resource>> {
         self.list::<ListResourcesResult>()
     }
 
     /// Gets one page of resources: the first, or the one that a `next_cursor` points to.
     #[doc(alias = "ListResourcesByPage")]
+    #[inline]
     pub fn list_resources_by_page(&self, cursor: Option<&str>) -> Call<ListResourcesResult> {
         self.page(cursor)
     }
 
     /// Streams the resources, a page at a time.
     #[doc(alias = "IterResources")]
+    #[inline]
     pub fn iter_resources(&self) -> Items<Resource> {
         Items::new::<ListResourcesResult>(self)
     }
 
     /// Lists the resource templates, following every page.
     #[doc(alias = "ListResourceTemplates")]
+    #[inline]
     pub fn list_resource_templates(&self) -> Call<Vec<ResourceTemplate>> {
         self.list::<ListResourceTemplatesResult>()
     }
 
     /// Gets one page of resource templates: the first, or the one that a `next_cursor` points to.
     #[doc(alias = "ListResourceTemplatesByPage")]
+    #[inline]
     pub fn list_resource_templates_by_page(
         &self,
         cursor: Option<&str>,
@@ -117,23 +129,27 @@ impl Client {
 
     /// Streams the resource templates, a page at a time.
     #[doc(alias = "IterResourceTemplates")]
+    #[inline]
     pub fn iter_resource_templates(&self) -> Items<ResourceTemplate> {
         Items::new::<ListResourceTemplatesResult>(self)
     }
 
     /// Lists the tasks, following every page. Only 2025-11-25 has this listing.
     #[doc(alias = "ListTasks")]
+    #[inline]
     pub fn list_tasks(&self) -> Call<Vec<Task>> {
         self.list::<ListTasksResult>()
     }
 
     /// Gets one page of tasks: the first, or the one that a `next_cursor` points to.
     #[doc(alias = "ListTasksByPage")]
+    #[inline]
     pub fn list_tasks_by_page(&self, cursor: Option<&str>) -> Call<ListTasksResult> {
         self.page(cursor)
     }
 
     /// Streams the tasks, a page at a time.
+    #[inline]
     pub fn iter_tasks(&self) -> Items<Task> {
         Items::new::<ListTasksResult>(self)
     }

@@ -44,8 +44,7 @@ impl Receiver for Connection {
     fn notified(&self, name: &str, params: Option<&RawValue>) {
         let Some(host) = self.host.upgrade() else { return };
         if name == method::PROGRESS {
-            if let Some(Ok(progress)) =
-                params.map(|raw| wire::decode::<Progress>(raw.get().as_bytes()))
+            if let Some(Ok(progress)) = params.map(|raw| wire::decode_text::<Progress>(raw.get()))
                 && let Some(caller) = self.callers.by_token(&progress.progress_token)
             {
                 caller.progressed(&progress);

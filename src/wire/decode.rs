@@ -124,6 +124,11 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     })
 }
 
+/// Like [`decode`], but faster, as the UTF-8 needs no checking.
+pub(crate) fn decode_text<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).or_else(|_| decode(json.as_bytes()))
+}
+
 /// Copies JSON from the other side so that whoever parses it later finds no broken Unicode.
 pub(crate) fn keep(json: &RawValue) -> RawJson {
     let mended = repair(json.get().as_bytes()).and_then(|json| serde_json::from_slice(&json).ok());

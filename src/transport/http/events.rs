@@ -143,6 +143,8 @@ impl<S> Guard<S> {
             }
             [b'd', b'a', b't', b'a', b':' | b'\n', ..] => self.has_data = true,
             [b':', ..] => return None,
+            // This is the default, and the parser is slow enough for a line less to count.
+            b"event: message\n" if self.event_size == 0 => return None,
             // The parser copies the id into every later event, so a huge one would cost dearly.
             other if other.len() > FRAMING => return None,
             _ => {}
