@@ -194,7 +194,8 @@ impl OneShot {
             Err(cause) => return Err(unfit(cause)),
         };
 
-        let code = member(&payload, "error").filter(|_| is_error || payload["error"].is_string());
+        let names_error = payload.get("error").is_some_and(Value::is_string);
+        let code = member(&payload, "error").filter(|_| is_error || names_error);
         if is_error || code.is_some() {
             let detail = member(&payload, "detail").or((code.is_none()).then_some(text));
             let failure = ToolError { code, detail, body: payload };

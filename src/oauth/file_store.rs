@@ -141,7 +141,7 @@ impl Document {
         let value: Value = serde_json::from_slice(&bytes).map_err(|error| {
             damaged(format!("no valid JSON at line {}, column {}", error.line(), error.column()))
         })?;
-        match value["version"].as_u64() {
+        match value.get("version").and_then(Value::as_u64) {
             Some(VERSION) => Self::deserialize(value).map_err(|_| damaged("no `credentials` list")),
             Some(version) => Err(io::Error::other(format!(
                 "the file has format version {version}, and this release reads version {VERSION}"

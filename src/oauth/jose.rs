@@ -69,6 +69,7 @@ impl Signer {
         )
     }
 
+    #[expect(clippy::indexing_slicing, reason = "it only adds to an object of our own")]
     pub fn dpop_proof(
         &self,
         method: &Method,
@@ -88,6 +89,7 @@ impl Signer {
         secret_header(&self.sign(claims)?)
     }
 
+    #[expect(clippy::indexing_slicing, reason = "it only adds to an object of our own")]
     fn sign(&self, mut claims: Value) -> Result<String> {
         claims["iat"] = unix_time().into();
         claims["jti"] = CsrfToken::new_random().into_secret().into();

@@ -143,8 +143,8 @@ impl RegisteredClient {
             "response_types": ["code"],
             "token_endpoint_auth_method": preferred([NONE, BASIC, POST], offered),
         });
-        if let Some(scope) = join_scopes(scopes) {
-            body["scope"] = scope.into();
+        if let (Some(scope), Some(body)) = (join_scopes(scopes), body.as_object_mut()) {
+            body.insert("scope".into(), scope.into());
         }
 
         let (headers, body) = (HeaderMap::new(), body.to_string());

@@ -99,12 +99,13 @@ pub(super) struct Refusal {
 impl Refusal {
     pub fn read<'a>(reply: &Reply, secrets: impl IntoIterator<Item = &'a str>) -> Self {
         let body: Value = reply.json().unwrap_or_default();
-        let text = match (body["error"].as_str(), body["error_description"].as_str()) {
+        let member = |name| body.get(name).and_then(Value::as_str);
+        let text = match (member("error"), member("error_description")) {
             (Some(code), Some(description)) => format!("{code} ({description})"),
             (Some(code), None) => code.to_owned(),
             (None, _) => format!("HTTP {} with no OAuth answer", reply.status),
         };
-        let code = body["error"].as_str().unwrap_or_default().to_owned();
+        let code = member("error").unwrap_or_default().to_owned();
         Self { code, text: excerpt(&redact(&text, secrets)) }
     }
 

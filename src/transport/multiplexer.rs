@@ -73,6 +73,10 @@ impl Multiplexer {
             state.check()?;
             state.newest_id = state.newest_id.max(id);
             let listens = request.method() == Some(method::LISTEN);
+            // Threads may register out of order, and `hold` looks only past the last suspect.
+            if !listens && state.suspects.last().is_some_and(|last| id < *last) {
+                state.suspects.insert(id);
+            }
             state.pending.insert(id, Waiter { reply: sender, listens, may_have_run: true });
         }
         let abandon = OnDrop::new(|| lock(&self.0.state).abandon(id));

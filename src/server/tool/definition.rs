@@ -172,8 +172,7 @@ fn read_tool(json: &[u8]) -> Result<Tool, String> {
     members.retain(|field, _| !matches!(field.as_str(), "schema" | "inputSchema"));
     // Serde says where a wrong value is, but not whose it is, so each is tried alone.
     for (field, value) in &members {
-        let mut alone = json!({"name": ""});
-        alone[field] = decode(value.as_str())?;
+        let alone = json!({"name": "", field: decode::<serde_json::Value>(value.as_str())?});
         Tool::deserialize(alone).map_err(|cause| excerpt(&format!("`{field}`: {cause}")))?;
     }
     let rest = serde_json::to_string(&members).map_err(|cause| cause.to_string())?;
