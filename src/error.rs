@@ -1,7 +1,6 @@
 //! The one error type.
 
 use std::any::Any;
-
 use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;

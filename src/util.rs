@@ -20,6 +20,9 @@ pub(crate) fn contain(callback: impl FnOnce()) {
     }
 }
 
+/// A stream that lasts this long was not a failure.
+pub(crate) const HEALTHY: Duration = Duration::from_secs(5);
+
 /// The wait after `failures` failures in a row: none after the first, then doubling from 50 ms
 /// up to 5 s, each shortened at random by up to half.
 pub(crate) fn backoff(failures: u32) -> Duration {

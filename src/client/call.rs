@@ -92,11 +92,16 @@ impl<T> Call<T> {
     }
 
     /// Limits the whole call: connecting, input rounds, sending again and polling included. Each
-    /// of its requests still has the client's
-    /// [`request_timeout`](crate::ClientBuilder::request_timeout), so raise that for a tool that
-    /// is silent for longer.
+    /// of its requests still has a [`request_timeout`](Self::request_timeout), so raise that for
+    /// a tool that is silent for longer.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.set(|options| options.timeout = Some(timeout))
+    }
+
+    /// Sets how long the server may be silent on each of this call's requests, in place of the
+    /// client's [`request_timeout`](crate::ClientBuilder::request_timeout).
+    pub fn request_timeout(self, timeout: Duration) -> Self {
+        self.set(|options| options.request_timeout = Some(timeout))
     }
 
     /// Asks for progress, and hands each report to a brief callback, in order and before the

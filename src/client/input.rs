@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -13,7 +14,7 @@ use crate::error::{BoxError, Error, ErrorKind, excerpt};
 use crate::protocol::{
     ClientCapabilities, CreateMessageRequest, ElicitAction, ElicitMode, ElicitRequest,
     ElicitResult, InputRequest, JsonObject, ListCapability, ListRootsResult, RawJson, RpcError,
-    keys, method,
+    SamplingContent, keys, method,
 };
 use crate::wire;
 
@@ -81,9 +82,8 @@ impl Client {
             (method::ELICIT, Some(handler), _, _) => {
                 let question: ElicitRequest = params(request)?;
                 let fields = form_fields(&question, declared)?;
-                let name_task = related_task(&question.meta);
                 let mut answer = finish(handler.elicit(question, context).await?, fields)?;
-                name_task(&mut answer.meta);
+                answer.meta = name_task(request, answer.meta);
                 RawJson::new(&answer)?
             }
             (method::CREATE_MESSAGE, _, Some(handler), _) => {
@@ -93,13 +93,23 @@ impl Client {
                 if (has_tools || question.tool_choice.is_some()) && !takes_tools {
                     return Err(invalid("the client has not declared sampling with tools"));
                 }
-                let name_task = related_task(&question.meta);
                 let mut answer = handler.create_message(question, context).await?;
-                name_task(&mut answer.meta);
+                // Revisions without tools have no list of blocks either.
+                if let SamplingContent::Many(blocks) = &mut answer.content
+                    && blocks.len() == 1
+                    && !has_tools
+                {
+                    answer.content = blocks.remove(0).into();
+                }
+                answer.meta = name_task(request, answer.meta);
                 RawJson::new(&answer)?
             }
             (method::LIST_ROOTS, _, _, Some(handler)) => {
-                RawJson::new(&ListRootsResult::new(handler.list_roots(context).await?))?
+                let mut answer = ListRootsResult::new(handler.list_roots(context).await?);
+                answer
+                    .extra
+                    .extend(name_task(request, None).map(|meta| ("_meta".into(), meta.into())));
+                RawJson::new(&answer)?
             }
             _ => {
                 Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "the client has no handler for it"))?
@@ -114,13 +124,16 @@ fn params<T: DeserializeOwned>(request: &InputRequest) -> Result<T, BoxError> {
 }
 
 /// The answer to a task's question must name the task too.
-fn related_task(question: &Option<JsonObject>) -> impl FnOnce(&mut Option<JsonObject>) + use<> {
-    let task = question.as_ref().and_then(|meta| meta.get(keys::RELATED_TASK)).cloned();
-    |answer| {
-        if let Some(task) = task {
-            answer.get_or_insert_default().insert(keys::RELATED_TASK.into(), task);
-        }
+fn name_task(question: &InputRequest, mut meta: Option<JsonObject>) -> Option<JsonObject> {
+    #[derive(Deserialize)]
+    struct Params {
+        _meta: JsonObject,
     }
+    let asked = params::<Params>(question).ok();
+    if let Some(task) = asked.and_then(|mut asked| asked._meta.remove(keys::RELATED_TASK)) {
+        meta.get_or_insert_default().insert(keys::RELATED_TASK.into(), task);
+    }
+    meta
 }
 
 fn invalid(message: impl ToString) -> BoxError {

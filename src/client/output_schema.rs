@@ -24,7 +24,9 @@ impl OutputSchema {
             &result.structured_content,
         ) {
             (Err(cause), _) => Some(format!("the tool's outputSchema is unusable: {cause}")),
-            (_, None) => {
+            // Structured content that is `null` reads as absent.
+            (Ok(validator), None) => {
+                validator.check(&serde_json::Value::Null).err()?;
                 Some("the tool has an outputSchema, but gave no structured content".into())
             }
             (Ok(validator), Some(content)) => {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures::{FutureExt, Stream};
@@ -47,22 +48,24 @@ impl Scope {
         Ok((std::mem::take(items), next.take()))
     }
 
+    /// Follows every page, and starts again, once, if a cursor has gone stale.
     pub async fn all_pages<P: Page>(&self, mut fresh: bool) -> Result<Vec<P::Item>> {
         let limit = self.connection().settings.max_pages;
         let (mut all, mut cursor, mut trail) = (Vec::new(), None, Trail::new(limit));
+        let mut restarted = false;
         loop {
-            let (mut items, next) = match self.batch::<P>(cursor.take(), fresh).await {
-                // A cached page may point to one that is no more.
-                Err(error)
-                    if error.has_code(RpcError::INVALID_PARAMS)
-                        && !fresh
-                        && self.core.cache.forget(P::METHOD) =>
-                {
-                    (all, trail, fresh) = (Vec::new(), Trail::new(limit), true);
-                    continue;
-                }
-                batch => batch?,
-            };
+            let giver = self.connection().last_link().filter(|_| cursor.is_some());
+            let batch = self.batch::<P>(cursor.take(), fresh).await;
+            // A cursor is good only for the session that gave it.
+            let healed = giver.zip(self.connection().last_link());
+            let healed = healed.is_some_and(|(giver, now)| !Arc::ptr_eq(&giver, &now));
+            // A cached page may point to one that is no more.
+            let refused = batch.as_ref().is_err_and(|e| e.has_code(RpcError::INVALID_PARAMS));
+            if !restarted && (healed || refused && !fresh && self.core.cache.forget(P::METHOD)) {
+                (all, trail, fresh, restarted) = (Vec::new(), Trail::new(limit), true, true);
+                continue;
+            }
+            let (mut items, next) = batch?;
             if all.is_empty() {
                 all = items
             } else {

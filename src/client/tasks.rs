@@ -25,19 +25,21 @@ impl Client {
     /// Dropping the call leaves the task running.
     #[doc(alias = "WaitForTask")]
     pub fn wait_for_task(&self, id: impl AsRef<str>, fallback_interval: Duration) -> Call<Task> {
-        let (id, request) = (id.as_ref().to_owned(), Request::about(method::GET_TASK, id.as_ref()));
-        self.call_with(Ok(request), async move |scope, _| {
-            scope.task_end(&id, fallback_interval).await
+        let task = id.as_ref().to_owned();
+        self.call(method::GET_TASK, async move |scope| {
+            scope.task_end(&task, fallback_interval).await
         })
+        .set(|options| options.name = Some(id.as_ref().into()))
     }
 
     /// Waits like [`wait_for_task`](Self::wait_for_task), and returns what the tool gave.
     #[doc(alias = "TaskResult")]
     pub fn task_result(&self, id: impl AsRef<str>) -> Call<CallToolResult> {
-        let (id, request) = (id.as_ref().to_owned(), Request::about(method::GET_TASK, id.as_ref()));
-        self.call_with(Ok(request), async move |scope, _| {
-            scope.task_outcome(&id, POLL_INTERVAL).await
+        let task = id.as_ref().to_owned();
+        self.call(method::GET_TASK, async move |scope| {
+            scope.task_outcome(&task, POLL_INTERVAL).await
         })
+        .set(|options| options.name = Some(id.as_ref().into()))
     }
 
     /// Asks the server to stop a task.
@@ -54,7 +56,7 @@ impl Client {
 }
 
 /// A tool call that runs on the server, from [`Client::call_tool_as_task`]. Dropping it leaves the
-/// task running.
+/// task running. While it lives, that call's [`on_progress`](Call::on_progress) hears the task.
 #[derive(Clone)]
 pub struct TaskHandle {
     client: Client,
@@ -63,11 +65,14 @@ pub struct TaskHandle {
     started: Started,
     /// Remembers between waits which questions have been answered.
     _answered: Option<AnsweredKeys>,
+    /// The starter's progress token is good for as long as the task runs.
+    _hearing: Arc<dyn Send + Sync>,
 }
 
 impl TaskHandle {
     pub(super) fn new(client: Client, starter: Arc<Caller>, started: Started) -> Self {
-        let mut handle = Self { client, starter, started, _answered: None };
+        let _hearing = Arc::new(client.core.connection.keep_hearing(&starter));
+        let mut handle = Self { client, starter, started, _answered: None, _hearing };
         handle._answered = handle.id().map(|id| handle.client.core.answered.of(id));
         handle
     }

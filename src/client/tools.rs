@@ -95,23 +95,30 @@ impl Scope {
         let mut relisted = false;
         loop {
             let asked = self.prepare(request, &link, prefer_task)?;
-            match self.converse(request).await {
+            let refusal = match self.converse(request).await {
                 Ok((response, kind)) => {
                     return match link.era.created_task(&response, kind, asked)? {
                         Some(task) => Ok(Started::Task(Box::new(task))),
                         None => response.result().map(Started::Done),
                     };
                 }
-                Err(error)
-                    if error.has_code(RpcError::HEADER_MISMATCH)
-                        && !error.may_have_run()
-                        && !relisted =>
-                {
-                    relisted = true
-                }
-                Err(error) => return Err(error),
+                Err(error) if relisted => return Err(error),
+                Err(error) => error,
+            };
+            relisted = true;
+            if refusal.has_code(RpcError::HEADER_MISMATCH) && !refusal.may_have_run() {
+                Box::pin(self.all_tools(true)).await?;
+                continue;
             }
-            Box::pin(self.all_tools(true)).await?;
+            // This is how a tool that requires a task refuses a client that has not listed it.
+            let may_need_task =
+                !asked && link.offers_tasks() && refusal.has_code(RpcError::METHOD_NOT_FOUND);
+            if !(may_need_task
+                && Box::pin(self.ensure_listed()).await.is_ok()
+                && self.prepare(request, &link, false)?)
+            {
+                return Err(refusal);
+            }
         }
     }
 

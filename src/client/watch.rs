@@ -5,7 +5,6 @@ use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use futures::stream::{BoxStream, Stream, StreamExt};
 use tokio::sync::{broadcast, oneshot};
@@ -18,13 +17,10 @@ use super::{Call, Client, Lagged};
 use crate::connection::{CallOptions, Tap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{NotificationKind, SubscriptionFilter, Task, method};
-use crate::util::{Background, backoff, lock};
+use crate::util::{Background, HEALTHY, backoff, lock};
 
 /// How many unread changes are kept, before they become one [`Change::Missed`].
 const BACKLOG: usize = 256;
-
-/// A subscription that lasts this long was not a failure.
-const HEALTHY: Duration = Duration::from_secs(5);
 
 /// Something that changed on the server.
 #[derive(Debug, Clone, PartialEq)]

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -28,6 +28,7 @@ pub(crate) struct CallOptions {
     pub method: Cow<'static, str>,
     pub name: Option<Arc<str>>,
     pub timeout: Option<Duration>,
+    pub request_timeout: Option<Duration>,
     pub on_progress: Option<OnProgress>,
     pub meta: JsonObject,
     pub headers: HeaderMap,
@@ -46,6 +47,8 @@ pub(crate) struct Caller {
     pub options: CallOptions,
     /// Whether any request for the call's own method may have reached the server.
     pub(super) may_have_run: AtomicBool,
+    /// How many keep it in the [`Registry`].
+    holds: AtomicUsize,
     clock: Mutex<Clock>,
 }
 
@@ -137,6 +140,18 @@ impl Limit {
 pub(super) struct Registry(Mutex<BTreeMap<i64, Arc<Caller>>>);
 
 impl Registry {
+    fn hold(&self, caller: &Arc<Caller>) {
+        if caller.holds.fetch_add(1, Relaxed) == 0 {
+            lock(&self.0).insert(caller.id, caller.clone());
+        }
+    }
+
+    fn release(&self, caller: &Caller) {
+        if caller.holds.fetch_sub(1, Relaxed) == 1 {
+            lock(&self.0).remove(&caller.id);
+        }
+    }
+
     pub fn get(&self, id: i64) -> Option<Arc<Caller>> {
         lock(&self.0).get(&id).cloned()
     }
@@ -173,8 +188,15 @@ impl Connection {
     pub fn caller(&self, options: CallOptions) -> Arc<Caller> {
         let now = Instant::now();
         let clock = Clock { began: now, heard: now, exempt: false, pauses: 0, paused_at: now };
-        let may_have_run = AtomicBool::new(false);
-        Arc::new(Caller { id: self.new_id(), options, may_have_run, clock: clock.into() })
+        let (may_have_run, holds) = Default::default();
+        Arc::new(Caller { id: self.new_id(), options, may_have_run, holds, clock: clock.into() })
+    }
+
+    /// Lets a call that is under way hear progress past its end, until the result is dropped.
+    pub fn keep_hearing(self: &Arc<Self>, caller: &Arc<Caller>) -> impl Send + Sync + use<> {
+        let (this, caller) = (self.clone(), caller.clone());
+        self.callers.hold(&caller);
+        OnDrop::new(move || this.callers.release(&caller))
     }
 
     /// Runs all the steps of a call, until they are done, its time is up or the client closes.
@@ -184,8 +206,8 @@ impl Connection {
     {
         let closing = self.closing.notified();
         self.check_open().map_err(|closed| closed.during(&caller.options.method))?;
-        lock(&self.callers.0).insert(caller.id, caller.clone());
-        let _registered = OnDrop::new(|| drop(lock(&self.callers.0).remove(&caller.id)));
+        self.callers.hold(caller);
+        let _registered = OnDrop::new(|| self.callers.release(caller));
         let time_is_up = async {
             let Some(timeout) = caller.options.timeout else { return std::future::pending().await };
             Box::pin(sleep_until(later(Instant::now(), timeout))).await;

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use tokio::task::AbortHandle;
 
 use super::{Connection, exchange};
-use crate::error::Error;
+use crate::error::{Error, excerpt};
 use crate::protocol::{
     InputRequest, Notification, NotificationKind, Progress, ProtocolVersion, RawJson, RequestId,
     RpcError, method,
@@ -57,6 +57,8 @@ impl Receiver for Connection {
         if name == method::CANCELLED
             && let NotificationKind::Cancelled(cancelled) = notification.kind()
         {
+            let reason = cancelled.reason.as_deref().map(excerpt);
+            tracing::debug!(reason, "the server cancelled a request");
             self.serving.take(&cancelled.request_id).inspect(AbortHandle::abort);
         }
         // The host goes first, so that its cache is empty by the time a watcher lists again.

@@ -9,7 +9,9 @@ use super::handshake::Handshake;
 use super::stateless::Stateless;
 use super::{Request, Settings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{InitializeResult, LoggingLevel, ProtocolVersion, RpcError, Task};
+use crate::protocol::{
+    InitializeResult, LoggingLevel, ProtocolVersion, RpcError, SubscriptionFilter, Task, method,
+};
 use crate::transport::Properties;
 use crate::wire::{Members, Response, ResultType, headers};
 
@@ -106,9 +108,28 @@ impl Link {
         })
     }
 
+    /// The part of a filter that a server with a handshake has said it announces.
+    pub(super) fn offered_part(&self, filter: &SubscriptionFilter) -> SubscriptionFilter {
+        let mut part = filter.clone();
+        let Some(offer) = self.server.as_ref().map(|server| &server.capabilities) else {
+            return part;
+        };
+        for (wanted, announced) in [
+            (&mut part.tools_list_changed, offer.tools.as_ref().map(|it| it.list_changed)),
+            (&mut part.prompts_list_changed, offer.prompts.as_ref().map(|it| it.list_changed)),
+            (&mut part.resources_list_changed, offer.resources.as_ref().map(|it| it.list_changed)),
+        ] {
+            wanted.take_if(|_| announced != Some(Some(true)));
+        }
+        part.resource_subscriptions.take_if(|_| !self.offers_subscriptions());
+        part.task_ids.take_if(|_| !self.offers_tasks());
+        part
+    }
+
     /// Whether a tool call may ask to become a task. After a resume, only the tool can say.
     pub fn offers_tasks(&self) -> bool {
         self.era.tasks_are_opt_in()
+            && self.has(method::GET_TASK)
             && self.server.as_ref().is_none_or(|server| server.capabilities.has_tool_tasks())
     }
 }

@@ -24,12 +24,14 @@ impl Connection {
         caller: &Arc<Caller>,
     ) -> Result<Response> {
         let is_the_call = request.method == caller.options.method;
+        let mut silence = self.request_timeout();
+        silence.0 = caller.options.request_timeout.unwrap_or(silence.0);
         let mut failures = 0;
         loop {
             let link = self.link().await?;
             let ran_before = caller.may_have_run();
             caller.may_have_run.store(ran_before || is_the_call, Relaxed);
-            let error = match self.exchange(&link, request, caller, self.request_timeout()).await {
+            let error = match self.exchange(&link, request, caller, silence).await {
                 Ok(response) => {
                     link.proven.store(true, Relaxed);
                     return Ok(response);

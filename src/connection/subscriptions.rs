@@ -81,12 +81,8 @@ impl Connection {
     }
 
     pub async fn unsubscribe(self: &Arc<Self>, uri: String, caller: &Arc<Caller>) -> Result<()> {
-        let watched = {
-            let mut wishes = lock(&self.wishes);
-            wishes.subscribed.remove(&uri);
-            wishes.watched.contains_key(&uri)
-        };
-        if self.link().await?.has(method::UNSUBSCRIBE) && !watched {
+        lock(&self.wishes).subscribed.remove(&uri);
+        if self.link().await?.has(method::UNSUBSCRIBE) && !lock(&self.wishes).wants(&uri) {
             self.send(&Request::about(method::UNSUBSCRIBE, &uri), caller).await?;
         }
         Ok(())
@@ -169,8 +165,7 @@ impl Connection {
         let _tapped = OnDrop::new(|| drop(lock(&self.taps.session).remove(&id)));
 
         // Like a modern server, leave out what is not on offer instead of failing.
-        let mut agreed = filter.clone();
-        agreed.resource_subscriptions.take_if(|_| !link.offers_subscriptions());
+        let agreed = link.offered_part(filter);
         for uri in agreed.uris() {
             self.send(&Request::about(method::SUBSCRIBE, uri), caller).await?;
         }
@@ -197,23 +192,44 @@ impl Connection {
             *lock(&self.wishes).watched.entry(uri.clone()).or_default() += 1;
         }
         OnDrop::new(move || {
-            let in_session = this.live_link().is_some_and(|link| link.has(method::UNSUBSCRIBE));
+            let link = this.live_link().filter(|link| link.has(method::UNSUBSCRIBE));
             for uri in uris {
-                if lock(&this.wishes).unwatch(&uri) && in_session {
-                    this.send_later(Request::about(method::UNSUBSCRIBE, &uri), caller.clone());
+                lock(&this.wishes).unwatch(&uri);
+                if let Some(link) = link.clone().filter(|link| link.offers_subscriptions()) {
+                    this.chores.spawn(this.clone().let_go(link, uri, caller.clone()));
                 }
             }
         })
     }
+
+    /// Unsubscribes from a resource, unless somebody wants it.
+    async fn let_go(self: Arc<Self>, link: Arc<Link>, uri: String, caller: Arc<Caller>) {
+        let is_wanted = || lock(&self.wishes).wants(&uri);
+        let send = async |method| {
+            let request = Request::about(method, &uri);
+            let _ = self.exchange(&link, &request, &caller, self.request_timeout()).await;
+        };
+        if is_wanted() {
+            return;
+        }
+        send(method::UNSUBSCRIBE).await;
+        // A subscription that was made meanwhile may have reached the server first.
+        if is_wanted() {
+            send(method::SUBSCRIBE).await;
+            self.disturb();
+        }
+    }
 }
 
 impl Wishes {
-    /// Returns whether nobody wants the resource any more.
-    fn unwatch(&mut self, uri: &str) -> bool {
+    fn unwatch(&mut self, uri: &str) {
         match self.watched.get_mut(uri) {
             Some(count @ 2..) => *count -= 1,
             _ => drop(self.watched.remove(uri)),
         }
-        !self.watched.contains_key(uri) && !self.subscribed.contains(uri)
+    }
+
+    fn wants(&self, uri: &str) -> bool {
+        self.watched.contains_key(uri) || self.subscribed.contains(uri)
     }
 }

@@ -1,6 +1,7 @@
 //! One call: as a future, with progress, cancelled, and its result.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures::{StreamExt, future, stream};
 use mcp_dial::protocol::CallToolResult;
@@ -104,7 +105,8 @@ async fn output_is_validated_without_fetching_anything() {
     let builder = Client::builder().validate_output(true);
     let (peer, client) = Peer::pair_with(Wire::InProcess, Era::Modern, builder).await;
     let listed = json!([
-        {"name": "sum", "outputSchema": {"properties": {"sum": {"type": "integer"}}}},
+        {"name": "sum", "outputSchema": {"type": "object", "properties": {"sum": {"type": "integer"}}}},
+        {"name": "maybe", "outputSchema": {"type": ["integer", "null"]}},
         {"name": "remote", "outputSchema": {"$ref": elsewhere.uri()}},
     ]);
     peer.always("tools/list", json!({"tools": listed}));
@@ -112,6 +114,7 @@ async fn output_is_validated_without_fetching_anything() {
     let sum = |sum: Value| json!({"structuredContent": {"sum": sum}});
 
     client.call_tool("sum", sum(json!(3))).await.unwrap();
+    client.call_tool("maybe", json!({"structuredContent": null})).await.unwrap();
     assert!(client.call_tool("sum", json!({"isError": true})).await.unwrap().is_error());
     for (tool, result, words) in [
         ("sum", sum(json!("three")), "/sum"),
@@ -163,4 +166,15 @@ async fn a_broken_listing_does_not_stop_a_call() {
     peer.always("tools/list", json!({"tools": [{"title": "has no name"}]}));
     peer.assert_serves(&Client::connect(peer.transport()).await.unwrap()).await;
     assert_eq!(peer.count("tools/list"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_may_have_a_request_timeout_of_its_own() {
+    let (_peer, client) = Peer::pair(Wire::InProcess, Era::Modern).await;
+    for seconds in [1, 600] {
+        let began = tokio::time::Instant::now();
+        let call = client.call_tool("work", ()).request_timeout(Duration::from_secs(seconds));
+        assert_fails(call.await, ErrorKind::Timeout, "request_timeout");
+        assert_eq!(began.elapsed().as_secs(), seconds);
+    }
 }

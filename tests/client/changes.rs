@@ -119,3 +119,26 @@ async fn healing_subscribes_to_nothing_that_the_server_does_not_offer() {
     assert_eq!(soon(changes.next()).await.unwrap().unwrap(), Change::Missed);
     assert_eq!((peer.count("initialize"), peer.count("resources/subscribe")), (2, 0));
 }
+
+#[tokio::test]
+async fn a_legacy_watch_acknowledges_only_what_the_server_announces() {
+    let (_peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    let all = SubscriptionFilter::new().tools().prompts().resources().task("t1");
+    let watch = soon(client.watch(all)).await.unwrap();
+    assert_eq!(watch.acknowledged(), &SubscriptionFilter::new().tools());
+}
+
+#[tokio::test]
+async fn a_watch_outlives_the_late_unsubscribe_of_the_one_before() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
+    peer.always("resources/subscribe", json!({}));
+    let filter = SubscriptionFilter::new().resource("a:b");
+    drop(soon(client.watch(filter.clone())).await.unwrap());
+    let late = peer.next("resources/unsubscribe").await;
+    let mut watch = soon(client.watch(filter)).await.unwrap();
+
+    let before = peer.count("resources/subscribe");
+    late.reply(json!({}));
+    assert_eq!(change(&mut watch).await, Change::Missed);
+    assert!(peer.count("resources/subscribe") > before);
+}

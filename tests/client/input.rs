@@ -257,3 +257,27 @@ fn a_forms_fields_keep_the_servers_order() {
     let fields = serde_json::from_str::<ElicitRequest>(form).unwrap().fields();
     assert_eq!(Vec::from_iter(fields.iter().map(|(name, _)| name)), ["name", "age"]);
 }
+
+#[tokio::test]
+async fn every_answer_names_the_task_of_its_question_and_one_block_is_sent_bare() {
+    let listed = CreateMessageResult::new(Role::Assistant, vec![Content::text("hi")], "m");
+    let builder = answering(ElicitResult::decline())
+        .roots([Root::new("file:///a")])
+        .on_sampling(move |_, _| std::future::ready(Ok(listed.clone())));
+    let (peer, client) = Peer::pair_with(Wire::InProcess, Era::Legacy, builder).await;
+    let meta = json!({"io.modelcontextprotocol/related-task": {"taskId": "t1"}});
+    for (method, params, content) in [
+        ("elicitation/create", question()["params"].clone(), json!(null)),
+        ("roots/list", json!({}), json!(null)),
+        (
+            "sampling/createMessage",
+            json!({"messages": [], "maxTokens": 9}),
+            text("hi")["content"][0].clone(),
+        ),
+    ] {
+        let (_call, request) = peer.call(&client).await;
+        let params = with(params, json!({"_meta": meta}));
+        let (answer, _) = request.ask(json!({"method": method, "params": params})).await;
+        assert_eq!((&answer["_meta"], &answer["content"]), (&meta, &content));
+    }
+}

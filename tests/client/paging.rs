@@ -119,3 +119,17 @@ async fn the_other_listings_are_paged_too() {
     );
     has_two_pages!(list_tasks, iter_tasks, list_tasks_by_page);
 }
+
+#[tokio::test]
+async fn a_listing_starts_again_in_a_new_session() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    let listing = tokio::spawn(client.list_tools());
+    peer.next("tools/list").await.reply(with(tools(&["old"]), json!({"nextCursor": "2"})));
+    let second_page = peer.next("tools/list").await;
+    peer.on("tools/list", |request| match request.params()["cursor"].as_str() {
+        None => request.reply(with(tools(&["a"]), json!({"nextCursor": "2"}))),
+        Some(_) => request.reply(tools(&["b"])),
+    });
+    second_page.hang_up();
+    assert_eq!(names(done(listing).await.unwrap()), "ab");
+}

@@ -125,3 +125,15 @@ async fn dropping_the_last_clone_deletes_the_session() {
     drop(clone);
     assert_eq!(peer.next("DELETE").await.headers["mcp-session-id"], SESSION);
 }
+
+#[tokio::test]
+async fn the_session_of_a_failed_handshake_is_deleted_but_not_one_that_was_only_named() {
+    let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
+    let named = Client::new(StreamableHttp::new(peer.url()).unwrap().session("theirs"));
+    named.start().await.unwrap();
+    named.close().await.unwrap();
+
+    peer.always("initialize", initialized("1999-01-01"));
+    assert_fails(soon(Client::connect(peer.url())).await, ErrorKind::Unsupported, "1999");
+    assert_eq!(peer.next("DELETE").await.headers["mcp-session-id"], SESSION);
+}

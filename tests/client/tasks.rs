@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use mcp_dial::protocol::{ElicitResult, TaskStatus};
-use mcp_dial::{Client, ClientBuilder, ErrorKind, json};
+use mcp_dial::protocol::{ElicitResult, ProtocolVersion, TaskStatus};
+use mcp_dial::{Client, ClientBuilder, ErrorKind, StreamableHttp, json};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -190,4 +190,39 @@ async fn a_task_without_a_result_says_why() {
         assert!(assert_fails(soon(client.call_tool("work", ())).await, kind, words).may_have_run());
     }
     assert_fails(client.list_tasks().await, ErrorKind::Unsupported, "tasks/list");
+}
+
+#[tokio::test]
+async fn a_task_reports_progress_for_as_long_as_its_handle_lives() {
+    let (peer, client) = tasking(Wire::InProcess, Era::Legacy, Client::builder()).await;
+    peer.hold("tools/call");
+    let (reports, heard) = std::sync::mpsc::channel();
+    let call = client.call_tool_as_task("work", ());
+    let call = tokio::spawn(call.on_progress(move |p| reports.send(p.progress).unwrap()));
+    let request = peer.next("tools/call").await;
+    request.reply(json!({"task": task("working")}));
+    let handle = done(call).await.unwrap();
+    request.progress(1);
+    client.ping().await.unwrap();
+    drop(handle);
+    request.progress(2);
+    client.ping().await.unwrap();
+    assert_eq!(Vec::from_iter(heard.try_iter()), [1.0]);
+}
+
+#[tokio::test]
+async fn a_resumed_client_learns_that_a_tool_requires_a_task() {
+    let (peer, _first) = tasking(Wire::Streamable, Era::Legacy, Client::builder()).await;
+    let resumed = async || {
+        let client = Client::new(StreamableHttp::new(peer.url()).unwrap().session(SESSION));
+        client.resume(ProtocolVersion::V2025_11_25).await.unwrap();
+        client
+    };
+    let call = tokio::spawn(resumed().await.call_tool("work", ()));
+    finish(&peer).await;
+    assert_eq!(done(call).await.unwrap().text(), "finished");
+
+    let outcome = soon(resumed().await.call_tool("unlisted", ())).await;
+    assert_fails(outcome, ErrorKind::Rpc, "requires a task");
+    assert_eq!(peer.count("tools/call"), 3);
 }

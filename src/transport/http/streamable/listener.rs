@@ -1,7 +1,6 @@
 //! Keeps a session's GET stream open.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::StatusCode;
 use tokio::sync::oneshot;
@@ -12,10 +11,7 @@ use crate::error::Result;
 use crate::transport::Inbox;
 use crate::transport::http::events::{Bookmark, Event, Events};
 use crate::transport::http::reply::Reply;
-use crate::util::backoff;
-
-/// A stream that lasts this long was not a failure.
-const HEALTHY: Duration = Duration::from_secs(5);
+use crate::util::{HEALTHY, backoff};
 
 /// How often a stream that was once open may be refused, before it is given up.
 const MAX_REFUSALS: u32 = 10;

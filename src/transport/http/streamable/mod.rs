@@ -158,7 +158,10 @@ impl Transport for StreamableHttp {
 
     async fn close(&self) -> Result<()> {
         self.listener.take();
-        if let Some(session) = self.session.take() {
+        // A session that was named, but never joined, is not ours to end.
+        let is_ours =
+            |session: &Arc<Session>| session.version.is_some() || session.id != self.joined;
+        if let Some(session) = self.session.take().filter(is_ours) {
             let _ = timeout(self.close_timeout, session.delete()).await;
         }
         Ok(())

@@ -72,9 +72,9 @@ impl Session {
         self.send(HttpRequest::get_events(headers, false)).await?.success().await
     }
 
-    /// Ends the session, if this client has settled into one.
+    /// Ends the session, if there is one.
     pub async fn delete(&self) {
-        if self.id.is_some() && self.version.is_some() {
+        if self.id.is_some() {
             let headers = self.headers();
             let request =
                 HttpRequest { method: Method::DELETE, headers, body: None, interactive: false };
