@@ -176,12 +176,10 @@ impl OAuth {
         to_the_end(async move { session.finish(pending, &callback).await }).await
     }
 
-    /// Forgets the credentials that this value is using, in the store too. It does not revoke them.
+    /// Forgets this identity's credentials for every server, also those that an earlier run left
+    /// in the store. It waits for renewals that are under way, and revokes nothing.
     pub async fn log_out(&self) -> Result<()> {
-        for session in self.sessions() {
-            session.log_out().await?;
-        }
-        Ok(())
+        self.0.context.log_out(|| self.sessions().iter().for_each(|session| session.forget())).await
     }
 
     fn with(settings: Settings) -> Self {

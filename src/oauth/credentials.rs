@@ -10,20 +10,22 @@ use super::{Scopes, unix_time};
 use crate::protocol::JsonObject;
 
 /// What [`Credentials`] are filed under.
+///
+/// It may gain members, so a [`TokenStore`](super::TokenStore) goes by all of it, for instance by
+/// its JSON. That holds no secret.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StoreKey {
     /// The authorization server that issued them.
     pub issuer: String,
     /// The MCP server that they were issued for.
     pub resource: String,
-}
-
-impl StoreKey {
-    /// Makes a key from the two identifiers, as the servers' metadata spell them.
-    pub fn new(issuer: impl Into<String>, resource: impl Into<String>) -> Self {
-        Self { issuer: issuer.into(), resource: resource.into() }
-    }
+    /// `authorization_code`, `client_credentials`, `workload` or `enterprise`.
+    pub grant: String,
+    /// The id of the `OAuth`'s registered client, or else the URL of its metadata document.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
 }
 
 /// The tokens for one server, with all that it takes to renew them.
@@ -32,7 +34,6 @@ impl StoreKey {
 /// That form holds the secrets, and every later release can read it. `Debug` shows none.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Credentials {
-    pub(super) grant: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) client_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +80,6 @@ impl Credentials {
 impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Credentials")
-            .field("grant", &self.grant)
             .field("scopes", &self.scopes)
             .field("obtained_at", &self.obtained_at)
             .field("expires_in", &self.expires_in)

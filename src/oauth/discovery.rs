@@ -89,7 +89,7 @@ impl Authority {
         let offers_dpop = metadata.dpop_signing_alg_values_supported.iter().any(|a| a == "ES256");
         let needs_dpop = demand.dpop_only || resource.dpop_bound_access_tokens_required;
         Ok(Self {
-            key: StoreKey { issuer: metadata.issuer.clone(), resource: resource.resource },
+            key: settings.key(&metadata.issuer, &resource.resource),
             token_endpoint: source.link(&metadata.token_endpoint)?,
             default_scopes: resource.scopes_supported,
             dpop: needs_dpop || settings.prefer_dpop && offers_dpop,

@@ -98,6 +98,13 @@ impl TokenStore for FileStore {
         self.replace(key, None).await
     }
 
+    async fn keys(&self) -> Result<Vec<StoreKey>, BoxError> {
+        self.with_file(|path| {
+            Ok(Document::read(path)?.credentials.iter().filter_map(key_of).collect())
+        })
+        .await
+    }
+
     async fn lock(&self, key: &StoreKey) -> Result<Box<dyn Send>, BoxError> {
         let hash = digest(&SHA256, format!("{}\n{}", key.issuer, key.resource).as_bytes());
         let name = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
@@ -116,14 +123,18 @@ struct Document {
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
-    #[serde(flatten)]
     key: StoreKey,
     #[serde(flatten)]
     credentials: Credentials,
 }
 
+/// `None` for a key with members of a later release, which may stand for another identity.
+fn key_of(entry: &Value) -> Option<StoreKey> {
+    StoreKey::deserialize(entry.get("key")?).ok()
+}
+
 fn is_under(entry: &Value, key: &StoreKey) -> bool {
-    entry["issuer"] == key.issuer && entry["resource"] == key.resource
+    key_of(entry).as_ref() == Some(key)
 }
 
 impl Document {

@@ -58,9 +58,8 @@ impl Session {
         if let (Some(held), Cause::Unsaved) = (unsaved, cause) {
             return self.save(held).await.map(|()| None);
         }
-        let latest = unsaved.map(|held| held.credentials.clone()).or(stored);
+        let mut latest = unsaved.map(|held| held.credentials.clone()).or(stored);
         let extra = latest.as_ref().map(|latest| latest.extra.clone()).unwrap_or_default();
-        let mut latest = latest.filter(|latest| context.settings.owns(latest));
         let asked = held.map(|held| held.scopes.clone()).unwrap_or_default();
 
         if let Some(found) = latest.take_if(|found| is_ready(found, held, cause, &demand)) {

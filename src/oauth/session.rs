@@ -119,13 +119,9 @@ impl Session {
         saved
     }
 
-    pub async fn log_out(&self) -> Result<()> {
+    pub fn forget(&self) {
         lock(&self.pending).clear();
-        let Some(held) = self.state().held else { return Ok(()) };
-        let _turn = self.context.lock(&held.authority.key).await?;
-        self.context.remove(&held.authority.key).await?;
         self.change(|held| *held = None);
-        Ok(())
     }
 
     pub async fn authorize(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<HeaderMap> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use tokio::sync::watch;
+use tokio::sync::{RwLock, watch};
 
 use super::credentials::{Credentials, StoreKey};
 use super::discovery::same_issuer;
@@ -48,10 +48,20 @@ impl Settings {
         }
     }
 
-    /// Whether stored credentials belong to the identity that is configured here.
-    pub fn owns(&self, credentials: &Credentials) -> bool {
-        credentials.grant == self.grant.name()
-            && self.client.as_ref().is_none_or(|it| credentials.client_id.as_ref() == Some(&it.id))
+    /// Where the identity that is configured here files its credentials for one server.
+    pub fn key(&self, issuer: &str, resource: &str) -> StoreKey {
+        let registered = self.client.as_ref().map(|client| &client.id);
+        StoreKey {
+            issuer: issuer.to_owned(),
+            resource: resource.to_owned(),
+            grant: self.grant.name().to_owned(),
+            client: registered.or(self.metadata_url.as_ref()).cloned(),
+        }
+    }
+
+    fn owns(&self, key: &StoreKey) -> bool {
+        *key == self.key(&key.issuer, &key.resource)
+            && self.issuer.as_ref().is_none_or(|issuer| same_issuer(issuer, &key.issuer))
     }
 }
 
@@ -62,6 +72,9 @@ pub(super) struct Context {
     pub alive: watch::Receiver<()>,
     store: Arc<dyn TokenStore>,
     issuer: OnceLock<String>,
+    /// Shared by all who hold a key's lock. Logging out takes it alone, since a token that is on
+    /// its way may be for a key that the store does not list yet.
+    in_use: RwLock<()>,
 }
 
 impl Context {
@@ -70,6 +83,7 @@ impl Context {
             store: settings.store.clone().unwrap_or_else(|| Arc::new(MemoryStore::new())),
             issuer: settings.issuer.clone().map_or_else(OnceLock::new, OnceLock::from),
             generation: AtomicU64::new(0),
+            in_use: RwLock::default(),
             settings,
             alive,
         }
@@ -98,7 +112,23 @@ impl Context {
         self.choose_issuer(&[issuer.to_owned()]).map(drop)
     }
 
-    pub async fn lock(&self, key: &StoreKey) -> Result<Box<dyn Send>> {
+    /// Removes this identity's entries, with no renewal under way from `forget_held` to the end.
+    pub async fn log_out(&self, forget_held: impl FnOnce()) -> Result<()> {
+        let _alone = self.in_use.write().await;
+        forget_held();
+        let keys = self.ask_store("read", 1, self.store.keys()).await?;
+        for key in keys.iter().filter(|key| self.settings.owns(key)) {
+            let _turn = self.lock_in_store(key).await?;
+            self.remove(key).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn lock(&self, key: &StoreKey) -> Result<impl Send + use<'_>> {
+        Ok((self.in_use.read().await, self.lock_in_store(key).await?))
+    }
+
+    async fn lock_in_store(&self, key: &StoreKey) -> Result<Box<dyn Send>> {
         // The holder may be waiting for several requests of its own.
         self.ask_store("lock", 4, self.store.lock(key)).await
     }

@@ -11,7 +11,7 @@ use crate::util::lock;
 
 /// Keeps credentials, for instance in a keychain or a database.
 ///
-/// A store holds one identity for each server, so a host with many users gives each its own. The
+/// A key does not tell one person from another, so a host with many users gives each a store. The
 /// text of an error is shown to the caller and should hold no secret.
 #[async_trait]
 pub trait TokenStore: Send + Sync + 'static {
@@ -23,6 +23,9 @@ pub trait TokenStore: Send + Sync + 'static {
 
     /// Forgets what is under `key`, if anything.
     async fn remove(&self, key: &StoreKey) -> Result<(), BoxError>;
+
+    /// The keys that have credentials, in any order. Only logging out asks for them.
+    async fn keys(&self) -> Result<Vec<StoreKey>, BoxError>;
 
     /// Waits until nobody else holds `key`, and holds it until the returned value is dropped.
     ///
@@ -67,6 +70,12 @@ impl TokenStore for MemoryStore {
     async fn remove(&self, key: &StoreKey) -> Result<(), BoxError> {
         self.slot(key, |slot| slot.credentials = None);
         Ok(())
+    }
+
+    async fn keys(&self) -> Result<Vec<StoreKey>, BoxError> {
+        let slots = lock(&self.0);
+        let filled = slots.iter().filter(|(_, slot)| slot.credentials.is_some());
+        Ok(filled.map(|(key, _)| key.clone()).collect())
     }
 
     async fn lock(&self, key: &StoreKey) -> Result<Box<dyn Send>, BoxError> {

@@ -131,7 +131,6 @@ impl Exchange<'_> {
     /// Trades a grant for new credentials.
     pub async fn redeem(&self, form: Form, scopes: &Scopes) -> Result<Credentials> {
         let blank = Credentials {
-            grant: self.settings.grant.name().to_owned(),
             client_id: self.client.map(|client| client.id.clone()),
             registration: self.client.and_then(|client| client.registration.clone()),
             scopes: scopes.clone(),

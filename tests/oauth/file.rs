@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
+use crate::machine::robot;
 use crate::mock::{Mock, client_at, person};
 use crate::{call, fails, until};
 
@@ -16,11 +17,12 @@ const VERSION_1: &str = r#"{
   "version": 1,
   "later": {"top": true},
   "credentials": [
-    {"issuer": "https://auth.example", "resource": "https://mcp.example", "of_a_later_kind": [1]},
     {
-      "issuer": "BASE/a",
-      "resource": "BASE/mcp",
-      "grant": "authorization_code",
+      "key": {"issuer": "BASE/a", "resource": "BASE/mcp", "grant": "authorization_code", "later": 1},
+      "of_a_later_kind": [1]
+    },
+    {
+      "key": {"issuer": "BASE/a", "resource": "BASE/mcp", "grant": "authorization_code"},
       "client_id": "old-client",
       "registration": {
         "client_secret": "secret-old-client",
@@ -44,6 +46,11 @@ fn new_path() -> (TempDir, PathBuf) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("tokens.json");
     (folder, path)
+}
+
+fn key_for(resource: &str) -> StoreKey {
+    let key = json!({"issuer": "https://auth.example", "resource": resource, "grant": "workload"});
+    serde_json::from_value(key).unwrap()
 }
 
 fn read(path: &Path) -> Value {
@@ -75,7 +82,7 @@ async fn a_version_1_file_is_used_and_written_back_whole() {
 async fn a_file_that_is_not_understood_is_named_and_left_alone() {
     let (mock, (_folder, path)) = (Mock::start().await, new_path());
     let good = VERSION_1.replace("BASE", &mock.url(""));
-    let key = StoreKey::new(mock.url("/a"), mock.url("/mcp"));
+    let key = key_for(&mock.url("/mcp"));
     for (text, words) in [
         (good[..400].to_owned(), "no valid JSON at line"),
         ("\"secret-text\"".to_owned(), "no format version"),
@@ -114,16 +121,15 @@ async fn only_the_owner_can_read_the_file_and_a_link_to_it_stays() {
 async fn writers_of_different_keys_lose_nothing() {
     let (_folder, path) = new_path();
     let mut entry = serde_json::from_str::<Value>(VERSION_1).unwrap()["credentials"][1].take();
-    entry.as_object_mut().unwrap().retain(|name, _| name != "issuer" && name != "resource");
+    entry.as_object_mut().unwrap().remove("key");
     let credentials = serde_json::from_value(entry).unwrap();
     let saves = (0..20).map(async |number| {
-        let key = StoreKey::new("https://auth.example", format!("https://mcp.example/{number}"));
+        let key = key_for(&format!("https://mcp.example/{number}"));
         FileStore::new(&path).save(&key, &credentials).await.unwrap();
     });
     futures::future::join_all(saves).await;
-    let entries = read(&path)["credentials"].as_array().unwrap().clone();
-    let resources = entries.iter().map(|entry| entry["resource"].to_string());
-    assert_eq!(resources.collect::<std::collections::HashSet<_>>().len(), 20);
+    let keys = FileStore::new(&path).keys().await.unwrap();
+    assert_eq!(std::collections::HashSet::<_>::from_iter(keys).len(), 20);
 }
 
 #[tokio::test]
@@ -139,6 +145,21 @@ async fn a_dpop_key_outlives_the_process_and_follows_new_nonces() {
     mock.world().nonce = Some("second");
     assert_eq!(call(&client).await.unwrap(), "secret-access-2");
     assert_eq!((mock.logins(), mock.refreshes()), (1, 1));
+}
+
+#[tokio::test]
+async fn a_new_run_logs_out_of_every_server_and_leaves_other_identities_alone() {
+    let (mock, (_folder, path)) = (Mock::start().await, new_path());
+    let stored = |oauth: OAuth| oauth.store(FileStore::new(&path));
+    call(&mock.client(&stored(robot()))).await.unwrap();
+    let robots = read(&path);
+    for server in ["/mcp", "/other"] {
+        call(&client_at(&mock.url(server), &stored(person()))).await.unwrap();
+    }
+
+    stored(robot().issuer(mock.url("/b"))).log_out().await.unwrap();
+    stored(person()).log_out().await.unwrap();
+    assert_eq!(read(&path), robots);
 }
 
 /// The test runs itself twice more. Both copies hold the same refresh token, which works once.

@@ -137,12 +137,21 @@ async fn a_stored_token_serves_its_own_identity_only() {
     let (mock, folder) = (Mock::start().await, tempfile::tempdir().unwrap());
     let path = folder.path().join("tokens.json");
     let token = async |oauth: OAuth| call(&mock.client(&oauth.store(FileStore::new(&path)))).await;
-    assert_eq!(token(robot()).await.unwrap(), "secret-access-1");
-    assert_eq!(token(robot()).await.unwrap(), "secret-access-1");
+    let identities = || {
+        [
+            robot(),
+            robot().client(RegisteredClient::with_secret("other", "secret-other")),
+            person().client(RegisteredClient::public("ro:bot")),
+            person().client_metadata_url("https://host.example/client.json").unwrap(),
+            person(),
+        ]
+    };
+    for _run in 0..2 {
+        for (number, oauth) in (1..).zip(identities()) {
+            assert_eq!(token(oauth).await.unwrap(), format!("secret-access-{number}"));
+        }
+    }
     assert!(!std::fs::read_to_string(&path).unwrap().contains("secret-a&b"));
-    let other = robot().client(RegisteredClient::public("other"));
-    assert_eq!(token(other).await.unwrap(), "secret-access-2");
-    assert_eq!(token(person()).await.unwrap(), "secret-access-3");
 }
 
 #[cfg(feature = "rustls")]

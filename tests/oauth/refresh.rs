@@ -8,6 +8,7 @@ use mcp_dial::oauth::{Credentials, MemoryStore, StoreKey, TokenStore};
 use mcp_dial::{BoxError, Client, ErrorKind};
 use serde_json::json;
 
+use crate::machine::robot;
 use crate::mock::{Mock, oauth_error, person};
 use crate::{call, call_many, fails, until};
 
@@ -18,8 +19,8 @@ async fn logged_in(store: impl TokenStore) -> (Mock, Client) {
     (mock, client)
 }
 
-async fn stored(store: &MemoryStore, mock: &Mock) -> Credentials {
-    store.load(&StoreKey::new(mock.url("/a"), mock.url("/mcp"))).await.unwrap().unwrap()
+async fn stored(store: &MemoryStore) -> Credentials {
+    store.load(&store.keys().await.unwrap()[0]).await.unwrap().unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -72,7 +73,7 @@ async fn a_rotated_token_is_saved_though_its_caller_is_gone() {
         () = until(async || mock.refreshes() == 1) => {}
     }
     drop((client, hold));
-    until(async || json!(stored(&store, &mock).await)["refresh_token"] == "secret-refresh-2").await;
+    until(async || json!(stored(&store).await)["refresh_token"] == "secret-refresh-2").await;
 }
 
 #[tokio::test]
@@ -118,8 +119,24 @@ async fn a_passing_fault_costs_no_login() {
 async fn a_silent_token_endpoint_times_out() {
     let mock = Mock::start().await;
     let _hold = mock.hold.write().await;
-    let client = mock.client(&crate::machine::robot().request_timeout(Duration::from_millis(500)));
+    let client = mock.client(&robot().request_timeout(Duration::from_millis(500)));
     fails(call(&client).await, ErrorKind::Connect, "timed out");
+}
+
+#[tokio::test]
+async fn logging_out_takes_along_a_token_that_is_on_its_way() {
+    let (mock, store) = (Mock::start().await, MemoryStore::new());
+    let oauth = robot().store(store.clone());
+    let (client, hold) = (mock.client(&oauth), mock.hold.write().await);
+    tokio::select! {
+        result = call(&client) => panic!("{result:?}"),
+        () = until(async || mock.world().token_requests.len() == 1) => {}
+    }
+    drop(client);
+    let (logged_out, ()) = tokio::join!(biased; oauth.log_out(), async { drop(hold) });
+    logged_out.unwrap();
+    assert_eq!(store.keys().await.unwrap(), []);
+    assert_eq!(call(&mock.client(&oauth)).await.unwrap(), "secret-access-2");
 }
 
 /// A store whose writes can be made to fail.
@@ -144,6 +161,10 @@ impl TokenStore for Disk {
         self.0.remove(key).await
     }
 
+    async fn keys(&self) -> Result<Vec<StoreKey>, BoxError> {
+        self.0.keys().await
+    }
+
     async fn lock(&self, _: &StoreKey) -> Result<Box<dyn Send>, BoxError> {
         Ok(Box::new(()))
     }
@@ -162,7 +183,7 @@ async fn a_token_that_could_not_be_saved_is_kept_and_saved_later() {
     disk.1.store(false, SeqCst);
     until(async || {
         call(&client).await.unwrap();
-        json!(stored(&disk.0, &mock).await)["refresh_token"] == "secret-refresh-3"
+        json!(stored(&disk.0).await)["refresh_token"] == "secret-refresh-3"
     })
     .await;
     assert_eq!(mock.logins(), 1);
@@ -199,6 +220,6 @@ async fn no_secret_shows_in_debug_or_traces() {
 
     let traces = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
     assert!(traces.contains("invalid_grant") && traces.contains("[redacted]"), "{traces}");
-    let shown = format!("{oauth:?} {store:?} {client:?} {:?} {traces}", crate::machine::robot());
+    let shown = format!("{oauth:?} {store:?} {client:?} {:?} {traces}", robot());
     assert_eq!(shown.lines().find(|line| line.contains("secret-")), None);
 }
