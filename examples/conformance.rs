@@ -58,13 +58,13 @@ fn credentials(scenario: &str, context: &Value) -> Result<OAuth, BoxError> {
             let provider = IdentityProvider::new(
                 &given("idp_token_endpoint")?,
                 RegisteredClient::public(given("idp_client_id")?),
-                move || std::future::ready(Ok(id_token.clone())),
+                move |_| std::future::ready(Ok(id_token.clone())),
             )?;
             OAuth::enterprise(with_secret()?, provider)
         }
         "auth/wif-jwt-bearer" => {
             let jwt = given("valid_jwt")?;
-            OAuth::workload(move |_issuer| std::future::ready(Ok(jwt.clone())))
+            OAuth::workload(move |_| std::future::ready(Ok(jwt.clone())))
                 .client(RegisteredClient::public(given("client_id")?))
         }
         _ => person,

@@ -13,8 +13,8 @@ use tokio::sync::watch;
 use url::Url;
 
 use super::gate::to_the_end;
-use super::grant::{Grant, IdentityProvider, JwtSource, Machine, Prompt};
-use super::login::{Callback, Login, parse_redirect, unknown_state};
+use super::grant::{Grant, IdentityProvider, JwtRequest, JwtSource, Machine, Prompt};
+use super::login::{Callback, LoggedIn, Login, parse_redirect, unknown_state};
 use super::registration::RegisteredClient;
 use super::session::Session;
 use super::settings::{Context, Settings};
@@ -65,14 +65,14 @@ impl OAuth {
         Ok(Self::with(Settings::new(Grant::User(prompt), None)))
     }
 
-    /// Acts for the client itself, with no person.
+    /// Acts for the client itself, with no person. `client` needs a secret or a private key.
     pub fn client_credentials(client: RegisteredClient) -> Self {
         Self::with(Settings::new(Grant::Machine(Machine::ClientCredentials), Some(client)))
     }
 
     /// Acts for a workload whose platform gives it a JWT (the JWT bearer grant). `jwt` is called
-    /// for each new token, with the issuer that the JWT will be sent to.
-    pub fn workload<F>(jwt: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    /// for each new token.
+    pub fn workload<F>(jwt: impl Fn(JwtRequest) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
     {
@@ -138,6 +138,9 @@ impl OAuth {
     }
 
     /// Lets a server's metadata point at private addresses, as on an intranet. Off by default.
+    ///
+    /// This lifts the whole address check, for every server that this value is used with. It
+    /// opens loopback and link-local addresses too, where clouds serve their credentials.
     #[must_use]
     pub fn allow_private_addresses(self, allow: bool) -> Self {
         self.edit(|settings| settings.allow_private = allow)
@@ -149,8 +152,8 @@ impl OAuth {
         self.edit(|settings| settings.login_timeout = limit)
     }
 
-    /// The limit on each request for metadata, a registration or a token, and on each use of the
-    /// store. The default is 30 seconds.
+    /// The limit on each request for metadata, a registration or a token, on each callback for a
+    /// JWT, and on each use of the store. The default is 30 seconds.
     #[must_use]
     pub fn request_timeout(self, limit: Duration) -> Self {
         self.edit(|settings| settings.fetcher.timeout = limit)
@@ -158,17 +161,20 @@ impl OAuth {
 
     /// Adjusts the HTTP client of those requests, to set a proxy or trust a certificate. Its
     /// redirect policy and resolver stay the library's, since they check where a request may go.
+    ///
+    /// Callbacks run in the order added. The transport's own `configure_client` does not reach
+    /// these requests.
     #[must_use]
     pub fn configure_client(
         self,
         configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
     ) -> Self {
-        self.edit(|settings| settings.fetcher.configure = Some(Arc::new(configure)))
+        self.edit(|settings| settings.fetcher.configure.push(Arc::new(configure)))
     }
 
     /// Completes a login that this value or a clone began under [`web`](Self::web). `callback` is
     /// the URL that the browser came back to, or its path and query. Calls work from then on.
-    pub async fn finish_login(&self, callback: &str) -> Result<()> {
+    pub async fn finish_login(&self, callback: &str) -> Result<LoggedIn> {
         let callback = Callback::parse(callback);
         let (pending, session) = (self.sessions().into_iter())
             .find_map(|session| Some((session.take_pending(&callback)?, session)))
@@ -218,7 +224,7 @@ impl Authorizer for OAuth {
         self.session(attempt.endpoint).challenged(attempt, challenge).await
     }
 
-    fn observe(&self, attempt: &Attempt<'_>, response: &HeaderMap) {
+    fn observe(&self, attempt: &Attempt<'_>, response: &Challenge<'_>) {
         self.session(attempt.endpoint).observe(response);
     }
 

@@ -23,12 +23,12 @@ type Configure = dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync;
 #[derive(Clone)]
 pub(super) struct Fetcher {
     pub timeout: Duration,
-    pub configure: Option<Arc<Configure>>,
+    pub configure: Vec<Arc<Configure>>,
 }
 
 impl Default for Fetcher {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(30), configure: None }
+        Self { timeout: Duration::from_secs(30), configure: Vec::new() }
     }
 }
 
@@ -88,9 +88,9 @@ impl Fetcher {
                 &error.without_url(),
             ),
         };
-        let builder = match &self.configure {
-            Some(configure) => configure(http_client_defaults(&target.url)),
-            None => http_client_builder(&target.url)?,
+        let builder = match self.configure.as_slice() {
+            [] => http_client_builder(&target.url)?,
+            all => all.iter().fold(http_client_defaults(&target.url), |it, adjust| adjust(it)),
         };
         let builder = builder.dns_resolver(Guarded(target.clone())).redirect(Policy::none());
         let client = builder.build().map_err(failed)?;

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::address::{Target, origin};
-use super::credentials::Credentials;
+use super::credentials::{Credentials, StoreKey};
 use super::discovery::Authority;
 use super::fetch::Fetcher;
 use super::login::Login;
@@ -15,7 +15,7 @@ use super::registration::RegisteredClient;
 use super::settings::Settings;
 use super::token::{Exchange, Form};
 use super::{Scopes, invalid, refused};
-use crate::error::{BoxError, ErrorKind, Result};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 
 #[derive(Clone)]
 pub(super) enum Grant {
@@ -57,7 +57,11 @@ impl Machine {
         scopes: &Scopes,
     ) -> Result<Credentials> {
         let fetcher = &settings.fetcher;
+        let client = RegisteredClient::configured(settings, authority);
         let mut form = match self {
+            Self::ClientCredentials if client.as_ref().is_none_or(RegisteredClient::is_public) => {
+                return Err(invalid("client credentials need a secret or a private key"));
+            }
             Self::ClientCredentials => Form::new("client_credentials"),
             Self::Workload(source) => jwt_bearer(&source.get(fetcher, authority).await?),
             Self::Enterprise(provider) => {
@@ -65,7 +69,6 @@ impl Machine {
             }
         };
         form.add_scopes(scopes);
-        let client = RegisteredClient::configured(settings, authority);
         Exchange { settings, authority, client: client.as_ref() }.redeem(form, scopes).await
     }
 }
@@ -76,23 +79,44 @@ fn jwt_bearer(assertion: &str) -> Form {
     form
 }
 
+/// What the callback of a [workload](super::OAuth::workload) or an [`IdentityProvider`] is asked
+/// for a JWT with.
+#[derive(Debug, Clone)]
+pub struct JwtRequest(StoreKey);
+
+impl JwtRequest {
+    /// The authorization server that the access token will come from.
+    pub fn issuer(&self) -> &str {
+        &self.0.issuer
+    }
+
+    /// The MCP server that the access token will be for.
+    pub fn resource(&self) -> &str {
+        &self.0.resource
+    }
+}
+
 type Jwt = Result<String, BoxError>;
 
-/// The caller's function that gives a JWT for an issuer.
+/// The caller's function that gives a JWT.
 #[derive(Clone)]
-pub(super) struct JwtSource(Arc<dyn Fn(String) -> BoxFuture<'static, Jwt> + Send + Sync>);
+pub(super) struct JwtSource(Arc<dyn Fn(JwtRequest) -> BoxFuture<'static, Jwt> + Send + Sync>);
 
 impl JwtSource {
-    pub fn new<F>(source: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    pub fn new<F>(source: impl Fn(JwtRequest) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Jwt> + Send + 'static,
     {
-        Self(Arc::new(move |issuer| source(issuer).boxed()))
+        Self(Arc::new(move |request| source(request).boxed()))
     }
 
     async fn get(&self, fetcher: &Fetcher, authority: &Authority) -> Result<String> {
-        let jwt = tokio::time::timeout(fetcher.timeout, self.0(authority.key.issuer.clone())).await;
-        match jwt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        let (limit, request) = (fetcher.timeout, JwtRequest(authority.key.clone()));
+        let jwt = tokio::time::timeout(limit, self.0(request)).await.map_err(|_| {
+            let message = format!("got no identity token in {limit:?} (request_timeout)");
+            Error::new(ErrorKind::Connect, message)
+        })?;
+        match jwt {
             // One that was read from a file may end in a line break.
             Ok(jwt) => Ok(jwt.trim().to_owned()),
             Err(error) => Err(refused(format!("could not get the identity token: {error}"))),
@@ -110,11 +134,11 @@ pub struct IdentityProvider {
 
 impl IdentityProvider {
     /// `client` is your registration with the provider, and `id_token` gives the signed-in user's
-    /// current OpenID Connect ID token.
+    /// current OpenID Connect ID token. SAML assertions are not supported.
     pub fn new<F>(
         token_endpoint: &str,
         client: RegisteredClient,
-        id_token: impl Fn() -> F + Send + Sync + 'static,
+        id_token: impl Fn(JwtRequest) -> F + Send + Sync + 'static,
     ) -> Result<Self>
     where
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
@@ -123,7 +147,7 @@ impl IdentityProvider {
         let url = url.map_err(|error| invalid(format!("the token endpoint is no URL: {error}")))?;
         let token_endpoint =
             Target::chosen(url, false).map_err(|error| error.with_kind(ErrorKind::InvalidInput))?;
-        Ok(Self { token_endpoint, client, id_token: JwtSource::new(move |_| id_token()) })
+        Ok(Self { token_endpoint, client, id_token: JwtSource::new(id_token) })
     }
 
     /// Trades the ID token for a grant that only `authority` will take (an ID-JAG).

@@ -93,6 +93,19 @@ impl LoginRequired {
     }
 }
 
+/// A login that [`OAuth::finish_login`](super::OAuth::finish_login) has completed.
+#[derive(Debug, Clone)]
+pub struct LoggedIn {
+    resource: String,
+}
+
+impl LoggedIn {
+    /// The MCP server that the login was for.
+    pub fn resource(&self) -> &str {
+        &self.resource
+    }
+}
+
 /// What a login will ask for, and of whom.
 pub(super) struct Plan {
     prompt: Prompt,
@@ -239,7 +252,7 @@ impl Session {
             _ = alive.changed() => return Err(Error::closed()),
         };
         let pending = lock(&request.started).take().ok_or_else(unknown_state)?;
-        self.finish(pending, &Callback::parse(&callback)).await
+        self.finish(pending, &Callback::parse(&callback)).await.map(drop)
     }
 
     /// Hands out the same page for as long as there is ample time to complete it.
@@ -271,7 +284,7 @@ impl Session {
         Some(pending.remove(index))
     }
 
-    pub(super) async fn finish(&self, pending: Pending, callback: &Callback) -> Result<()> {
+    pub(super) async fn finish(&self, pending: Pending, callback: &Callback) -> Result<LoggedIn> {
         let (context, Plan { authority, scopes, .. }) = (&self.context, &*pending.plan);
         let mut form = Form::new("authorization_code");
         form.add_secret("code", pending.code(callback)?);
@@ -283,6 +296,7 @@ impl Session {
         let client = Some(&pending.client);
         let exchange = Exchange { settings: &context.settings, authority, client };
         let new = Credentials { extra, ..exchange.redeem(form, scopes).await? };
-        self.adopt(authority, new, Source::Grant, scopes).await
+        self.adopt(authority, new, Source::Grant, scopes).await?;
+        Ok(LoggedIn { resource: authority.key.resource.clone() })
     }
 }

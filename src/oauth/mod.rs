@@ -36,9 +36,9 @@ pub use authorizer::OAuth;
 pub use browser::Browser;
 pub use credentials::{Credentials, StoreKey};
 pub use file_store::FileStore;
-pub use grant::IdentityProvider;
-pub use login::{Login, LoginRequest, LoginRequired};
-pub use registration::RegisteredClient;
+pub use grant::{IdentityProvider, JwtRequest};
+pub use login::{LoggedIn, Login, LoginRequest, LoginRequired};
+pub use registration::{RegisteredClient, SecretMethod};
 pub use store::{MemoryStore, TokenStore};
 
 use crate::error::{Error, ErrorKind};

@@ -36,8 +36,18 @@ pub struct RegisteredClient {
 #[derive(Clone)]
 enum Proof {
     None,
-    Secret(ClientSecret),
+    Secret(ClientSecret, Option<SecretMethod>),
     Key(Box<Signer>),
+}
+
+/// How a client's secret is sent to a token endpoint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SecretMethod {
+    /// In the `Authorization` header (`client_secret_basic`).
+    Basic,
+    /// In the request's body (`client_secret_post`).
+    Post,
 }
 
 impl RegisteredClient {
@@ -46,9 +56,9 @@ impl RegisteredClient {
         Self { id: id.into(), proof: Proof::None, registration: None }
     }
 
-    /// A client with a secret, which is sent in the way that the server's metadata asks for.
+    /// A client with a secret, which is sent by HTTP Basic unless the server offers only the body.
     pub fn with_secret(id: impl Into<String>, secret: impl Into<String>) -> Self {
-        Self { proof: Proof::Secret(ClientSecret::new(secret.into())), ..Self::public(id) }
+        Self { proof: Proof::Secret(ClientSecret::new(secret.into()), None), ..Self::public(id) }
     }
 
     /// A client that signs a JWT (`private_key_jwt`). `pem` is a PKCS #8 key, or PKCS #1 for RSA.
@@ -56,6 +66,15 @@ impl RegisteredClient {
     pub fn with_private_key(id: impl Into<String>, pem: &str, algorithm: &str) -> Result<Self> {
         let proof = Proof::Key(Box::new(Signer::from_pem(pem, algorithm)?));
         Ok(Self { proof, ..Self::public(id) })
+    }
+
+    /// Sends the secret in this way, whatever the server's metadata offers.
+    #[must_use]
+    pub fn secret_method(mut self, method: SecretMethod) -> Self {
+        if let Proof::Secret(_, chosen) = &mut self.proof {
+            *chosen = Some(method);
+        }
+        self
     }
 
     /// Names the private key (`kid`), for a server that knows several.
@@ -67,8 +86,17 @@ impl RegisteredClient {
         self
     }
 
+    pub(super) fn is_public(&self) -> bool {
+        matches!(self.proof, Proof::None)
+    }
+
     fn dynamic(id: String, registration: Registration) -> Self {
-        let proof = registration.client_secret.clone().map_or(Proof::None, Proof::Secret);
+        let agreed = registration.token_endpoint_auth_method.as_deref();
+        let proof = match (registration.client_secret.clone(), agreed) {
+            (None, _) | (_, Some(NONE)) => Proof::None,
+            (Some(secret), Some(POST)) => Proof::Secret(secret, Some(SecretMethod::Post)),
+            (Some(secret), agreed) => Proof::Secret(secret, agreed.and(Some(SecretMethod::Basic))),
+        };
         Self { id, proof, registration: Some(registration) }
     }
 
@@ -135,13 +163,14 @@ impl RegisteredClient {
         let offered = &authority.metadata.token_endpoint_auth_methods_supported;
         let on_web =
             Url::parse(redirect_uri).is_ok_and(|u| u.scheme() == "https" && !is_loopback(&u));
+        let method = preferred([NONE, BASIC, POST], offered).unwrap_or(NONE);
         let mut body = json!({
             "client_name": settings.client_name,
             "application_type": if on_web { "web" } else { "native" },
             "redirect_uris": [redirect_uri],
             "grant_types": ["authorization_code", "refresh_token"],
             "response_types": ["code"],
-            "token_endpoint_auth_method": preferred([NONE, BASIC, POST], offered),
+            "token_endpoint_auth_method": method,
         });
         if let (Some(scope), Some(body)) = (join_scopes(scopes), body.as_object_mut()) {
             body.insert("scope".into(), scope.into());
@@ -179,13 +208,14 @@ impl RegisteredClient {
                 form.add("client_assertion_type", kind);
                 form.add_secret("client_assertion", &signer.client_assertion(&self.id, issuer)?);
             }
-            Proof::Secret(secret) => {
+            Proof::Secret(secret, chosen) => {
                 let secret = secret.secret();
-                let agreed = self.registration.as_ref();
-                let agreed = agreed.and_then(|it| it.token_endpoint_auth_method.as_deref());
-                match agreed.unwrap_or_else(|| preferred([BASIC, POST, NONE], offered)) {
-                    NONE => {}
-                    POST => form.add_secret("client_secret", secret),
+                match (chosen, preferred([BASIC, POST, NONE], offered)) {
+                    // Some servers hand a secret to every client that registers, and take none.
+                    (None, Some(NONE)) if self.registration.is_some() => {}
+                    (Some(SecretMethod::Post), _) | (None, Some(POST)) => {
+                        form.add_secret("client_secret", secret);
+                    }
                     _ => {
                         let encode =
                             |text: &str| String::from_iter(byte_serialize(text.as_bytes()));
@@ -203,9 +233,9 @@ impl RegisteredClient {
     }
 }
 
-/// The first of `ours` that the server offers, or our first if it offers none of them.
-fn preferred(ours: [&'static str; 3], offered: &[String]) -> &'static str {
-    ours.into_iter().find(|method| offered.iter().any(|it| it == method)).unwrap_or(ours[0])
+/// The first of `ours` that the server offers.
+fn preferred(ours: [&'static str; 3], offered: &[String]) -> Option<&'static str> {
+    ours.into_iter().find(|method| offered.iter().any(|it| it == method))
 }
 
 impl fmt::Debug for RegisteredClient {

@@ -161,9 +161,11 @@ impl Session {
         }
     }
 
-    pub fn observe(&self, response: &HeaderMap) {
-        self.nonce.update(response);
-        if let Some(held) = &lock(&self.state).held {
+    pub fn observe(&self, response: &Challenge<'_>) {
+        self.nonce.update(response.headers);
+        if let Some(held) = &lock(&self.state).held
+            && response.sent.get(AUTHORIZATION) == Some(&held.header)
+        {
             held.accepted.store(true, Relaxed);
         }
     }

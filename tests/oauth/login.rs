@@ -183,7 +183,8 @@ async fn a_web_host_gets_the_url_and_finishes_later() {
 
     let callback = visit(&page).await;
     refused(oauth.finish_login(&callback.replace("state=", "state=x")).await, "`state`");
-    oauth.finish_login(callback.strip_prefix("https://host.example").unwrap()).await.unwrap();
+    let done = oauth.finish_login(callback.strip_prefix("https://host.example").unwrap()).await;
+    assert_eq!(done.unwrap().resource(), mock.url("/mcp"));
     assert_eq!(call(&client).await.unwrap(), "secret-access-1");
     refused(oauth.finish_login(&callback).await, "`state`");
 }

@@ -1,8 +1,12 @@
+use std::time::Duration;
+
 use axum::Json;
 use axum::response::IntoResponse;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use mcp_dial::ErrorKind;
-use mcp_dial::oauth::{FileStore, IdentityProvider, OAuth, RegisteredClient};
+use mcp_dial::oauth::{
+    FileStore, IdentityProvider, JwtRequest, OAuth, RegisteredClient, SecretMethod,
+};
 use serde_json::{Value, json};
 
 use crate::mock::{Mock, oauth_error, person};
@@ -32,6 +36,30 @@ async fn a_secret_goes_the_way_the_server_asks_and_buys_one_token_for_all_calls(
     for token in call_many(&client).await {
         assert_eq!(token.unwrap(), "secret-access-3");
     }
+}
+
+#[tokio::test]
+async fn a_secret_is_always_sent_and_the_caller_may_choose_how() {
+    for (offered, chosen, field) in [
+        ("none", None, "authorization"),
+        ("client_secret_basic", Some(SecretMethod::Post), "client_secret"),
+        ("client_secret_post", Some(SecretMethod::Basic), "authorization"),
+    ] {
+        let mock = Mock::start().await;
+        mock.world().issuer_patch = json!({"token_endpoint_auth_methods_supported": [offered]});
+        let client = RegisteredClient::with_secret("robot", "secret-robot");
+        let client = chosen.into_iter().fold(client, RegisteredClient::secret_method);
+        call(&mock.client(&OAuth::client_credentials(client))).await.unwrap();
+        assert!(mock.world().token_requests[0].contains_key(field), "{offered}");
+    }
+}
+
+#[tokio::test]
+async fn a_public_client_has_no_client_credentials() {
+    let mock = Mock::start().await;
+    let oauth = OAuth::client_credentials(RegisteredClient::public("robot"));
+    fails(call(&mock.client(&oauth)).await, ErrorKind::InvalidInput, "a secret or a private key");
+    assert!(mock.world().token_requests.is_empty());
 }
 
 #[tokio::test]
@@ -74,9 +102,11 @@ async fn a_private_key_signs_an_assertion_for_the_issuer() {
 #[tokio::test]
 async fn a_workload_shows_its_jwt() {
     let mock = Mock::start().await;
-    let oauth = OAuth::workload(|issuer| async move { Ok(format!("jwt for {issuer}\n")) });
+    let oauth = OAuth::workload(|request| async move {
+        Ok(format!("jwt for {} at {}\n", request.resource(), request.issuer()))
+    });
     call(&mock.client(&oauth)).await.unwrap();
-    let expected = format!("jwt for {}", mock.url("/a"));
+    let expected = format!("jwt for {} at {}", mock.url("/mcp"), mock.url("/a"));
     assert_eq!(mock.world().token_requests[0]["assertion"], expected);
 
     let broken = OAuth::workload(|_| async { Err("no such file".into()) });
@@ -84,9 +114,17 @@ async fn a_workload_shows_its_jwt() {
 }
 
 #[tokio::test]
+async fn a_jwt_that_is_late_may_be_tried_again() {
+    let mock = Mock::start().await;
+    let oauth = OAuth::workload(|_| std::future::pending()).request_timeout(Duration::from_secs(1));
+    let error = fails(call(&mock.client(&oauth)).await, ErrorKind::Connect, "identity token");
+    assert!(error.is_retryable());
+}
+
+#[tokio::test]
 async fn an_id_token_goes_only_to_its_provider() {
     let (mock, sso) = (Mock::start().await, Mock::start().await);
-    let id_token = || async { Ok("secret-id".to_owned()) };
+    let id_token = |_: JwtRequest| async { Ok("secret-id".to_owned()) };
     let provider =
         IdentityProvider::new(&sso.url("/token"), RegisteredClient::public("app"), id_token);
     let oauth = OAuth::enterprise(RegisteredClient::public("robot"), provider.unwrap());
@@ -182,6 +220,8 @@ async fn an_https_issuer_needs_a_trusted_certificate() {
     mock.world().issuer_patch = json!({"token_endpoint": format!("{secure}/token")});
 
     fails(call(&mock.client(&robot())).await, ErrorKind::Connect, &secure);
-    let trusting = robot().configure_client(move |it| it.tls_certs_only([certificate.clone()]));
+    let trusting = robot()
+        .configure_client(move |it| it.tls_certs_only([certificate.clone()]))
+        .configure_client(|it| it.user_agent("a second callback"));
     assert_eq!(call(&mock.client(&trusting)).await.unwrap(), "secret-access-1");
 }

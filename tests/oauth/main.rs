@@ -1,6 +1,7 @@
 //! Authorization, against a protected MCP server and its authorization server on loopback.
 #![cfg(feature = "oauth")]
 
+mod authorizer;
 mod discovery;
 mod file;
 mod login;

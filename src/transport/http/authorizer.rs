@@ -1,3 +1,5 @@
+use std::fmt;
+
 use async_trait::async_trait;
 use http::{HeaderMap, Method, StatusCode};
 use url::Url;
@@ -17,15 +19,14 @@ pub trait Authorizer: Send + Sync + 'static {
     /// caller gets the server's refusal.
     async fn challenged(&self, attempt: &Attempt<'_>, challenge: &Challenge<'_>) -> Result<bool>;
 
-    /// Sees the headers of every other response, for schemes that hand out nonces.
-    fn observe(&self, _attempt: &Attempt<'_>, _response: &HeaderMap) {}
+    /// Sees every other response, for schemes that hand out nonces.
+    fn observe(&self, _attempt: &Attempt<'_>, _response: &Challenge<'_>) {}
 
     /// A number that changes whenever the credentials do. Cached results do not outlive it.
     fn generation(&self) -> u64;
 }
 
 /// An HTTP request that is about to be sent, or was just refused.
-#[derive(Debug)]
 #[non_exhaustive]
 pub struct Attempt<'a> {
     /// The server's URL, as the transport was given it.
@@ -41,14 +42,32 @@ pub struct Attempt<'a> {
     pub interactive: bool,
 }
 
-/// A server's refusal of some credentials.
-#[derive(Debug)]
+/// A server's answer to some credentials.
 #[non_exhaustive]
 pub struct Challenge<'a> {
-    /// 401 or 403.
+    /// The response's status.
     pub status: StatusCode,
-    /// The response's headers, with `WWW-Authenticate` among them.
+    /// The response's headers, with a refusal's `WWW-Authenticate` among them.
     pub headers: &'a HeaderMap,
-    /// What [`Authorizer::authorize`] gave for the refused request.
+    /// What [`Authorizer::authorize`] gave for the request.
     pub sent: &'a HeaderMap,
+}
+
+/// Leaves out the URLs, which may hold a key or a session id.
+impl fmt::Debug for Attempt<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attempt")
+            .field("origin", &self.endpoint.origin().ascii_serialization())
+            .field("method", self.method)
+            .field("refusals", &self.refusals)
+            .field("interactive", &self.interactive)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Leaves out the headers, which hold credentials and the session id.
+impl fmt::Debug for Challenge<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Challenge").field("status", &self.status).finish_non_exhaustive()
+    }
 }

@@ -164,16 +164,16 @@ impl Endpoint {
         inbox: &Inbox,
     ) -> Result<bool> {
         let Some(authorizer) = &self.options.authorizer else { return Ok(false) };
-        let (status, headers) = (reply.status(), reply.headers());
-        if !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            authorizer.observe(attempt, headers);
+        let response = Challenge { status: reply.status(), headers: reply.headers(), sent };
+        if !matches!(response.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            authorizer.observe(attempt, &response);
             return Ok(false);
         }
         if attempt.refusals >= MAX_REFUSALS {
             return Ok(false);
         }
         let _pause = attempt.interactive.then(|| inbox.pause());
-        let again = authorizer.challenged(attempt, &Challenge { status, headers, sent }).await;
+        let again = authorizer.challenged(attempt, &response).await;
         again.map_err(|error| error.with_may_have_run(false))
     }
 
