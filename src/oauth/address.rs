@@ -59,6 +59,11 @@ pub(super) fn is_loopback(url: &Url) -> bool {
     host_address(url).is_some_and(|address| address.to_canonical().is_loopback())
 }
 
+/// Whether what is sent to `url` is hidden from the network.
+pub(super) fn is_secure(url: &Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
+}
+
 /// As much of a URL as an error may show.
 pub(super) fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
@@ -112,9 +117,8 @@ impl Target {
     }
 
     fn checked(mut self) -> Result<Self> {
-        let scheme = self.url.scheme();
-        if !(scheme == "https" || scheme == "http" && is_loopback(&self.url)) {
-            let host = self.url.host_str().unwrap_or_default();
+        if !is_secure(&self.url) {
+            let (scheme, host) = (self.url.scheme(), self.url.host_str().unwrap_or_default());
             let place = excerpt(&format!("{scheme}://{host}"));
             return Err(refused(format!("OAuth needs HTTPS or loopback, and {place} is neither")));
         }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::Write;
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -14,7 +13,6 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::address::is_loopback;
 use super::invalid;
 use super::login::{Callback, Login, LoginRequest, parse_redirect};
 use crate::error::{BoxError, Result};
@@ -23,26 +21,26 @@ use crate::error::{BoxError, Result};
 /// for the browser to come back.
 #[derive(Clone)]
 pub struct Browser {
-    redirect_uri: Option<Url>,
+    /// As it was given, since servers compare it letter by letter.
+    redirect_uri: String,
     show: Arc<dyn Fn(&Url) + Send + Sync>,
 }
 
 impl Browser {
     /// Listens at `http://127.0.0.1:<a free port>/callback`.
     pub fn new() -> Self {
-        Self { redirect_uri: None, show: Arc::new(print_and_open) }
+        Self { redirect_uri: "http://127.0.0.1:0/callback".into(), show: Arc::new(print_and_open) }
     }
 
     /// Listens at this `http` loopback URL instead, for a client whose redirect URI is registered
-    /// with its port.
+    /// with the server. It is sent exactly as written, but port 0 stands for a free port.
     pub fn redirect_uri(mut self, uri: &str) -> Result<Self> {
-        let url = parse_redirect(uri)?.url().clone();
-        if url.scheme() != "http" || !is_loopback(&url) {
+        if parse_redirect(uri)?.url().scheme() != "http" {
             return Err(invalid(
                 "a `Browser` listens at a URL like http://127.0.0.1:8765/callback",
             ));
         }
-        self.redirect_uri = Some(url);
+        self.redirect_uri = uri.to_owned();
         Ok(self)
     }
 
@@ -53,13 +51,14 @@ impl Browser {
         self
     }
 
-    async fn listen(&self) -> std::io::Result<(TcpListener, String)> {
-        let Some(url) = &self.redirect_uri else {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-            let uri = format!("http://{}/callback", listener.local_addr()?);
-            return Ok((listener, uri));
-        };
-        Ok((TcpListener::bind(&*url.socket_addrs(|| None)?).await?, url.to_string()))
+    async fn listen(&self) -> Result<(TcpListener, String), BoxError> {
+        let mut url = Url::parse(&self.redirect_uri)?;
+        let listener = TcpListener::bind(&*url.socket_addrs(|| None)?).await?;
+        if url.port() != Some(0) {
+            return Ok((listener, self.redirect_uri.clone()));
+        }
+        let _ = url.set_port(Some(listener.local_addr()?.port()));
+        Ok((listener, url.into()))
     }
 }
 
@@ -113,7 +112,6 @@ impl Default for Browser {
 
 impl fmt::Debug for Browser {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let redirect_uri = self.redirect_uri.as_ref().map(Url::as_str);
-        f.debug_struct("Browser").field("redirect_uri", &redirect_uri).finish_non_exhaustive()
+        f.debug_struct("Browser").field("redirect_uri", &self.redirect_uri).finish_non_exhaustive()
     }
 }

@@ -54,24 +54,32 @@ pub(super) struct Authority {
     pub default_scopes: Scopes,
     pub dpop: bool,
     pub nonce: Nonce,
+    /// Where the resource's metadata was found, and the authorization server's.
+    resource_source: Option<Target>,
     source: Target,
 }
 
 impl Authority {
-    pub async fn discover(context: &Context, endpoint: &Url, demand: &Demand) -> Result<Self> {
+    pub async fn discover(
+        context: &Context,
+        endpoint: &Url,
+        demand: &Demand,
+        last: Option<&Self>,
+    ) -> Result<Self> {
         let settings = &context.settings;
         let server = Target::chosen(endpoint.clone(), settings.allow_private)?;
-        let (source, resource) = find_resource(&settings.fetcher, &server, demand).await?;
-        let described = source.is_some();
+        let known = last.and_then(|last| last.resource_source.as_ref());
+        let (resource_source, resource) =
+            find_resource(&settings.fetcher, &server, demand, known).await?;
 
         let issuer = context.choose_issuer(&resource.authorization_servers)?;
         // A relative name would stand for a different issuer at each server.
         Url::parse(issuer)
             .map_err(|_| refused(format!("the issuer {} is no URL", excerpt(issuer))))?;
-        let location = source.unwrap_or(server).link(issuer)?;
+        let location = resource_source.as_ref().unwrap_or(&server).link(issuer)?;
         let (source, metadata) = match first(&settings.fetcher, metadata_urls(&location)).await? {
             Some(found) => found,
-            None if !described => (location, default_endpoints(issuer)),
+            None if resource_source.is_none() => (location, default_endpoints(issuer)),
             None => {
                 let origin = origin(&location.url);
                 return Err(refused(format!("the authorization server {origin} has no metadata")));
@@ -95,6 +103,7 @@ impl Authority {
             dpop: needs_dpop || settings.prefer_dpop && offers_dpop,
             nonce: Nonce::default(),
             metadata,
+            resource_source,
             source,
         })
     }
@@ -127,12 +136,16 @@ async fn find_resource(
     fetcher: &Fetcher,
     server: &Target,
     demand: &Demand,
+    known: Option<&Target>,
 ) -> Result<(Option<Target>, ResourceMetadata)> {
     const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
     let (origin, path) = (origin(&server.url), server.url.path());
-    let named = demand.resource_metadata.as_ref().map(|url| server.link(url)).transpose()?;
     let usual = [format!("{WELL_KNOWN}{}", path.trim_end_matches('/')), WELL_KNOWN.to_owned()];
-    let urls = named.into_iter().chain(usual.iter().map(|path| server.at(path))).collect();
+    let urls = match &demand.resource_metadata {
+        Some(named) => vec![server.link(named)?],
+        // Some servers name it only to a request with no token.
+        None => known.cloned().into_iter().chain(usual.map(|path| server.at(&path))).collect(),
+    };
 
     match first::<ResourceMetadata>(fetcher, urls).await? {
         Some((source, found)) if covers(&found.resource, &server.url) => Ok((Some(source), found)),
@@ -140,7 +153,7 @@ async fn find_resource(
             "the metadata of {origin} is for another resource, {}",
             excerpt(&found.resource)
         ))),
-        None if demand.resource_metadata.is_some() => {
+        None if demand.resource_metadata.is_some() || known.is_some() => {
             Err(refused(format!("the resource metadata that {origin} names is missing or broken")))
         }
         None => {
@@ -173,7 +186,7 @@ fn default_endpoints(issuer: &str) -> ServerMetadata {
 }
 
 /// The first of `urls` that holds a `T`. `None` means that each said it has none: a server that
-/// is merely failing must not be taken for one without metadata.
+/// is merely failing must not be taken for one without metadata, or with that of a later URL.
 async fn first<T: DeserializeOwned>(
     fetcher: &Fetcher,
     mut urls: Vec<Target>,
@@ -187,6 +200,7 @@ async fn first<T: DeserializeOwned>(
                     return Ok(Some((source, document)));
                 }
             }
+            Err(error) if error.is_retryable() => return Err(error),
             Err(error) => failure = failure.or(Some(error)),
         }
     }

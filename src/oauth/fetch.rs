@@ -13,7 +13,9 @@ use serde::de::DeserializeOwned;
 use super::address::{Target, origin};
 use super::refused;
 use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::ProtocolVersion;
 use crate::transport::{http_client_builder, http_client_defaults};
+use crate::wire::headers;
 
 const MAX_BODY: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 3;
@@ -49,8 +51,11 @@ impl Fetcher {
     /// Fetches a public document. Returns where it was found, since its links start from there.
     pub async fn get(&self, target: &Target) -> Result<(Target, Reply)> {
         let mut target = target.clone();
+        // The first refusal comes before any version is agreed.
+        let version = headers::encode(ProtocolVersion::LATEST.as_str());
+        let headers = HeaderMap::from_iter([(headers::PROTOCOL_VERSION, version)]);
         for _ in 0..=MAX_REDIRECTS {
-            let reply = self.send(Method::GET, &target, HeaderMap::new(), None).await?;
+            let reply = self.send(Method::GET, &target, headers.clone(), None).await?;
             match reply.headers.get(LOCATION).and_then(|location| location.to_str().ok()) {
                 Some(next) if reply.status.is_redirection() => target = target.link(next)?,
                 _ => return Ok((target, reply)),

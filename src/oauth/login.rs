@@ -12,13 +12,13 @@ use oauth2::{
 use tokio::time::Instant;
 use url::Url;
 
-use super::address::{is_loopback, origin};
-use super::credentials::Credentials;
+use super::address::{is_secure, origin};
+use super::credentials::{Credentials, StoreKey};
 use super::discovery::Authority;
 use super::grant::Prompt;
 use super::registration::RegisteredClient;
 use super::session::{Session, Source};
-use super::settings::Settings;
+use super::settings::Context;
 use super::token::{Exchange, Form};
 use super::{Scopes, invalid, refused};
 use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
@@ -56,7 +56,7 @@ pub trait Login: Send + Sync + 'static {
 
 /// A login that a server asks for.
 pub struct LoginRequest<'a> {
-    settings: &'a Settings,
+    context: &'a Context,
     plan: &'a Arc<Plan>,
     started: Mutex<Option<Pending>>,
 }
@@ -68,9 +68,9 @@ impl LoginRequest<'_> {
     }
 
     /// The page to show. It ends by sending the browser to `redirect_uri`, with which the client
-    /// is registered if need be.
+    /// is registered if need be. That must use HTTPS, or HTTP on loopback.
     pub async fn authorization_url(&self, redirect_uri: &str) -> Result<Url> {
-        let pending = Pending::start(self.settings, self.plan, redirect_uri).await?;
+        let pending = Pending::start(self.context, self.plan, redirect_uri).await?;
         Ok(lock(&self.started).insert(pending).url.clone())
     }
 }
@@ -111,21 +111,15 @@ pub(super) struct Plan {
     prompt: Prompt,
     authority: Arc<Authority>,
     scopes: Scopes,
-    earlier: Option<Credentials>,
 }
 
 impl Plan {
-    pub fn new(
-        prompt: &Prompt,
-        authority: Arc<Authority>,
-        mut scopes: Scopes,
-        earlier: Option<Credentials>,
-    ) -> Self {
+    pub fn new(prompt: &Prompt, authority: Arc<Authority>, mut scopes: Scopes) -> Self {
         // On its own it would take the place of the server's default scopes.
         if !scopes.is_empty() {
             scopes.extend(authority.metadata.scopes_supported.get("offline_access").cloned());
         }
-        Self { prompt: prompt.clone(), authority, scopes, earlier }
+        Self { prompt: prompt.clone(), authority, scopes }
     }
 }
 
@@ -141,12 +135,13 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    async fn start(settings: &Settings, plan: &Arc<Plan>, redirect_uri: &str) -> Result<Self> {
-        let Plan { authority, scopes, earlier, .. } = &**plan;
+    async fn start(context: &Context, plan: &Arc<Plan>, redirect_uri: &str) -> Result<Self> {
+        let Plan { authority, scopes, .. } = &**plan;
         let redirect = parse_redirect(redirect_uri)?;
         let endpoint = AuthUrl::from_url(authority.authorization_endpoint()?);
+        let earlier = claim_registration(context, &authority.key).await?;
         let client = RegisteredClient::for_login(
-            settings,
+            &context.settings,
             authority,
             earlier.as_ref(),
             redirect_uri,
@@ -167,7 +162,7 @@ impl Pending {
     }
 
     /// Checks who answered before believing anything else in the answer (RFC 9207).
-    fn code<'a>(&self, callback: &'a Callback) -> Result<&'a str> {
+    fn verify(&self, callback: &Callback) -> Result<()> {
         let authority = &self.plan.authority;
         if callback.state() != Some(self.state.secret()) {
             return Err(unknown_state());
@@ -180,21 +175,28 @@ impl Pending {
             let issuer = excerpt(&authority.key.issuer);
             return Err(refused(format!("the login's answer does not name {issuer} as its `iss`")));
         }
-        if let Some(error) = callback.get("error") {
-            let why = callback.get("error_description").map(|why| format!(" ({why})"));
-            let error = excerpt(&format!("{error}{}", why.unwrap_or_default()));
-            return Err(refused(format!("the login was refused: {error}")));
-        }
-        callback.get("code").ok_or_else(|| refused("the login's answer holds no code"))
+        Ok(())
     }
+}
+
+/// The stored credentials, whose registration no other login will use until this one succeeds and
+/// saves it again. A server that has forgotten a client says so only to the person at the page.
+async fn claim_registration(context: &Context, key: &StoreKey) -> Result<Option<Credentials>> {
+    let _turn = context.lock(key).await?;
+    let Some(stored) = context.load(key).await? else { return Ok(None) };
+    let mut claimed = stored.clone();
+    if claimed.registration.as_mut().and_then(|it| it.redirect_uri.take()).is_some() {
+        context.save(key, &claimed).await?;
+    }
+    Ok(Some(stored))
 }
 
 pub(super) fn parse_redirect(uri: &str) -> Result<RedirectUrl> {
     let redirect = RedirectUrl::new(uri.to_owned())
         .map_err(|error| invalid(format!("the redirect URI is not valid: {error}")))?;
     let url = redirect.url();
-    if url.fragment().is_some() || url.scheme() == "http" && !is_loopback(url) {
-        return Err(invalid("a redirect URI has no fragment, and uses `http` only on loopback"));
+    if url.fragment().is_some() || !is_secure(url) {
+        return Err(invalid("a redirect URI has no fragment, and uses HTTPS or loopback"));
     }
     Ok(redirect)
 }
@@ -220,6 +222,15 @@ impl Callback {
     pub fn state(&self) -> Option<&String> {
         self.0.get("state")
     }
+
+    fn code(&self) -> Result<&str> {
+        if let Some(error) = self.get("error") {
+            let why = self.get("error_description").map(|why| format!(" ({why})"));
+            let error = excerpt(&format!("{error}{}", why.unwrap_or_default()));
+            return Err(refused(format!("the login was refused: {error}")));
+        }
+        self.get("code").ok_or_else(|| refused("the login's answer holds no code"))
+    }
 }
 
 impl Session {
@@ -238,9 +249,9 @@ impl Session {
     }
 
     async fn prompt(&self, login: &dyn Login, plan: &Arc<Plan>) -> Result<()> {
-        let (settings, mut alive) = (&self.context.settings, self.context.alive.clone());
-        let request = LoginRequest { settings, plan, started: Mutex::default() };
-        let limit = settings.login_timeout;
+        let (context, mut alive) = (&*self.context, self.context.alive.clone());
+        let request = LoginRequest { context, plan, started: Mutex::default() };
+        let limit = context.settings.login_timeout;
         let callback = tokio::select! {
             callback = login.log_in(&request) => callback.map_err(|error| match error.downcast() {
                 Ok(ours) => *ours,
@@ -266,7 +277,7 @@ impl Session {
         if let Some(pending) = lock(&self.pending).iter().find(serves) {
             return Ok(pending.url.clone());
         }
-        let new = Pending::start(settings, plan, redirect_uri).await?;
+        let new = Pending::start(&self.context, plan, redirect_uri).await?;
         let url = new.url.clone();
         let mut pending = lock(&self.pending);
         pending.truncate(MAX_PENDING - 1);
@@ -286,12 +297,17 @@ impl Session {
 
     pub(super) async fn finish(&self, pending: Pending, callback: &Callback) -> Result<LoggedIn> {
         let (context, Plan { authority, scopes, .. }) = (&self.context, &*pending.plan);
+        pending.verify(callback)?;
+        let _turn = context.lock(&authority.key).await?;
+        // Or else a spent entry would bring a scope that the server has dropped to every login.
+        if callback.get("error") == Some("invalid_scope") && self.state().held.is_none() {
+            context.remove(&authority.key).await?;
+        }
+
         let mut form = Form::new("authorization_code");
-        form.add_secret("code", pending.code(callback)?);
+        form.add_secret("code", callback.code()?);
         form.add_secret("code_verifier", pending.verifier.secret());
         form.add("redirect_uri", &pending.redirect_uri);
-
-        let _turn = context.lock(&authority.key).await?;
         let extra = context.load(&authority.key).await?.map(|old| old.extra).unwrap_or_default();
         let client = Some(&pending.client);
         let exchange = Exchange { settings: &context.settings, authority, client };

@@ -43,7 +43,10 @@ impl Session {
         let authority = match (&state.held, cause) {
             (Some(held), Cause::Expiring | Cause::Unsaved) => held.authority.clone(),
             // The server may have moved to another issuer, so each refusal looks again.
-            _ => Arc::new(Authority::discover(context, &self.endpoint, &demand).await?),
+            (held, _) => {
+                let last = held.as_ref().map(|held| &*held.authority);
+                Arc::new(Authority::discover(context, &self.endpoint, &demand, last).await?)
+            }
         };
         let held = state.held.as_deref().filter(|held| held.authority.key == authority.key);
 
@@ -61,6 +64,7 @@ impl Session {
         let mut latest = unsaved.map(|held| held.credentials.clone()).or(stored);
         let extra = latest.as_ref().map(|latest| latest.extra.clone()).unwrap_or_default();
         let asked = held.map(|held| held.scopes.clone()).unwrap_or_default();
+        let granted = latest.as_ref().map(|latest| latest.scopes.clone()).unwrap_or_default();
 
         if let Some(found) = latest.take_if(|found| is_ready(found, held, cause, &demand)) {
             return self
@@ -74,10 +78,14 @@ impl Session {
             return self.adopt(&authority, new, Source::Refresh, &asked).await.map(|()| None);
         }
 
-        let scopes = self.select_scopes(&authority, &demand, held.map(|_| asked));
         match &context.settings.grant {
-            Grant::User(prompt) => Ok(Some(Arc::new(Plan::new(prompt, authority, scopes, latest)))),
+            Grant::User(prompt) => {
+                let scopes = self.select_scopes(&authority, &demand, &asked | &granted);
+                Ok(Some(Arc::new(Plan::new(prompt, authority, scopes))))
+            }
+            // Stepping up again costs a machine nothing, so each run starts from its settings.
             Grant::Machine(machine) => {
+                let scopes = self.select_scopes(&authority, &demand, asked);
                 let new = machine.obtain(&context.settings, &authority, &scopes).await?;
                 let new = Credentials { extra, ..new };
                 self.adopt(&authority, new, Source::Grant, &scopes).await.map(|()| None)
@@ -118,17 +126,12 @@ impl Session {
     }
 
     /// What the challenge asks for, with what the caller asks for and what was asked before.
-    fn select_scopes(
-        &self,
-        authority: &Authority,
-        demand: &Demand,
-        before: Option<Scopes>,
-    ) -> Scopes {
-        let standing = before.or_else(|| self.context.settings.scopes.clone());
-        match standing {
-            Some(standing) => &standing | &demand.scopes,
-            None if demand.scopes.is_empty() => authority.default_scopes.clone(),
-            None => demand.scopes.clone(),
+    fn select_scopes(&self, authority: &Authority, demand: &Demand, before: Scopes) -> Scopes {
+        let needed = &before | &demand.scopes;
+        match &self.context.settings.scopes {
+            Some(chosen) => chosen | &needed,
+            None if needed.is_empty() => authority.default_scopes.clone(),
+            None => needed,
         }
     }
 }

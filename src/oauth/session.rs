@@ -20,9 +20,6 @@ use crate::error::Result;
 use crate::transport::{Attempt, Challenge};
 use crate::util::lock;
 
-/// A request that was refused this often asks for no more scopes.
-const MAX_STEP_UPS: u32 = 3;
-
 pub(super) struct Session {
     pub context: Arc<Context>,
     pub endpoint: Url,
@@ -175,7 +172,7 @@ impl Session {
         attempt: &Attempt<'_>,
         challenge: &Challenge<'_>,
     ) -> Result<bool> {
-        let demand = Demand::parse(challenge.headers);
+        let mut demand = Demand::parse(challenge.headers);
         if self.nonce.update(challenge.headers)
             && demand.new_nonce
             && challenge.sent.contains_key(DPOP)
@@ -188,6 +185,13 @@ impl Session {
         let State { epoch, held } = self.state();
         if held.as_ref().map(|held| &held.header) != challenge.sent.get(AUTHORIZATION) {
             return Ok(true);
+        }
+        if let Some(held) = &held
+            && demand.insufficient_scope
+            && demand.scopes.is_empty()
+            && self.context.settings.scopes.is_none()
+        {
+            demand.scopes.clone_from(&held.authority.default_scopes);
         }
         let cause = diagnose(held.as_deref(), &demand, attempt.refusals);
         let Some(cause) = cause.filter(|_| !is_goodbye(attempt)) else { return Ok(false) };
@@ -212,8 +216,7 @@ fn is_goodbye(attempt: &Attempt<'_>) -> bool {
 fn diagnose(held: Option<&Held>, demand: &Demand, refusals: u32) -> Option<Cause> {
     let Some(held) = held else { return Some(Cause::Refused) };
     if demand.insufficient_scope {
-        let worth_asking = refusals < MAX_STEP_UPS && !demand.scopes.is_subset(&held.scopes);
-        return worth_asking.then_some(Cause::MoreScopes);
+        return (!demand.scopes.is_subset(&held.scopes)).then_some(Cause::MoreScopes);
     }
     let never_worked = refusals > 0 && !held.accepted.load(Relaxed);
     match held.source {

@@ -56,10 +56,67 @@ async fn failing_metadata_is_not_taken_for_a_server_without_any() {
 }
 
 #[tokio::test]
+async fn other_metadata_never_stands_in_for_what_is_named_or_failing() {
+    let mock = Mock::start().await;
+    mock.world().canned.insert(RESOURCE, || StatusCode::NOT_FOUND.into_response());
+    refused(call(&mock.client(&person())).await, "missing or broken");
+
+    mock.world().challenge = Some("Bearer");
+    mock.world().canned.insert(RESOURCE, || StatusCode::BAD_GATEWAY.into_response());
+    fails(call(&mock.client(&person())).await, ErrorKind::Connect, "502");
+    assert!(!mock.world().paths.contains(&ROOT.to_owned()));
+}
+
+#[tokio::test]
+async fn metadata_that_was_named_once_is_found_again() {
+    let mock = Mock::start().await;
+    let resource = json!({"resource": mock.url("/mcp")});
+    mock.world().resource_patch = resource;
+    for usual in [RESOURCE, ROOT] {
+        mock.world().canned.insert(usual, || StatusCode::NOT_FOUND.into_response());
+    }
+    mock.world().challenge =
+        Some(r#"Bearer resource_metadata="/.well-known/oauth-protected-resource/elsewhere""#);
+    let client = mock.client(&person());
+    call(&client).await.unwrap();
+
+    mock.world().challenge = Some("Bearer error=invalid_token");
+    mock.expire_access_tokens();
+    assert_eq!(call(&client).await.unwrap(), "secret-access-2");
+    assert_eq!((mock.logins(), mock.refreshes()), (1, 1));
+}
+
+#[tokio::test]
+async fn requests_for_metadata_name_a_protocol_version() {
+    let mock = Mock::start().await;
+    call(&mock.client(&person())).await.unwrap();
+    assert_eq!(mock.world().metadata_versions, vec![Some("2026-07-28".parse().unwrap()); 2]);
+}
+
+/// The test runs itself once more, with a proxy in its environment.
+#[tokio::test]
+async fn no_spelling_of_loopback_goes_through_a_proxy() {
+    if let Ok(url) = std::env::var("MAPPED_URL") {
+        // A machine without IPv6 cannot connect, which is no detour either.
+        return println!("tried: {:?}", client_at(&url, &person()).initialize().await.is_ok());
+    }
+    let (mock, proxy) = (Mock::start().await, Mock::start().await);
+    let output = tokio::process::Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", "discovery::no_spelling_of_loopback_goes_through_a_proxy", "--nocapture"])
+        .env("MAPPED_URL", mock.url("/mcp").replace("127.0.0.1", "[::ffff:127.0.0.1]"))
+        .env("HTTP_PROXY", proxy.url(""))
+        .env_remove("NO_PROXY")
+        .env_remove("no_proxy")
+        .kill_on_drop(true)
+        .output();
+    assert!(String::from_utf8_lossy(&output.await.unwrap().stdout).contains("tried"));
+    assert_eq!(proxy.world().paths, [""; 0]);
+}
+
+#[tokio::test]
 async fn metadata_may_redirect_a_few_times_and_a_token_request_never() {
     let mock = Mock::start().await;
     mock.world().canned.insert(RESOURCE, || Redirect::to(RESOURCE).into_response());
-    mock.world().canned.insert(ROOT, || "<html>".into_response());
     refused(call(&mock.client(&person())).await, "redirected");
 
     let resource = json!({"resource": mock.url("/mcp")});

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use mcp_dial::oauth::{Browser, LoginRequired, OAuth};
+use mcp_dial::oauth::{Browser, LoginRequired, MemoryStore, OAuth};
 use mcp_dial::{Client, ErrorKind, Http, Sse, StreamableHttp};
 use serde_json::json;
 use tokio::net::TcpStream;
@@ -169,7 +169,27 @@ async fn a_fixed_port_that_is_taken_is_an_error() {
         ErrorKind::InvalidInput,
         "127.0.0.1",
     );
-    fails(OAuth::web("http://example.com/callback"), ErrorKind::InvalidInput, "loopback");
+    for uri in ["http://example.com/callback", "app:/callback", "ftp://127.0.0.1/"] {
+        fails(OAuth::web(uri), ErrorKind::InvalidInput, "HTTPS or loopback");
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_uri_is_sent_as_written_but_for_port_0() {
+    let mock = Mock::start().await;
+    let log_in = async |uri: &str| {
+        let (oauth, mut pages) = desktop(Browser::new().redirect_uri(uri).unwrap());
+        let client = mock.client(&oauth);
+        let (token, sent) = tokio::join!(call(&client), async {
+            let page = next_page(&mut pages).await;
+            browser().get(visit(&page).await).send().await.unwrap();
+            fields(page.query().unwrap())["redirect_uri"].clone()
+        });
+        token.map(|_| sent).unwrap()
+    };
+    let sent = log_in("http://127.0.0.1:0/back").await;
+    let with_no_path = sent.strip_suffix("/back").unwrap();
+    assert_eq!(log_in(with_no_path).await, with_no_path);
 }
 
 #[tokio::test]
@@ -215,6 +235,73 @@ async fn stepping_up_keeps_the_earlier_scopes() {
 }
 
 #[tokio::test]
+async fn a_step_up_that_names_no_scope_asks_for_the_suggested_ones() {
+    let mock = Mock::start().await;
+    mock.world().challenge = Some("Bearer scope=glance");
+    let (client, frugal) = (mock.client(&person()), mock.client(&person().scopes(["glance"])));
+    call(&client).await.unwrap();
+    call(&frugal).await.unwrap();
+
+    mock.world().required_scope = Some("read".into());
+    mock.world().challenge = Some("Bearer error=insufficient_scope");
+    assert_eq!(call(&frugal).await.unwrap_err().status(), Some(StatusCode::FORBIDDEN));
+    call(&client).await.unwrap();
+    assert_eq!(mock.world().logins[2]["scope"], "glance read");
+}
+
+#[tokio::test]
+async fn other_refusals_leave_room_for_a_step_up() {
+    let (mock, store) = (Mock::start().await, MemoryStore::new());
+    mock.world().nonce = Some("first");
+    call(&mock.client(&person().store(store.clone()))).await.unwrap();
+    mock.expire_access_tokens();
+    mock.world().required_scope = Some("write".into());
+
+    // It is refused for having no token, for the stored one, for its nonce and for its scope.
+    let (client, hold) = (mock.client(&person().store(store)), mock.hold.write().await);
+    let (token, ()) = tokio::join!(call(&client), async {
+        until(async || mock.world().refusals == 1 + 2).await;
+        mock.world().nonce = Some("second");
+        drop(hold);
+    });
+    assert_eq!(token.unwrap(), "secret-access-3");
+    assert_eq!(mock.world().refusals, 1 + 4);
+}
+
+#[tokio::test]
+async fn a_new_run_asks_for_the_stored_scopes_while_the_server_takes_them() {
+    let (mock, store) = (Mock::start().await, MemoryStore::new());
+    mock.world().lifetime = Some(1);
+    call(&mock.client(&person().scopes(["write"]).store(store.clone()))).await.unwrap();
+    mock.world().refresh_tokens.clear();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+
+    let dropped = OAuth::interactive(Person(|url| url + "&error=invalid_scope"));
+    refused(call(&mock.client(&dropped.store(store.clone()))).await, "invalid_scope");
+    call(&mock.client(&person().store(store))).await.unwrap();
+    let scopes: Vec<_> = mock.world().logins.iter().map(|login| login["scope"].clone()).collect();
+    assert_eq!(scopes, ["write", "write", "read"]);
+}
+
+#[tokio::test]
+async fn a_registration_whose_login_never_came_back_is_replaced() {
+    let (mock, store) = (Mock::start().await, MemoryStore::new());
+    let run = || OAuth::web("https://host.example/callback").unwrap().store(store.clone());
+    let client_id = |page: &Url| fields(page.query().unwrap())["client_id"].clone();
+    let oauth = run();
+    for _ in 0..2 {
+        let page = page_of(call(&mock.client(&oauth)).await);
+        assert_eq!(client_id(&page), "client-1");
+        oauth.finish_login(&visit(&page).await).await.unwrap();
+        mock.expire_access_tokens();
+        mock.world().refresh_tokens.clear();
+    }
+    for expected in ["client-1", "client-2"] {
+        assert_eq!(client_id(&page_of(call(&mock.client(&run())).await)), expected);
+    }
+}
+
+#[tokio::test]
 async fn a_server_that_is_never_satisfied_causes_no_loop() {
     let mock = Mock::start().await;
     mock.world().refuse_every_token = true;
@@ -234,7 +321,7 @@ async fn a_server_that_is_never_satisfied_causes_no_loop() {
         (StatusCode::FORBIDDEN, [("www-authenticate", challenge)]).into_response()
     });
     assert_eq!(call(&client).await.unwrap_err().status(), Some(StatusCode::FORBIDDEN));
-    assert_eq!(mock.logins(), 1 + 3);
+    assert_eq!(mock.logins(), 1 + 5);
 }
 
 #[tokio::test]

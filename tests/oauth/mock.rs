@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::extract::State;
-use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Json, Router};
 use base64::Engine;
@@ -28,6 +28,8 @@ pub struct World {
     pub deny_login: bool,
     pub refuse_every_token: bool,
     pub required_scope: Option<String>,
+    /// Replaces the `WWW-Authenticate` of every refusal.
+    pub challenge: Option<&'static str>,
     /// Turns DPoP on. The resource hands out this nonce.
     pub nonce: Option<&'static str>,
     /// Members that replace those of the two metadata documents.
@@ -37,6 +39,8 @@ pub struct World {
     pub canned: HashMap<&'static str, fn() -> Response>,
 
     pub paths: Vec<String>,
+    /// The `MCP-Protocol-Version` of each request for metadata.
+    pub metadata_versions: Vec<Option<HeaderValue>>,
     pub registrations: Vec<Value>,
     pub logins: Vec<Fields>,
     /// With the `Authorization` header as a field.
@@ -112,7 +116,7 @@ pub fn person() -> OAuth {
 #[async_trait::async_trait]
 impl Login for Person {
     async fn log_in(&self, request: &LoginRequest<'_>) -> Result<String, BoxError> {
-        Ok(self.0(visit(&request.authorization_url("app:/callback").await?).await))
+        Ok(self.0(visit(&request.authorization_url("http://127.0.0.1:8765/callback").await?).await))
     }
 }
 
@@ -166,6 +170,9 @@ async fn serve(
     let response = {
         let mut world = mock.world();
         world.paths.push(path.to_owned());
+        if path.contains("well-known") {
+            world.metadata_versions.push(headers.get("mcp-protocol-version").cloned());
+        }
         let issuer = format!("{}{}", world.base, world.tenant);
         if let Some(canned) =
             world.canned.get(path).or(world.canned.get(&*format!("{method} {path}")))
@@ -339,6 +346,7 @@ impl World {
         let metadata = format!("{}/.well-known/oauth-protected-resource{path}", self.base);
         let challenge =
             format!("Basic realm=x, {scheme} error=\"{error}\", resource_metadata=\"{metadata}\"");
+        let challenge = self.challenge.unwrap_or(&challenge);
         let mut response =
             Response::builder().status(status).header("www-authenticate", challenge.as_bytes());
         if let Some(nonce) = self.nonce {

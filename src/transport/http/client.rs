@@ -46,7 +46,7 @@ pub(crate) fn defaults(url: &Url) -> reqwest::ClientBuilder {
         .pool_idle_timeout(IDLE_TIMEOUT);
     let is_loopback = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
         host => host == Some(Host::Domain("localhost")),
     };
     // A proxy's loopback is not ours.
