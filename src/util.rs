@@ -5,6 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures::FutureExt;
+use tokio::runtime::Handle;
+use tokio::sync::SetOnce;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
@@ -72,17 +75,56 @@ impl<T> Default for Callbacks<T> {
 
 /// A background task that ends when this is dropped.
 #[derive(Debug)]
-pub(crate) struct Background<T = ()>(pub JoinHandle<T>);
+pub(crate) struct Background(pub JoinHandle<()>);
 
-impl<T: Send + 'static> Background<T> {
-    pub fn spawn(task: impl Future<Output = T> + Send + 'static) -> Self {
-        Self(tokio::spawn(task))
+impl Background {
+    pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(spawn_on(&Handle::current(), task))
     }
 }
 
-impl<T> Drop for Background<T> {
+impl Drop for Background {
     fn drop(&mut self) {
         self.0.abort();
+    }
+}
+
+/// Boxes the task, since tokio copies a future many times over, and has code for each type of one.
+pub(crate) fn spawn_on(
+    runtime: &Handle,
+    task: impl Future<Output = ()> + Send + 'static,
+) -> JoinHandle<()> {
+    runtime.spawn(task.boxed())
+}
+
+/// What a task reports, for all who wait for it.
+#[derive(Clone)]
+pub(crate) struct Outcome<T>(Arc<SetOnce<Option<T>>>);
+
+/// The task's end of an [`Outcome`].
+pub(crate) struct Reporter<T>(Arc<SetOnce<Option<T>>>);
+
+impl<T: Clone> Outcome<T> {
+    pub fn new() -> (Reporter<T>, Self) {
+        let cell = Arc::new(SetOnce::new());
+        (Reporter(cell.clone()), Self(cell))
+    }
+
+    /// `None` if the task was cut short.
+    pub async fn wait(self) -> Option<T> {
+        self.0.wait().await.clone()
+    }
+}
+
+impl<T> Reporter<T> {
+    pub fn report(self, value: T) {
+        let _ = self.0.set(Some(value));
+    }
+}
+
+impl<T> Drop for Reporter<T> {
+    fn drop(&mut self) {
+        let _ = self.0.set(None);
     }
 }
 

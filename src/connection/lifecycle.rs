@@ -4,20 +4,16 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::future::{FutureExt, Shared};
-use tokio::sync::oneshot;
+use futures::FutureExt;
 use tokio::time::{Instant, sleep_until, timeout};
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::recover::LONGEST_WAIT;
 use super::{CallOptions, Caller, Connection, Link};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{ProtocolVersion, method};
 use crate::transport::{Inbox, Receiver};
-use crate::util::{Background, OnDrop, backoff, later, lock};
-
-/// How a task ended, for all who wait for it.
-pub(super) type Outcome<T> = Shared<oneshot::Receiver<Result<T>>>;
+use crate::util::{Background, OnDrop, Outcome, backoff, later, lock, spawn_on};
 
 #[derive(Default)]
 pub(super) struct State {
@@ -31,7 +27,7 @@ pub(super) struct State {
     pub speaking: Option<ProtocolVersion>,
     /// The negotiation that is under way. It has a task of its own, so that it serves all who
     /// wait for it, however soon any of them gives up.
-    attempt: Option<(Outcome<Arc<Link>>, Background)>,
+    attempt: Option<(Outcome<Result<Arc<Link>>>, Background)>,
     setback: Option<Setback>,
 }
 
@@ -59,7 +55,7 @@ impl Connection {
 
     pub fn live_link(&self) -> Option<Arc<Link>> {
         let state = lock(&self.state);
-        state.link.as_ref().filter(|_| state.live && self.check_open().is_ok()).cloned()
+        state.link.as_ref().filter(|_| state.live && self.is_open()).cloned()
     }
 
     /// The link to send on. If there is none, it is negotiated or healed first.
@@ -92,13 +88,16 @@ impl Connection {
             state.attempt.take_if(|(_, task)| task.0.is_finished());
             let retry_at = state.setback.as_ref().map(|setback| setback.retry_at);
             let attempt = state.attempt.get_or_insert_with(|| {
-                let (report, outcome) = oneshot::channel();
-                let task = self.clone().attempt(retry_at).map(|link| drop(report.send(link)));
-                (outcome.shared(), Background::spawn(task.in_current_span()))
+                let ((reporter, outcome), this) = (Outcome::new(), self.clone());
+                let span = Span::current();
+                let task = async move {
+                    reporter.report(this.attempt(retry_at).instrument(span).await);
+                };
+                (outcome, Background::spawn(task))
             });
             attempt.0.clone()
         };
-        outcome.await.unwrap_or_else(|_| Err(Error::closed()))
+        outcome.wait().await.unwrap_or_else(|| Err(Error::closed()))
     }
 
     async fn attempt(self: Arc<Self>, retry_at: Option<Instant>) -> Result<Arc<Link>> {
@@ -168,13 +167,13 @@ impl Connection {
     }
 
     pub(super) fn is_current(&self, generation: u64) -> bool {
-        self.is_running(generation) && self.check_open().is_ok()
+        self.is_running(generation) && self.is_open()
     }
 
     pub(super) fn lose(&self, generation: u64, cause: Error) {
         {
             let mut state = lock(&self.state);
-            if !state.started || state.generation != generation || self.check_open().is_err() {
+            if !state.started || state.generation != generation || !self.is_open() {
                 return;
             }
             state.started = false;
@@ -208,8 +207,12 @@ impl Connection {
         error.is_retryable() && (self.settings.healing || self.live_link().is_some())
     }
 
+    fn is_open(&self) -> bool {
+        !self.is_closed.load(SeqCst)
+    }
+
     pub(super) fn check_open(&self) -> Result<()> {
-        if self.is_closed.load(SeqCst) { Err(Error::closed()) } else { Ok(()) }
+        if self.is_open() { Ok(()) } else { Err(Error::closed()) }
     }
 
     /// Fails all calls, and ends the connection or, with `detach`, only leaves it. That goes on in
@@ -217,20 +220,20 @@ impl Connection {
     pub fn close(self: &Arc<Self>, detach: bool) -> impl Future<Output = Result<()>> + use<> {
         self.stop_calls();
         let closed = self.closed.get_or_init(|| {
-            let (report, outcome) = oneshot::channel();
+            let (reporter, outcome) = Outcome::new();
             let this = self.clone();
             let closing = async move {
                 this.chores.finish().await;
                 let closing = if detach { this.transport.detach() } else { this.transport.close() };
                 let closed = timeout(this.settings.max_request_time, closing).await;
                 let late = |_| Err(Error::new(ErrorKind::Timeout, "the transport did not close"));
-                let _ = report.send(closed.unwrap_or_else(late));
+                reporter.report(closed.unwrap_or_else(late));
             };
             // A transport that was never started has nothing to close.
-            self.chores.runtime().map(|runtime| runtime.spawn(closing));
-            outcome.shared()
+            self.chores.runtime().map(|runtime| spawn_on(&runtime, closing));
+            outcome
         });
-        closed.clone().map(|outcome| outcome.unwrap_or(Ok(())))
+        closed.clone().wait().map(|outcome| outcome.unwrap_or(Ok(())))
     }
 
     fn stop_calls(&self) {

@@ -29,6 +29,7 @@ pub(crate) use self::subscriptions::Tap;
 use crate::error::{Error, Result};
 use crate::protocol::{InputRequest, Notification, RawJson, RpcError};
 use crate::transport::Transport;
+use crate::util::Outcome;
 
 /// What the connection needs of the client above it.
 pub(crate) trait Host: Send + Sync {
@@ -57,7 +58,7 @@ pub(crate) struct Connection {
     closing: Notify,
     disturbed: Notify,
     is_closed: AtomicBool,
-    closed: OnceLock<lifecycle::Outcome<()>>,
+    closed: OnceLock<Outcome<Result<()>>>,
     next_id: AtomicI64,
     callers: caller::Registry,
     wishes: Mutex<subscriptions::Wishes>,

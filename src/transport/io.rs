@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::pipe::Pipe;
+use super::pipe::{Pipe, ended};
 use super::slot::Slot;
 use super::{Inbox, Outgoing, Response, Transport};
 use crate::error::{Error, ErrorKind, Result};
@@ -74,18 +74,23 @@ impl Transport for Io {
         let (multiplexer, guard) = (pipe.multiplexer.clone(), pipe.multiplexer.fail_on_drop());
         let pump = Background::spawn(async move {
             let _guard = guard;
-            multiplexer.fail(pump.await);
+            multiplexer.fail(match pump.await {
+                Ok(()) => ended(),
+                Err(cause) => {
+                    Error::caused_by(ErrorKind::ConnectionLost, "the connection broke", &cause)
+                }
+            });
         });
         self.running.set((pipe, pump));
         Ok(())
     }
 
     async fn request(&self, request: Outgoing) -> Result<Response> {
-        self.running.get(|(pipe, _)| pipe.clone())?.request(request).await
+        self.running.get(|(pipe, _)| pipe.clone())?.request(&request).await
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {
-        self.running.get(|(pipe, _)| pipe.clone())?.send(message).await
+        self.running.get(|(pipe, _)| pipe.clone())?.send(&message).await
     }
 
     async fn close(&self) -> Result<()> {

@@ -149,8 +149,14 @@ impl Multiplexer {
     /// For the task that reads the connection: if that ends with its runtime, this says so.
     pub(super) fn fail_on_drop(&self) -> impl Send + use<> {
         let this = self.clone();
-        let gone = || Error::new(ErrorKind::ConnectionLost, "the connection's runtime has ended");
-        OnDrop::new(move || this.fail(gone()))
+        OnDrop::new(move || {
+            if lock(&this.0.state).failure.is_none() {
+                this.fail(Error::new(
+                    ErrorKind::ConnectionLost,
+                    "the connection's runtime has ended",
+                ));
+            }
+        })
     }
 
     pub(super) fn inbox(&self) -> &Inbox {

@@ -32,13 +32,13 @@ struct Frame {
 }
 
 impl Pipe {
-    /// Returns the pipe, and the future that moves its bytes. That future ends with the cause of
-    /// the stream's end, which its owner passes to [`Multiplexer::fail`].
+    /// Returns the pipe, and the future that moves its bytes. Once that ends, its owner passes
+    /// the cause to [`Multiplexer::fail`].
     pub fn open(
         inbox: Inbox,
         reader: impl AsyncRead + Unpin,
         writer: impl AsyncWrite + Unpin,
-    ) -> (Self, impl Future<Output = Error>) {
+    ) -> (Self, impl Future<Output = io::Result<()>>) {
         let multiplexer = Multiplexer::new(inbox);
         let (frames, queue) = mpsc::channel(QUEUE);
         (
@@ -47,12 +47,12 @@ impl Pipe {
         )
     }
 
-    pub async fn request(&self, request: Outgoing) -> Result<Response> {
-        self.multiplexer.request(&request, self.enqueue(&request)).await
+    pub async fn request(&self, request: &Outgoing) -> Result<Response> {
+        self.multiplexer.request(request, self.enqueue(request)).await
     }
 
-    pub async fn send(&self, message: Outgoing) -> Result<()> {
-        self.multiplexer.send(self.enqueue(&message)).await
+    pub async fn send(&self, message: &Outgoing) -> Result<()> {
+        self.multiplexer.send(self.enqueue(message)).await
     }
 
     // The one writer takes whole frames from the queue, so a dropped call never tears a line.
@@ -71,7 +71,7 @@ async fn pump(
     mut queue: mpsc::Receiver<Frame>,
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
-) -> Error {
+) -> io::Result<()> {
     let mut reading = pin!(read(reader, &multiplexer));
     let outcome = tokio::select! {
         // The writer goes first, so that a flood of input cannot hold up a cancellation.
@@ -86,13 +86,10 @@ async fn pump(
     while let Some(frame) = queue.recv().await {
         frame.id.inspect(|id| multiplexer.mark_unsent(*id));
     }
-    outcome.map_or_else(
-        |cause| Error::caused_by(ErrorKind::ConnectionLost, "the connection broke", &cause),
-        |()| ended(),
-    )
+    outcome
 }
 
-fn ended() -> Error {
+pub(super) fn ended() -> Error {
     Error::new(ErrorKind::ConnectionLost, "the server closed the connection")
 }
 

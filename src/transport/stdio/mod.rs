@@ -127,12 +127,12 @@ impl Transport for Stdio {
     }
 
     async fn request(&self, request: Outgoing) -> Result<Response> {
-        let response = self.running.get(|running| running.pipe.clone())?.request(request).await?;
+        let response = self.running.get(|running| running.pipe.clone())?.request(&request).await?;
         Ok(self.secrets.redact_error(response))
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {
-        self.running.get(|running| running.pipe.clone())?.send(message).await
+        self.running.get(|running| running.pipe.clone())?.send(&message).await
     }
 
     async fn close(&self) -> Result<()> {

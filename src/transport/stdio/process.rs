@@ -10,14 +10,17 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// What a program needs in order to run at all, on Unix and on Windows.
+/// What a program needs in order to run at all.
 #[rustfmt::skip]
-const INHERITED: &[&str] = &[
-    "HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
-    "APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT",
-    "PROCESSOR_ARCHITECTURE", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP",
-    "USERNAME", "USERPROFILE",
-];
+const INHERITED: &[&str] = if cfg!(windows) {
+    &[
+        "APPDATA", "COMSPEC", "HOME", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATH", "PATHEXT",
+        "PROCESSOR_ARCHITECTURE", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP",
+        "USERNAME", "USERPROFILE",
+    ]
+} else {
+    &["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"]
+};
 
 #[derive(Default)]
 pub(super) struct Program {
@@ -62,7 +65,7 @@ impl Program {
 
         let mut child = command.spawn()?;
         match (child.stdin().take(), child.stdout().take(), child.stderr().take()) {
-            (Some(i), Some(o), Some(e)) => Ok((Tree { child, killed: false }, (i, o, e))),
+            (Some(i), Some(o), Some(e)) => Ok((Tree { child, is_gone: false }, (i, o, e))),
             _ => Err(io::Error::other("it has no pipes")),
         }
     }
@@ -91,7 +94,8 @@ impl Program {
 /// A child and its descendants. Dropping this kills them.
 pub(super) struct Tree {
     child: Box<dyn ChildWrapper>,
-    killed: bool,
+    /// Once they are gone or killed, the group's id may become somebody else's.
+    is_gone: bool,
 }
 
 impl Tree {
@@ -104,18 +108,18 @@ impl Tree {
         self.child.inner_mut().wait().await.ok()
     }
 
-    /// Asks them all to end, where the platform has a way to ask.
-    pub fn terminate(&self) {
+    /// Asks them all to end, where the platform has a way to ask. `false` means that none is left.
+    pub fn terminate(&mut self) -> bool {
         #[cfg(unix)]
         {
             const SIGTERM: i32 = 15;
-            let _ = self.child.signal(SIGTERM);
+            self.is_gone |= self.child.signal(SIGTERM).is_err();
         }
+        !self.is_gone
     }
 
     pub fn kill(&mut self) {
-        // Once only: later, the group's id may be somebody else's.
-        if !std::mem::replace(&mut self.killed, true) {
+        if !std::mem::replace(&mut self.is_gone, true) {
             let _ = self.child.start_kill();
         }
     }

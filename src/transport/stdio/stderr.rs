@@ -24,16 +24,16 @@ pub(super) struct Stderr {
 }
 
 impl Stderr {
-    pub fn new(program: &Program, secrets: Secrets, on_line: Option<OnLine>) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn new(program: &Program, secrets: Secrets, on_line: Option<OnLine>) -> Self {
+        Self {
             program: program.name.to_string_lossy().into_owned(),
             secrets,
             on_line,
             tail: Mutex::default(),
-        })
+        }
     }
 
-    pub async fn drain(self: Arc<Self>, pipe: ChildStderr) {
+    pub async fn drain(&self, pipe: ChildStderr) {
         let mut lines = LineReader::new(pipe, LONGEST_LINE);
         while let Ok(Some(line)) = lines.next().await {
             let (Line::Whole(line) | Line::TooLong(line) | Line::Unfinished(line)) = line;

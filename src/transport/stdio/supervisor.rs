@@ -1,9 +1,12 @@
 //! Watches over one run of a child: reports how it died, or ends it step by step.
 
-use std::sync::Arc;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::Duration;
 
-use futures::future::{FutureExt, maybe_done};
+use futures::future::{FusedFuture, FutureExt, join, maybe_done};
+use tokio::process::ChildStderr;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -13,7 +16,7 @@ use super::stderr::Stderr;
 use crate::error::{Error, ErrorKind, Result};
 use crate::transport::pipe::{LAST_WORDS, Pipe};
 use crate::transport::{Inbox, Multiplexer};
-use crate::util::Background;
+use crate::util::{Background, spawn_on};
 
 /// A live child. Dropping this ends it in the background.
 pub(super) struct Running {
@@ -26,7 +29,7 @@ pub(super) struct Running {
 impl Running {
     pub fn start(
         program: &Program,
-        stderr: Arc<Stderr>,
+        stderr: Stderr,
         shutdown_timeout: Duration,
         inbox: Inbox,
     ) -> Result<Self> {
@@ -38,12 +41,14 @@ impl Running {
         let supervisor = Supervisor {
             tree,
             multiplexer: pipe.multiplexer.clone(),
-            pump: Background::spawn(pump),
-            drain: Background::spawn(stderr.clone().drain(errors)),
+            output: Background::spawn(pump.map(drop)),
             stderr,
+            step: shutdown_timeout / 2,
         };
-        let supervisor =
-            tokio::spawn(supervisor.run(stop, shutdown_timeout / 2).map(|()| drop(guard)));
+        let supervisor = spawn_on(&Handle::current(), async move {
+            let _guard = guard;
+            supervisor.run(errors, stop).await;
+        });
         Ok(Self { pipe, process_id, stop_on_drop, supervisor })
     }
 
@@ -57,37 +62,51 @@ impl Running {
 struct Supervisor {
     tree: Tree,
     multiplexer: Multiplexer,
-    pump: Background<Error>,
-    drain: Background,
-    stderr: Arc<Stderr>,
+    output: Background,
+    stderr: Stderr,
+    /// How long the child gets after each request to end.
+    step: Duration,
 }
 
 impl Supervisor {
-    async fn run(mut self, stop: oneshot::Receiver<()>, step: Duration) {
-        let mut output_ended = maybe_done((&mut self.pump.0).map(drop));
+    async fn run(self, errors: ChildStderr, stop: oneshot::Receiver<()>) {
+        let Self { mut tree, multiplexer, mut output, stderr, step } = self;
+        let mut output = maybe_done(&mut output.0);
+        let mut errors = pin!(maybe_done(stderr.drain(errors)));
         let died = tokio::select! {
-            () = &mut output_ended => true,
-            _ = self.tree.exited() => true,
+            biased;
             _ = stop => false,
+            () = &mut output => true,
+            _ = meanwhile(&mut errors, tree.exited()) => true,
         };
         if died {
-            let status = timeout(LAST_WORDS, self.tree.exited()).await.ok().flatten();
+            let status = timeout(LAST_WORDS, tree.exited()).await.ok().flatten();
             // A descendant may be holding the pipes open.
-            self.tree.kill();
-            let last_words = async { tokio::join!(&mut output_ended, &mut self.drain.0) };
-            let _ = timeout(LAST_WORDS, last_words).await;
-            self.multiplexer.fail(obituary(&self.stderr, status));
+            tree.kill();
+            let _ = timeout(LAST_WORDS, join(&mut output, &mut errors)).await;
+            multiplexer.fail(obituary(&stderr, status));
         } else {
             // Its input has closed, which is the signal to end.
-            let _ = timeout(step, self.tree.exited()).await;
-            self.tree.terminate();
+            let _ = timeout(step, meanwhile(&mut errors, tree.exited())).await;
+            if !tree.terminate() {
+                return;
+            }
             // A launcher may go at once, while the server behind it is still cleaning up.
-            let all_gone = async { tokio::join!(self.tree.exited(), &mut output_ended) };
-            let _ = timeout(step, all_gone).await;
-            self.tree.kill();
+            let _ = timeout(step, meanwhile(&mut errors, join(tree.exited(), &mut output))).await;
+            tree.kill();
         }
-        let _ = timeout(LAST_WORDS, self.tree.exited()).await;
+        let _ = timeout(LAST_WORDS, meanwhile(&mut errors, tree.exited())).await;
     }
+}
+
+/// Waits for `main`, and keeps `side` going until then.
+async fn meanwhile<T>(side: &mut (impl FusedFuture + Unpin), main: impl Future<Output = T>) -> T {
+    let mut main = pin!(main);
+    poll_fn(|cx| {
+        let _ = side.poll_unpin(cx);
+        main.as_mut().poll(cx)
+    })
+    .await
 }
 
 fn obituary(stderr: &Stderr, status: Option<std::process::ExitStatus>) -> Error {
