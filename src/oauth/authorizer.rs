@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,7 +20,7 @@ use super::settings::{Context, Settings};
 use super::store::TokenStore;
 use super::{invalid, split_scopes};
 use crate::error::{BoxError, Result};
-use crate::transport::{Attempt, Authorizer, Challenge};
+use crate::transport::{Attempt, Authorizer, Verdict};
 use crate::util::lock;
 
 /// One identity's access to protected servers. Give it to an HTTP transport as its `authorizer`.
@@ -220,16 +219,16 @@ impl Authorizer for OAuth {
         self.session(attempt.endpoint).authorize(attempt).await
     }
 
-    async fn challenged(&self, attempt: &Attempt<'_>, challenge: &Challenge<'_>) -> Result<bool> {
-        self.session(attempt.endpoint).challenged(attempt, challenge).await
+    async fn challenged(&self, attempt: &Attempt<'_>, verdict: &Verdict<'_>) -> Result<bool> {
+        self.session(attempt.endpoint).challenged(attempt, verdict).await
     }
 
-    fn observe(&self, attempt: &Attempt<'_>, response: &Challenge<'_>) {
-        self.session(attempt.endpoint).observe(response);
+    fn observe(&self, attempt: &Attempt<'_>, verdict: &Verdict<'_>) {
+        self.session(attempt.endpoint).observe(verdict);
     }
 
-    fn generation(&self) -> u64 {
-        self.0.context.generation.load(Relaxed)
+    fn generation(&self, endpoint: &Url) -> u64 {
+        self.session(endpoint).state().epoch
     }
 }
 

@@ -17,7 +17,7 @@ use super::login::{Pending, Plan};
 use super::renewal::{Cause, Need};
 use super::settings::Context;
 use crate::error::Result;
-use crate::transport::{Attempt, Challenge};
+use crate::transport::{Attempt, Verdict};
 use crate::util::lock;
 
 pub(super) struct Session {
@@ -80,7 +80,6 @@ impl Session {
         let mut state = lock(&self.state);
         edit(&mut state.held);
         state.epoch += 1;
-        self.context.generation.fetch_add(1, Relaxed);
     }
 
     /// Puts credentials to use, and saves those that are new. The store's lock must be held.
@@ -158,10 +157,10 @@ impl Session {
         }
     }
 
-    pub fn observe(&self, response: &Challenge<'_>) {
-        self.nonce.update(response.headers);
+    pub fn observe(&self, verdict: &Verdict<'_>) {
+        self.nonce.update(verdict.headers);
         if let Some(held) = &lock(&self.state).held
-            && response.sent.get(AUTHORIZATION) == Some(&held.header)
+            && verdict.sent.get(AUTHORIZATION) == Some(&held.header)
         {
             held.accepted.store(true, Relaxed);
         }
@@ -170,20 +169,18 @@ impl Session {
     pub async fn challenged(
         self: &Arc<Self>,
         attempt: &Attempt<'_>,
-        challenge: &Challenge<'_>,
+        verdict: &Verdict<'_>,
     ) -> Result<bool> {
-        let mut demand = Demand::parse(challenge.headers);
-        if self.nonce.update(challenge.headers)
-            && demand.new_nonce
-            && challenge.sent.contains_key(DPOP)
+        let mut demand = Demand::parse(verdict.headers);
+        if self.nonce.update(verdict.headers) && demand.new_nonce && verdict.sent.contains_key(DPOP)
         {
             return Ok(true);
         }
-        if challenge.status == StatusCode::FORBIDDEN && !demand.insufficient_scope {
+        if verdict.status == StatusCode::FORBIDDEN && !demand.insufficient_scope {
             return Ok(false);
         }
         let State { epoch, held } = self.state();
-        if held.as_ref().map(|held| &held.header) != challenge.sent.get(AUTHORIZATION) {
+        if held.as_ref().map(|held| &held.header) != verdict.sent.get(AUTHORIZATION) {
             return Ok(true);
         }
         if let Some(held) = &held

@@ -1,6 +1,5 @@
 //! What the caller chose, and the state that all servers of one `OAuth` share.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -67,7 +66,6 @@ impl Settings {
 
 pub(super) struct Context {
     pub settings: Settings,
-    pub generation: AtomicU64,
     /// Closes when the last clone of the `OAuth` is dropped.
     pub alive: watch::Receiver<()>,
     store: Arc<dyn TokenStore>,
@@ -82,7 +80,6 @@ impl Context {
         Self {
             store: settings.store.clone().unwrap_or_else(|| Arc::new(MemoryStore::new())),
             issuer: settings.issuer.clone().map_or_else(OnceLock::new, OnceLock::from),
-            generation: AtomicU64::new(0),
             in_use: RwLock::default(),
             settings,
             alive,

@@ -24,7 +24,7 @@ use std::any::Any;
 use async_trait::async_trait;
 use url::Url;
 
-pub use self::http::{Attempt, Authorizer, Challenge, Http, Sse, StreamableHttp};
+pub use self::http::{Attempt, Authorizer, Http, Sse, StreamableHttp, Verdict};
 #[cfg(feature = "oauth")]
 pub(crate) use self::http::{
     client_builder as http_client_builder, defaults as http_client_defaults,

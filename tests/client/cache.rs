@@ -78,7 +78,7 @@ async fn new_credentials_empty_it() {
     use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
     use mcp_dial::http::HeaderMap;
-    use mcp_dial::transport::{Attempt, Authorizer, Challenge};
+    use mcp_dial::transport::{Attempt, Authorizer, Verdict};
 
     static LOGINS: AtomicU64 = AtomicU64::new(0);
     struct Login;
@@ -89,11 +89,11 @@ async fn new_credentials_empty_it() {
             Ok(HeaderMap::new())
         }
 
-        async fn challenged(&self, _: &Attempt<'_>, _: &Challenge<'_>) -> mcp_dial::Result<bool> {
+        async fn challenged(&self, _: &Attempt<'_>, _: &Verdict<'_>) -> mcp_dial::Result<bool> {
             Ok(false)
         }
 
-        fn generation(&self) -> u64 {
+        fn generation(&self, _: &url::Url) -> u64 {
             LOGINS.load(SeqCst)
         }
     }

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use mcp_dial::http::HeaderMap;
-use mcp_dial::transport::{Attempt, Authorizer, Challenge};
+use mcp_dial::transport::{Attempt, Authorizer, Verdict};
 use mcp_dial::{Client, Result, StreamableHttp};
 
 use crate::call;
@@ -18,17 +18,17 @@ impl Authorizer for Fixed {
         Ok(HeaderMap::from_iter([("authorization".parse().unwrap(), value)]))
     }
 
-    async fn challenged(&self, attempt: &Attempt<'_>, response: &Challenge<'_>) -> Result<bool> {
-        self.observe(attempt, response);
+    async fn challenged(&self, attempt: &Attempt<'_>, verdict: &Verdict<'_>) -> Result<bool> {
+        self.observe(attempt, verdict);
         Ok(false)
     }
 
-    fn observe(&self, attempt: &Attempt<'_>, response: &Challenge<'_>) {
-        assert_eq!(response.sent["authorization"], format!("Bearer {}", self.0));
-        self.1.lock().unwrap().push(format!("{attempt:?} {response:?}"));
+    fn observe(&self, attempt: &Attempt<'_>, verdict: &Verdict<'_>) {
+        assert_eq!(verdict.sent["authorization"], format!("Bearer {}", self.0));
+        self.1.lock().unwrap().push(format!("{attempt:?} {verdict:?}"));
     }
 
-    fn generation(&self) -> u64 {
+    fn generation(&self, _: &url::Url) -> u64 {
         0
     }
 }

@@ -346,6 +346,18 @@ async fn logging_out_forgets_the_tokens_and_what_was_cached_with_them() {
     assert_eq!((mock.logins(), mock.refreshes()), (2, 0));
 }
 
+#[tokio::test]
+async fn a_login_at_one_server_leaves_what_is_cached_of_another() {
+    let (mock, other, oauth) = (Mock::start().await, Mock::start().await, person());
+    let client = mock.client(&oauth);
+    client.initialize().await.unwrap();
+    client.list_tools().await.unwrap();
+    let requests = mock.world().paths.len();
+    call(&other.client(&oauth)).await.unwrap();
+    client.list_tools().await.unwrap();
+    assert_eq!(mock.world().paths.len(), requests);
+}
+
 fn legacy_client(mock: &Mock) -> Client {
     let transport = StreamableHttp::new(mock.url("/mcp")).unwrap().authorizer(person());
     Client::builder().legacy_protocol_only().build(transport)

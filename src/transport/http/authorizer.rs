@@ -17,13 +17,14 @@ pub trait Authorizer: Send + Sync + 'static {
 
     /// Hears a 401 or 403. Returns whether to authorize and send the request again; if not, the
     /// caller gets the server's refusal.
-    async fn challenged(&self, attempt: &Attempt<'_>, challenge: &Challenge<'_>) -> Result<bool>;
+    async fn challenged(&self, attempt: &Attempt<'_>, verdict: &Verdict<'_>) -> Result<bool>;
 
     /// Sees every other response, for schemes that hand out nonces.
-    fn observe(&self, _attempt: &Attempt<'_>, _response: &Challenge<'_>) {}
+    fn observe(&self, _attempt: &Attempt<'_>, _verdict: &Verdict<'_>) {}
 
-    /// A number that changes whenever the credentials do. Cached results do not outlive it.
-    fn generation(&self) -> u64;
+    /// A number that changes whenever the credentials for [`endpoint`](Attempt::endpoint) do.
+    /// Cached results do not outlive it.
+    fn generation(&self, endpoint: &Url) -> u64;
 }
 
 /// An HTTP request that is about to be sent, or was just refused.
@@ -44,7 +45,7 @@ pub struct Attempt<'a> {
 
 /// A server's answer to some credentials.
 #[non_exhaustive]
-pub struct Challenge<'a> {
+pub struct Verdict<'a> {
     /// The response's status.
     pub status: StatusCode,
     /// The response's headers, with a refusal's `WWW-Authenticate` among them.
@@ -66,8 +67,8 @@ impl fmt::Debug for Attempt<'_> {
 }
 
 /// Leaves out the headers, which hold credentials and the session id.
-impl fmt::Debug for Challenge<'_> {
+impl fmt::Debug for Verdict<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Challenge").field("status", &self.status).finish_non_exhaustive()
+        f.debug_struct("Verdict").field("status", &self.status).finish_non_exhaustive()
     }
 }

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::options::Options;
 use super::reply::Reply;
-use super::{Attempt, Challenge, client};
+use super::{Attempt, Verdict, client};
 use crate::error::{Error, ErrorKind, Result};
 use crate::transport::secrets::Secrets;
 use crate::transport::{Inbox, Properties};
@@ -79,7 +79,7 @@ impl Endpoint {
 
     pub fn properties(&self, cancels_by_drop: bool) -> Properties {
         let Options { header_fn, authorizer, .. } = &self.options;
-        let generation = authorizer.as_ref().map_or(0, |authorizer| authorizer.generation());
+        let generation = authorizer.as_ref().map_or(0, |it| it.generation(&self.url));
         let identity = header_fn.is_none().then_some(generation);
         Properties { cancels_by_drop, carries_headers: true, identity }
     }
@@ -164,16 +164,16 @@ impl Endpoint {
         inbox: &Inbox,
     ) -> Result<bool> {
         let Some(authorizer) = &self.options.authorizer else { return Ok(false) };
-        let response = Challenge { status: reply.status(), headers: reply.headers(), sent };
-        if !matches!(response.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            authorizer.observe(attempt, &response);
+        let verdict = Verdict { status: reply.status(), headers: reply.headers(), sent };
+        if !matches!(verdict.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            authorizer.observe(attempt, &verdict);
             return Ok(false);
         }
         if attempt.refusals >= MAX_REFUSALS {
             return Ok(false);
         }
         let _pause = attempt.interactive.then(|| inbox.pause());
-        let again = authorizer.challenged(attempt, &response).await;
+        let again = authorizer.challenged(attempt, &verdict).await;
         again.map_err(|error| error.with_may_have_run(false))
     }
 

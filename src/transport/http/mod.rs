@@ -12,7 +12,7 @@ mod reply;
 mod sse;
 mod streamable;
 
-pub use authorizer::{Attempt, Authorizer, Challenge};
+pub use authorizer::{Attempt, Authorizer, Verdict};
 #[cfg(feature = "oauth")]
 pub(crate) use client::{client_builder, defaults};
 pub use detect::Http;
