@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
 
-use super::{JsonObject, RawJson};
+use serde::{Deserialize, Serialize};
+
+use super::RawJson;
 
 object! {
     /// Something that a server needs from the client: an elicitation, a sample or the roots.
@@ -13,17 +15,14 @@ object! {
     }
 }
 
-object! {
-    /// A 2026-07-28 server's reply that it needs more before it can answer. The client handles
-    /// these by itself.
-    #[derive(Default)]
-    InputRequiredResult {} optional {
-        /// What is needed, by the key to answer under.
-        input_requests: BTreeMap<String, InputRequest>,
-        /// To be sent back unchanged with the answers.
-        request_state: String,
-        /// Metadata.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
-    }
+/// A 2026-07-28 server's reply that it needs more before it can answer.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct InputRequiredResult {
+    /// What is needed, by the key to answer under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_requests: Option<BTreeMap<String, InputRequest>>,
+    /// To be sent back unchanged with the answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_state: Option<String>,
 }

@@ -4,7 +4,7 @@ use serde::de::{self, Deserializer, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{ElicitRequest, JsonObject, ProtocolVersion, json};
+use super::{ElicitRequest, ProtocolVersion, json};
 
 /// The id of a request, or a progress token.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -156,16 +156,6 @@ impl fmt::Display for RpcError {
 }
 
 impl std::error::Error for RpcError {}
-
-object! {
-    /// A result with nothing to say.
-    #[derive(Default)]
-    EmptyResult {} optional {
-        /// Metadata.
-        #[serde(rename = "_meta")]
-        meta: JsonObject,
-    }
-}
 
 open_enum! {
     /// Who may share a cached result.

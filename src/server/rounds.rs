@@ -49,11 +49,7 @@ impl Round {
     pub fn to_result(&self) -> InputRequiredResult {
         let open = self.open.iter().map(|(key, it)| (key.clone(), it.request.clone()));
         let state = (!self.used.is_empty()).then(|| Value::from(self.used.clone()).to_string());
-        InputRequiredResult {
-            input_requests: Some(open.collect()),
-            request_state: state,
-            ..InputRequiredResult::new()
-        }
+        InputRequiredResult { input_requests: Some(open.collect()), request_state: state }
     }
 
     /// Names a question by its words, so that a yes to one is never taken for a yes to another.

@@ -2,7 +2,8 @@
 //!
 //! The crate has no public type for a JSON-RPC envelope. So of a response or a notification, all
 //! but `jsonrpc` and `id` goes through a type, and a client's request is made with a real client
-//! and compared as it was sent.
+//! and compared as it was sent. The results that the client handles by itself have no public type
+//! either, and go through a real client too.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -28,9 +29,16 @@ async fn all_survive_a_round_trip() {
         for file in entries(&folder) {
             println!("{}", file.display());
             let example = read_json(&file);
-            let again = match client_method(name) {
-                Some(method) => bounded(as_sent(method, &example)).await,
-                None => round_trip(name, &example),
+            let again = match (name, client_method(name)) {
+                (_, Some(method)) => bounded(as_sent(method, &example)).await,
+                ("InputRequiredResult", _) => bounded(as_understood(&example)).await,
+                ("ListRootsResult", _) => bounded(as_offered(&example)).await,
+                _ if name.starts_with("SubscriptionsListenResult") => {
+                    // It says nothing that the client could give back.
+                    bounded(ends_a_listen(example.get("result").unwrap_or(&example))).await;
+                    example.clone()
+                }
+                _ => round_trip(name, &example),
             };
             assert_eq!(again, example);
             checked += 1;
@@ -93,11 +101,9 @@ fn round_trip(name: &str, example: &Value) -> Value {
         "ElicitResult" => through::<ElicitResult>(example),
         "GetPromptResult" => through::<GetPromptResult>(example),
         "InputRequests" => through::<BTreeMap<String, InputRequest>>(example),
-        "InputRequiredResult" => through::<InputRequiredResult>(example),
         "ListPromptsResult" => through::<ListPromptsResult>(example),
         "ListResourceTemplatesResult" => through::<ListResourceTemplatesResult>(example),
         "ListResourcesResult" => through::<ListResourcesResult>(example),
-        "ListRootsResult" => through::<ListRootsResult>(example),
         "ListToolsResult" => through::<ListToolsResult>(example),
         "LoggingMessageNotificationParams" => through::<LogMessage>(example),
         "ModelPreferences" => through::<ModelPreferences>(example),
@@ -108,7 +114,6 @@ fn round_trip(name: &str, example: &Value) -> Value {
         "Root" => through::<Root>(example),
         "SamplingMessage" => through::<SamplingMessage>(example),
         "ServerCapabilities" => through::<ServerCapabilities>(example),
-        "SubscriptionsListenResult" => through::<EmptyResult>(example),
         "Tool" => through::<Tool>(example),
         "CreateMessageRequest" => input_request::<CreateMessageRequest>(example),
         "ElicitRequest" => input_request::<ElicitRequest>(example),
@@ -208,4 +213,48 @@ async fn as_sent(method: &str, example: &Value) -> Value {
     let extensions = declared.as_object_mut().unwrap().remove("extensions");
     assert_eq!(extensions, Some(json!({"io.modelcontextprotocol/tasks": {}})));
     if example.get("params").is_some() { sent } else { sent["params"].take() }
+}
+
+/// Rebuilds a demand for input from what the client's handlers were asked and what it sent back.
+async fn as_understood(example: &Value) -> Value {
+    fn asked<T: Serialize + DeserializeOwned + Debug>(method: &str, params: &T) -> Value {
+        json!({"method": method, "params": through::<T>(&encode(params))})
+    }
+    let builder = Client::builder()
+        .on_elicitation(|request, _| async move {
+            Ok(decode(
+                &json!({"action": "decline", "asked": asked("elicitation/create", &request)}),
+            ))
+        })
+        .on_sampling(|request, _| async move {
+            let mut answer = CreateMessageResult::new(Role::Assistant, Content::text(""), "model");
+            answer.extra.insert("asked".into(), asked("sampling/createMessage", &request));
+            Ok(answer)
+        });
+    let (client, peer) = Peer::connect(builder, &ProtocolVersion::V2026_07_28).await;
+    tokio::spawn(client.call_tool("hang", ()));
+    peer.reply(&peer.await_message("/method", &"tools/call".into()).await, example);
+
+    let retry = peer.await_message("/params/requestState", &example["requestState"]).await;
+    let params = &retry["params"];
+    let mut again = json!({"resultType": "input_required", "requestState": params["requestState"]});
+    for (key, answer) in params["inputResponses"].as_object().into_iter().flatten() {
+        again["inputRequests"][key] = answer["asked"].clone();
+    }
+    again
+}
+
+/// What a client that has the example's roots answers to `roots/list`.
+async fn as_offered(example: &Value) -> Value {
+    let roots: Vec<Root> = decode(&through::<Vec<Root>>(&example["roots"]));
+    let builder = Client::builder().roots(roots);
+    let (_client, peer) = Peer::connect(builder, &ProtocolVersion::V2025_11_25).await;
+    peer.ask(json!({"method": "roots/list"})).await["result"].take()
+}
+
+async fn ends_a_listen(result: &Value) {
+    let (client, peer) = Peer::connect(Client::builder(), &ProtocolVersion::V2026_07_28).await;
+    let listening = tokio::spawn(client.listen(SubscriptionFilter::new().tools()));
+    peer.reply(&peer.await_message("/method", &"subscriptions/listen".into()).await, result);
+    listening.await.unwrap().unwrap();
 }

@@ -54,6 +54,11 @@ impl Peer {
         find().unwrap()
     }
 
+    /// Answers a request that the script leaves open.
+    pub fn reply(&self, request: &Value, result: &Value) {
+        self.outbox.send(json!({"id": request["id"], "result": result})).unwrap();
+    }
+
     /// Makes a request of the client, and returns the answer.
     pub async fn ask(&self, mut request: Value) -> Value {
         let id = json!(format!("server-{}", self.received().len()));
