@@ -56,7 +56,10 @@ impl Entry {
                     http = http.header(name.as_str(), value.as_str());
                 }
                 let http = adjust_http(&entry.url, http)?;
-                Ok(if entry.sse { Box::new(Sse::from(http)) } else { Box::new(http) })
+                Ok(match entry.transport {
+                    HttpTransport::Detect => Box::new(http),
+                    HttpTransport::Sse => Box::new(Sse::from(http)),
+                })
             }
             Self::Disabled => Err(Error::new(ErrorKind::InvalidInput, "the server is disabled")),
             Self::Invalid(error) => Err(error.clone()),
@@ -104,14 +107,24 @@ pub struct HttpEntry {
     pub url: Url,
     /// Headers to send with every request.
     pub headers: BTreeMap<String, String>,
-    /// Whether the file asks for legacy SSE. If not, the transport is detected.
-    pub sse: bool,
+    /// How to speak to it.
+    pub transport: HttpTransport,
+}
+
+/// The transport that an [`HttpEntry`] asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HttpTransport {
+    /// Streamable HTTP, or legacy SSE if the server turns out to need that.
+    Detect,
+    /// Legacy SSE.
+    Sse,
 }
 
 impl HttpEntry {
     /// An endpoint with no headers, whose transport is detected.
     pub fn new(url: Url) -> Self {
-        Self { url, headers: BTreeMap::new(), sse: false }
+        Self { url, headers: BTreeMap::new(), transport: HttpTransport::Detect }
     }
 }
 
@@ -120,7 +133,7 @@ impl fmt::Debug for HttpEntry {
         f.debug_struct("HttpEntry")
             .field("origin", &self.url.origin().ascii_serialization())
             .field("headers", &self.headers.keys())
-            .field("sse", &self.sse)
+            .field("transport", &self.transport)
             .finish_non_exhaustive()
     }
 }

@@ -1,4 +1,5 @@
-//! The `NAME=value` files that `envFile` names. Values are taken as written: a `$` is a `$`.
+//! The `NAME=value` files that `envFile` names. A `$` is a `$`, and the only escape is `\n`
+//! between double quotes.
 
 use std::collections::BTreeMap;
 

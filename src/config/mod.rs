@@ -10,7 +10,7 @@ mod variables;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use entry::{Entry, HttpEntry, StdioEntry};
+pub use entry::{Entry, HttpEntry, HttpTransport, StdioEntry};
 use variables::Variables;
 
 use crate::error::Result;

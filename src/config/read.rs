@@ -13,7 +13,7 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 use url::Url;
 
 use super::variables::Variables;
-use super::{Config, Entry, HttpEntry, StdioEntry, env_file};
+use super::{Config, Entry, HttpEntry, HttpTransport, StdioEntry, env_file};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 
 const MAX_FILE_SIZE: u64 = 16 << 20;
@@ -182,18 +182,18 @@ fn entry(value: &Value<'_>, variables: &mut Variables<'_>) -> Result<Entry, Mist
     let Some(kind) = field("type") else {
         return match (command, url) {
             (Some(command), None) => stdio(server, &command, variables),
-            (None, Some(url)) => http(server, &url, false, variables),
+            (None, Some(url)) => http(server, &url, HttpTransport::Detect, variables),
             (None, None) => Err(Mistake::at(server, "expected `command` or `url`")),
             _ => Err(Mistake::at(server, "has both `command` and `url`: remove one or set `type`")),
         };
     };
     let missing = |name| Mistake::at(server, format!("`{name}` is missing"));
     let spelling = kind.text(variables)?;
+    let url = url.ok_or_else(|| missing("url"));
     match spelling.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
         "stdio" | "local" => stdio(server, &command.ok_or_else(|| missing("command"))?, variables),
-        kind @ ("http" | "streamablehttp" | "sse") => {
-            http(server, &url.ok_or_else(|| missing("url"))?, kind == "sse", variables)
-        }
+        "http" | "streamablehttp" => http(server, &url?, HttpTransport::Detect, variables),
+        "sse" => http(server, &url?, HttpTransport::Sse, variables),
         _ => {
             Err(kind.mistake(format!("expected stdio, http or sse, not {:?}", excerpt(&spelling))))
         }
@@ -215,7 +215,7 @@ fn stdio(
     if program.trim().is_empty() {
         return Err(command.mistake("is empty"));
     }
-    let mut entry = StdioEntry { command: program, args: vec![], env: BTreeMap::new(), cwd: None };
+    let mut entry = StdioEntry::new(program);
     if let Some(file) = field("envFile")
         && let Some(path) = file.path(variables)?
     {
@@ -246,7 +246,7 @@ fn stdio(
 fn http(
     server: &Object<'_>,
     url: &Field<'_>,
-    sse: bool,
+    transport: HttpTransport,
     variables: &mut Variables<'_>,
 ) -> Result<Entry, Mistake> {
     let url = match Url::parse(&url.text(variables)?) {
@@ -256,7 +256,7 @@ fn http(
         }
         Err(cause) => return Err(url.mistake(cause)),
     };
-    let mut entry = HttpEntry { url, headers: BTreeMap::new(), sse };
+    let mut entry = HttpEntry { transport, ..HttpEntry::new(url) };
     if let Some(headers) = Field::of(server, "headers") {
         for (name, value) in headers.members()? {
             if HeaderName::try_from(name).is_err() {

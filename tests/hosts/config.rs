@@ -3,7 +3,7 @@ use std::fs;
 use std::path::MAIN_SEPARATOR_STR;
 
 use mcp_dial::ErrorKind;
-use mcp_dial::config::{Config, Entry, HttpEntry, StdioEntry};
+use mcp_dial::config::{Config, Entry, HttpEntry, HttpTransport, StdioEntry};
 use serde_json::{Value, json};
 
 fn stdio(entry: &Entry) -> &StdioEntry {
@@ -70,9 +70,9 @@ fn takes_the_type_in_any_spelling_or_infers_it() {
     for kind in
         ["http", "HTTP", "streamable-http", "streamableHttp", "streamable_http", "Streamable HTTP "]
     {
-        assert!(!http(&read(json!({"type": kind, "url": url}))).sse);
+        assert_eq!(http(&read(json!({"type": kind, "url": url}))).transport, HttpTransport::Detect);
     }
-    assert!(http(&read(json!({"type": "sse", "url": url}))).sse);
+    assert_eq!(http(&read(json!({"type": "sse", "url": url}))).transport, HttpTransport::Sse);
     assert_eq!(http(&read(json!({"url": url}))).url.as_str(), url);
     assert_eq!(stdio(&read(json!({"type": "stdio", "command": "a", "url": url}))).command, "a");
 }
