@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use futures::{FutureExt, Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
@@ -17,11 +17,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{
     CallToolResult, CompleteRequest, CompleteResult, DiscoverResult, GetPromptResult,
     ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListTasksResult,
-    ListToolsResult, LoggingLevel, Prompt, ReadResourceResult, Resource, ResourceTemplate,
-    SubscriptionFilter, Task, Tool,
+    ListToolsResult, LoggingLevel, Notification, Prompt, ReadResourceResult, Resource,
+    ResourceTemplate, SubscriptionFilter, Task, Tool,
 };
 use crate::transport::IntoTransport;
-use crate::{Change, ClientBuilder};
+use crate::{Change, ClientBuilder, Lagged};
 
 /// A client whose calls block the calling thread.
 ///
@@ -153,12 +153,28 @@ impl Client {
         self.wait(self.inner.watch(filter)).map(|changes| self.iter(changes))
     }
 
-    fn iter<T>(&self, items: impl Stream<Item = Result<T>> + Send + 'static) -> Iter<T> {
+    /// See [`crate::Client::notifications`]. Falling behind yields an error of kind
+    /// [`Limit`](ErrorKind::Limit), with [`Lagged`] as its [`detail`](Error::detail), and goes on.
+    pub fn notifications(&self) -> Iter<Notification> {
+        let behind = |lag: Lagged| Error::new(ErrorKind::Limit, lag.to_string()).with_detail(lag);
+        self.iter(self.inner.notifications().map_err(behind))
+    }
+
+    /// Makes an iterator of a listing that has options, or any other stream of this client.
+    ///
+    /// ```no_run
+    /// # fn run(client: mcp_dial::blocking::Client, cursor: &str) -> mcp_dial::Result<()> {
+    /// for tool in client.iter(client.as_async().iter_tools().starting_at(cursor)) {
+    ///     println!("{}", tool?.name);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn iter<T>(&self, items: impl Stream<Item = Result<T>> + Send + 'static) -> Iter<T> {
         Iter { rest: Some(items.boxed()), worker: Arc::clone(&self.worker) }
     }
 }
 
-/// The items of a listing or a watch. `next` blocks until there is one.
+/// The items of a listing, a watch or another stream. `next` blocks until there is one.
 #[must_use = "iterators do nothing unless consumed"]
 pub struct Iter<T> {
     rest: Option<futures::stream::BoxStream<'static, Result<T>>>,

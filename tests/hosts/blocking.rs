@@ -3,7 +3,7 @@ use std::sync::mpsc;
 use mcp_dial::blocking::Client;
 use mcp_dial::protocol::SubscriptionFilter;
 use mcp_dial::server::{JsonSchema, ToolCall, text_result};
-use mcp_dial::{Change, ErrorKind, InProcess, json};
+use mcp_dial::{Change, ErrorKind, InProcess, Lagged, json};
 use serde_json::Value;
 
 use crate::mirror;
@@ -60,4 +60,26 @@ fn a_child_that_dies_is_an_error() {
     let child = mcp_dial::Stdio::command("sh").args(["-c", "echo no key >&2; exit 3"]);
     let error = Client::connect(child).unwrap_err();
     assert!(error.to_string().contains("no key"), "{error}");
+}
+
+#[test]
+fn iterates_over_notifications_and_from_a_cursor() {
+    let server = mirror("a", &[]);
+    let work = |call: ToolCall| async move {
+        for step in 0..1030 {
+            call.progress(step.into(), None).await;
+        }
+        Ok(text_result("done"))
+    };
+    server.add_tool_fn("work", "Works.", JsonSchema::new(), work).unwrap();
+    let client = Client::connect(InProcess::new(server)).unwrap();
+    let mut rest = client.iter(client.as_async().iter_tools().starting_at("unknown"));
+    assert!(rest.next().unwrap().unwrap_err().to_string().contains("`cursor`"));
+
+    let mut notifications = client.notifications();
+    client.wait(client.as_async().call_tool("work", ()).on_progress(|_| {})).unwrap();
+    client.close().unwrap();
+    assert_eq!(notifications.next().unwrap().unwrap_err().detail::<Lagged>().unwrap().skipped, 6);
+    let methods: Vec<_> = notifications.map(|it| it.unwrap().method().to_owned()).collect();
+    assert_eq!(methods, ["notifications/progress"; 1024]);
 }
