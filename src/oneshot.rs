@@ -115,8 +115,8 @@ impl OneShot {
         self
     }
 
-    /// Connects, calls and closes. Returns the payload: the structured content, or else the JSON
-    /// in the text.
+    /// Connects, calls and closes. Returns the payload, which is found as by
+    /// [`CallToolResult::parse`].
     ///
     /// A result marked `isError`, or a payload with a string in `error`, fails with
     /// [`ErrorKind::Tool`] and a [`ToolError`] as its [`detail`](Error::detail).
@@ -183,15 +183,17 @@ impl OneShot {
     }
 
     fn payload<T: DeserializeOwned>(&self, name: &str, result: CallToolResult) -> Result<T> {
-        let unfit = |cause| {
-            let what = format!("the payload of tool {name:?} is not the expected JSON");
-            Error::caused_by(ErrorKind::InvalidResponse, what, &cause)
+        let unfit = |cause: &dyn fmt::Display| {
+            let cause = excerpt(&cause.to_string());
+            let message = format!("the payload of tool {name:?} is not the expected JSON: {cause}");
+            Error::new(ErrorKind::InvalidResponse, message)
         };
         let (is_error, text) = (result.is_error(), result.text().into_owned());
-        let payload = match result.structured_content.map_or_else(|| text.parse(), Ok) {
+        // A failure has a payload too.
+        let payload = match (CallToolResult { is_error: None, ..result }).parse() {
             Ok(payload) => payload,
             Err(_) if is_error => Value::from(text.as_str()),
-            Err(cause) => return Err(unfit(cause)),
+            Err(cause) => return Err(unfit(&cause)),
         };
 
         let names_error = payload.get("error").is_some_and(Value::is_string);
@@ -211,7 +213,7 @@ impl OneShot {
             let mismatch = VersionMismatch { wanted, served, body: payload };
             return Err(Error::new(ErrorKind::VersionMismatch, message).with_detail(mismatch));
         }
-        serde_json::from_value(payload).map_err(unfit)
+        serde_json::from_value(payload).map_err(|cause| unfit(&cause))
     }
 }
 

@@ -97,6 +97,9 @@ async fn tells_payloads_from_failures() {
     for payload in [json!({"served_for": "2", "error": ""}), json!({"error": 0.5}), json!([1])] {
         assert_eq!(text(&payload.to_string(), false).await.unwrap(), payload);
     }
+    let blocks = ["Here it is:", "[1]"].map(|text| json!({"type": "text", "text": text}));
+    let beside_words = one_shot.call_tool::<Value>("repeat", json!({"content": blocks}));
+    assert_eq!(beside_words.await.unwrap(), json!([1]));
     assert_eq!(text("prose", false).await.unwrap_err().kind(), ErrorKind::InvalidResponse);
 
     let body = json!({"error": "not_found", "detail": "no such topic", "served_for": "1"});
