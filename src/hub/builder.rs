@@ -10,6 +10,7 @@ use url::Url;
 use super::Hub;
 use super::filter::Filter;
 use crate::config::{Config, Entry};
+use crate::connection::Settings;
 use crate::error::{BoxError, Result};
 use crate::protocol::{
     CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult, Notification,
@@ -55,6 +56,10 @@ pub struct HubBuilder {
 impl HubBuilder {
     /// How long each server has to connect and list its tools, a login included. It also bounds
     /// each later listing. The default is 30 s.
+    ///
+    /// Each request also has its client's [`request_timeout`](ClientBuilder::request_timeout). For
+    /// an entry, that is raised to this if it is shorter, unless
+    /// [`configure_client`](Self::configure_client) sets it.
     pub fn startup_timeout(mut self, timeout: Duration) -> Self {
         self.startup_timeout = Some(timeout);
         self
@@ -162,8 +167,13 @@ impl HubBuilder {
             |stdio| self.stdio_hooks.iter().fold(stdio, |stdio, hook| hook(server, stdio)),
             |url, http| self.http_hooks.iter().try_fold(http, |http, hook| hook(server, url, http)),
         )?;
-        let hooks = self.client_hooks.iter();
-        Ok(hooks.fold(Client::builder(), |client, hook| hook(server, client)).build(transport))
+        let patience = self.timeout_of(server).max(Settings::default().request_timeout);
+        let client = Client::builder().request_timeout(patience);
+        Ok(self
+            .client_hooks
+            .iter()
+            .fold(client, |client, hook| hook(server, client))
+            .build(transport))
     }
 }
 

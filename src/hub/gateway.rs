@@ -6,13 +6,13 @@ use futures::StreamExt;
 use tokio::sync::mpsc;
 
 use super::{Event, Hub, Shared};
-use crate::protocol::{JsonObject, Progress};
+use crate::error::Error;
+use crate::protocol::{JsonObject, Progress, keys};
 use crate::server::{Registry, ToolCall, ToolResult};
 use crate::util::lock;
 
 /// A server's connection cannot wait for one slow caller, who loses the reports past this many.
 const QUEUED_PROGRESS: usize = 1024;
-const PROGRESS_TOKEN: &str = "progressToken";
 
 impl Hub {
     /// The merged tools as a [`Registry`]. Serve that, and the hub is a gateway.
@@ -75,9 +75,20 @@ async fn forward(hub: Weak<Shared>, incoming: ToolCall) -> ToolResult {
     while let Ok(progress) = queued.try_recv() {
         report(&incoming, progress).await;
     }
-    let mut result = result?;
+    let mut result = result.map_err(|error| for_caller(incoming.name(), &error))?;
     result.meta = result.meta.and_then(end_to_end);
     Ok(result)
+}
+
+/// A server's JSON-RPC error is meant for its caller. Any other tells of this machine: its
+/// programs, their standard error, the addresses that it reaches.
+fn for_caller(tool: &str, error: &Error) -> String {
+    if let Some(answer) = error.rpc() {
+        return Error::from(answer.clone()).to_string();
+    }
+    tracing::warn!(tool, %error, "a call through the gateway failed");
+    let outcome = if error.may_have_run() { "may have run" } else { "did not run" };
+    format!("the gateway got no result from the server ({:?}); the tool {outcome}", error.kind())
 }
 
 async fn report(to: &ToolCall, Progress { progress, total, message, .. }: Progress) {
@@ -94,5 +105,5 @@ fn end_to_end(mut meta: JsonObject) -> Option<JsonObject> {
 
 /// The protocol's own keys speak of one connection: its version, its peers, its tasks.
 fn is_for_one_hop(key: &str) -> bool {
-    key == PROGRESS_TOKEN || key.starts_with("io.modelcontextprotocol/")
+    key == keys::PROGRESS_TOKEN || key.starts_with("io.modelcontextprotocol/")
 }

@@ -1,6 +1,7 @@
 //! Many servers behind one list of tools.
 
 mod builder;
+mod closing;
 mod filter;
 #[cfg(feature = "server")]
 mod gateway;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use futures::FutureExt;
 use futures::future::join_all;
 use serde::Serialize;
 use tokio::sync::{Notify, watch};
@@ -71,11 +73,11 @@ impl Shared {
     }
 
     fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<CallToolResult> {
-        let route = {
-            let table = lock(&self.table);
-            table.routes.get(name).cloned().ok_or_else(|| table.no_route(name))
-        };
-        route.map_or_else(Call::failed, |route| route.client.call_tool(route.tool(), arguments))
+        let resolved = lock(&self.table).resolve(name);
+        match resolved {
+            Ok((route, client)) => client.call_tool(route.tool(), arguments),
+            Err(error) => Call::failed(error),
+        }
     }
 }
 
@@ -95,20 +97,21 @@ impl Hub {
         Self { shared: Arc::default(), settings: Arc::new(settings) }
     }
 
-    /// Adds a server, in place of any of that name, and starts connecting to it. Needs a Tokio
-    /// runtime.
+    /// Adds a server, and starts connecting to it. An entry of that name is closed first, which
+    /// fails its calls. Needs a Tokio runtime.
     pub fn add_entry(&self, server: impl Into<String>, entry: Entry) {
         self.shared.update(|table| self.insert(table, server.into(), Source::Entry(entry)));
     }
 
     /// Like [`add_entry`](Self::add_entry), for a client of your own, connected or not. It keeps
-    /// its own options and input handlers.
+    /// its own options and input handlers. [`remove`](Self::remove) and [`close`](Self::close)
+    /// close it; replacing it only lets go of it.
     pub fn add_client(&self, server: impl Into<String>, client: Client) {
         self.shared.update(|table| self.insert(table, server.into(), Source::Client(client)));
     }
 
-    /// Starts connecting to a server again, say after a login. An entry gets a new client. Returns
-    /// whether there is such a server. Needs a Tokio runtime.
+    /// Starts connecting to a server again, say after a login. An entry gets a new client, once
+    /// its old one has closed. Returns whether there is such a server. Needs a Tokio runtime.
     pub fn reconnect(&self, server: &str) -> bool {
         let replaced = self.shared.update(|table| {
             let source = table.slots.get(server)?.source.clone();
@@ -118,19 +121,18 @@ impl Hub {
     }
 
     /// Returns the slot that this replaces.
-    fn insert(&self, table: &mut Table, server: String, mut source: Source) -> Option<Slot> {
+    fn insert(&self, table: &mut Table, server: String, source: Source) -> Option<Slot> {
         let replaced = table.remove(&server);
-        let prefix = names::prefix(&server);
-        let owns_prefix = |slot: &Slot| slot.prefix == prefix && slot.task.is_some();
-        if let Some((other, _)) = table.slots.iter().find(|(_, slot)| owns_prefix(slot)) {
-            let message = format!("its tools would be named like those of {other:?}: rename one");
-            source = Source::Entry(Entry::Invalid(Error::new(ErrorKind::InvalidInput, message)));
-        }
-        let id = table.tick();
-        let (state, task) = match &source {
-            Source::Entry(Entry::Disabled) => (State::Disabled, None),
-            Source::Entry(Entry::Invalid(error)) => (State::Failed(error.clone()), None),
-            _ => {
+        let (id, prefix) = (table.tick(), names::prefix(&server));
+        let namesake = table.slots.iter().find(|(_, it)| it.prefix == prefix && it.task.is_some());
+        let (state, task) = match (&source, namesake) {
+            (Source::Entry(Entry::Disabled), _) => (State::Disabled, None),
+            (Source::Entry(Entry::Invalid(error)), _) => (State::Failed(error.clone()), None),
+            (_, Some((other, _))) => {
+                let clash = format!("its tools would be named like those of {other:?}: rename one");
+                (State::Failed(Error::new(ErrorKind::InvalidInput, clash)), None)
+            }
+            (_, None) => {
                 let supervisor = Arc::new(Supervisor {
                     hub: Arc::downgrade(&self.shared),
                     settings: Arc::clone(&self.settings),
@@ -138,37 +140,45 @@ impl Hub {
                     id,
                     stale: Notify::new(),
                 });
-                (State::Connecting, Some(Background::spawn(supervisor.run(source.clone()))))
+                // Two instances at once might fight over a file or a port.
+                let turn = table.closing.finished(Some(&server));
+                let source = source.clone();
+                (State::Connecting, Some(Background::spawn(turn.then(|()| supervisor.run(source)))))
             }
         };
-        let slot = Slot { id, prefix, source, state, since: id, offer: Offer::default(), task };
+        let offer = Offer::default();
+        let slot = Slot { id, prefix, source, state, since: id, offer, made: None, task };
         table.slots.insert(server, slot);
         replaced
     }
 
-    /// Takes a server's tools out of the list and closes its client. Returns whether there was
-    /// such a server.
+    /// Takes a server's tools out of the list, and waits for its client to close, whatever its
+    /// state. Returns whether there was such a server.
     pub async fn remove(&self, server: &str) -> bool {
-        let Some(slot) = self.shared.update(|table| table.remove(server)) else { return false };
-        if let Some(mut task) = slot.task {
-            task.0.abort();
-            let _ = (&mut task.0).await;
-        }
-        let client = match slot.source {
-            Source::Client(client) => Some(client),
-            Source::Entry(_) => slot.offer.client,
-        };
-        if let Some(client) = client
-            && let Err(error) = client.close().await
-        {
-            tracing::debug!(server, %error, "a server did not close cleanly");
-        }
-        true
+        let was_there = self.dismiss(server);
+        let closed = lock(&self.shared.table).closing.finished(Some(server));
+        closed.await;
+        was_there
     }
 
     /// Removes every server, all at once, and waits for their clients to close.
     pub async fn close(&self) {
-        join_all(self.states().keys().map(|server| self.remove(server))).await;
+        for server in self.states().keys() {
+            self.dismiss(server);
+        }
+        let closed = lock(&self.shared.table).closing.finished(None);
+        closed.await;
+    }
+
+    fn dismiss(&self, server: &str) -> bool {
+        let removed = self.shared.update(|table| {
+            let slot = table.remove(server)?;
+            if let Source::Client(client) = &slot.source {
+                table.closing.start(server, client.clone());
+            }
+            Some(slot)
+        });
+        removed.is_some()
     }
 
     /// Waits until no server is connecting.
@@ -197,7 +207,7 @@ impl Hub {
     /// while let Some(event) = events.next().await {
     ///     match event {
     ///         Event::State(server, state) => println!("{server}: {state}"),
-    ///         Event::Tools => println!("{} tools", hub.tools().len()),
+    ///         Event::Tools { .. } => println!("{} tools", hub.tools().len()),
     ///         _ => {}
     ///     }
     /// }
@@ -228,9 +238,7 @@ impl Hub {
     /// The client of a connected server, for whatever else it offers. The hub's filters do not
     /// apply to it.
     pub fn client(&self, server: &str) -> Result<Client> {
-        let table = lock(&self.shared.table);
-        let client = table.slots.get(server).and_then(|slot| slot.offer.client.clone());
-        client.ok_or_else(|| table.no_client(server))
+        lock(&self.shared.table).client(server)
     }
 
     /// The prompts of each connected server that has any, by server name.

@@ -63,7 +63,8 @@ pub enum Event {
     State(String, State),
     /// The server of this name was removed.
     Removed(String),
-    /// The merged list of tools changed.
+    /// The merged list of tools changed. Match it as `Event::Tools { .. }`.
+    #[non_exhaustive]
     Tools,
 }
 

@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::StreamExt;
-use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::table::{Offer, Route, Table};
 use super::{HubBuilder, Shared, State, names};
@@ -21,6 +21,11 @@ use crate::{Change, Client};
 const BETWEEN_LISTINGS: Duration = Duration::from_millis(100);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// A server that fails sooner than this after it became ready has not recovered.
+const STEADY: Duration = Duration::from_secs(10);
+
+/// The cause of a client's latest loss. It ends when the client closes, and drops its callbacks.
+type Losses = watch::Receiver<Error>;
 
 /// What a server was added as.
 #[derive(Clone)]
@@ -41,33 +46,68 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub async fn run(self: Arc<Self>, source: Source) {
         let Err(error) = self.keep_up(source).await;
+        self.update(|table| table.close_made(&self.server));
         self.fail(error);
     }
 
     /// A server that never came up most likely needs a person, so only one that did is retried.
     async fn keep_up(self: &Arc<Self>, source: Source) -> Result<Infallible> {
         let client = self.client(source)?;
-        self.listen_to(&client);
+        let mut losses = self.listen_to(&client);
         self.refresh(&client).await?;
-        tokio::select! {
-            never = self.subscribe(&client) => match never {},
-            failure = self.follow(&client) => failure,
+        let mut pause = Duration::ZERO;
+        loop {
+            let ready_since = Instant::now();
+            // The subscription ends here too, or it would restart the server during a pause.
+            let setback = tokio::select! {
+                biased;
+                loss = self.next_loss(&client, &mut losses) => loss,
+                Err(failure) = self.follow(&client) => failure,
+                never = self.subscribe(&client) => match never {},
+            };
+            if ready_since.elapsed() >= STEADY {
+                pause = Duration::ZERO;
+            }
+            self.recover(&client, setback, &mut pause).await?;
         }
+    }
+
+    /// Tries until the server is ready again, with a pause that doubles each time.
+    async fn recover(&self, client: &Client, mut error: Error, pause: &mut Duration) -> Result<()> {
+        while !matches!(error.kind(), ErrorKind::Unauthorized | ErrorKind::Closed) {
+            if pause.is_zero() && !client.is_initialized() {
+                self.reconnecting();
+                *pause = FIRST_RETRY;
+            } else {
+                *pause = FIRST_RETRY.max(*pause);
+                let wait = error.retry_after().unwrap_or_default().max(*pause);
+                self.fail(error);
+                sleep(wait).await;
+                *pause = LONGEST_RETRY.min(*pause * 2);
+            }
+            let Err(again) = self.refresh(client).await else { return Ok(()) };
+            error = again;
+        }
+        Err(error)
     }
 
     fn client(&self, source: Source) -> Result<Client> {
-        match source {
-            Source::Client(client) => Ok(client),
-            Source::Entry(entry) => {
-                let build = AssertUnwindSafe(|| self.settings.client_for(&self.server, &entry));
-                let panicked = |_| Error::new(ErrorKind::InvalidInput, "a configure hook panicked");
-                catch_unwind(build).map_err(panicked)?
-            }
-        }
+        let entry = match source {
+            Source::Client(client) => return Ok(client),
+            Source::Entry(entry) => entry,
+        };
+        let build = AssertUnwindSafe(|| self.settings.client_for(&self.server, &entry));
+        let panicked = |_| Error::new(ErrorKind::InvalidInput, "a configure hook panicked");
+        let client = catch_unwind(build).map_err(panicked)??;
+        // It must not start unless whoever removes the server will find it.
+        let kept = self.update(|table| {
+            table.slots.get_mut(&*self.server).map(|slot| slot.made = Some(client.clone()))
+        });
+        kept.map(|_| client).ok_or_else(Error::closed)
     }
 
     /// A ready-made client may outlive its place in the hub, so its callbacks hold this weakly.
-    fn listen_to(self: &Arc<Self>, client: &Client) {
+    fn listen_to(self: &Arc<Self>, client: &Client) -> Losses {
         let weak = Arc::downgrade(self);
         client.on_notification(move |notification| {
             let Some(this) = weak.upgrade() else { return };
@@ -78,17 +118,24 @@ impl Supervisor {
                 contain(|| listener(&this.server, notification));
             }
         });
-        let weak = Arc::downgrade(self);
-        client.on_connection_lost(move |_| {
+        let (weak, (lost, losses)) = (Arc::downgrade(self), watch::channel(Error::closed()));
+        client.on_connection_lost(move |cause| {
             let Some(this) = weak.upgrade() else { return };
-            // The tools stay in the list, since a call heals the connection too.
-            this.update(|table| {
-                if table.slots.get(&*this.server).is_some_and(|slot| slot.state.is_ready()) {
-                    table.set_state(&this.server, State::Connecting);
-                }
-            });
-            this.stale.notify_one();
+            this.reconnecting();
+            lost.send_replace(cause.clone());
         });
+        losses
+    }
+
+    /// Waits until the client is closed, or has a loss that no call has healed.
+    async fn next_loss(&self, client: &Client, losses: &mut Losses) -> Error {
+        while losses.changed().await.is_ok() {
+            if !client.is_initialized() {
+                return losses.borrow().clone();
+            }
+            self.stale.notify_one();
+        }
+        Error::closed()
     }
 
     /// Has the server announce its changes. One that will not is still of use.
@@ -123,16 +170,7 @@ impl Supervisor {
     async fn follow(&self, client: &Client) -> Result<Infallible> {
         loop {
             self.stale.notified().await;
-            let mut pause = FIRST_RETRY;
-            while let Err(error) = self.refresh(client).await {
-                if matches!(error.kind(), ErrorKind::Unauthorized | ErrorKind::Closed) {
-                    return Err(error);
-                }
-                let wait = pause.max(error.retry_after().unwrap_or_default());
-                self.fail(error);
-                sleep(wait).await;
-                pause = LONGEST_RETRY.min(pause * 2);
-            }
+            self.refresh(client).await?;
             sleep(BETWEEN_LISTINGS).await;
         }
     }
@@ -170,13 +208,20 @@ impl Supervisor {
             };
             if self.settings.filter.admits(server, &tool.name) {
                 let own_name = std::mem::replace(&mut tool.name, merged);
-                let route =
-                    Route { server: server.clone(), tool: own_name, client: client.clone() };
-                offer.routes.push(Arc::new(route));
+                offer.routes.push(Arc::new(Route { server: server.clone(), tool: own_name }));
                 offer.tools.push(tool);
             }
         }
         offer
+    }
+
+    /// The tools stay in the list, since a call heals the connection too.
+    fn reconnecting(&self) {
+        self.update(|table| {
+            if table.slots.get(&*self.server).is_some_and(|slot| slot.state.is_ready()) {
+                table.set_state(&self.server, State::Connecting);
+            }
+        });
     }
 
     fn fail(&self, error: Error) {

@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::State;
+use super::closing::Closing;
 use super::supervise::Source;
 use crate::Client;
-use crate::error::{Error, ErrorKind, excerpt};
+use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::Tool;
 use crate::util::Background;
 
 /// Where a merged name leads.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Route {
     pub(super) server: Arc<str>,
     pub(super) tool: String,
-    pub(super) client: Client,
 }
 
 impl Route {
@@ -47,6 +47,8 @@ pub(super) struct Slot {
     /// The table's clock when `state` was set.
     pub since: u64,
     pub offer: Offer,
+    /// The client that was made from an entry, connected or not.
+    pub made: Option<Client>,
     pub task: Option<Background>,
 }
 
@@ -54,6 +56,7 @@ pub(super) struct Slot {
 pub(super) struct Table {
     pub slots: BTreeMap<String, Slot>,
     pub routes: HashMap<String, Arc<Route>>,
+    pub closing: Closing,
     /// Built when asked for, so that 200 servers coming up do not build it 200 times.
     merged: Option<Arc<[Tool]>>,
     clock: u64,
@@ -97,13 +100,32 @@ impl Table {
         old
     }
 
+    /// Takes a server out, and starts closing the client that was made for it.
     pub fn remove(&mut self, server: &str) -> Option<Slot> {
         let offer = self.set_offer(server, Offer::default());
+        self.close_made(server);
         self.slots.remove(server).map(|slot| Slot { offer, ..slot })
     }
 
+    pub fn close_made(&mut self, server: &str) {
+        if let Some(client) = self.slots.get_mut(server).and_then(|slot| slot.made.take()) {
+            self.closing.start(server, client);
+        }
+    }
+
+    pub fn client(&self, server: &str) -> Result<Client> {
+        let client = self.slots.get(server).and_then(|slot| slot.offer.client.clone());
+        client.ok_or_else(|| self.no_client(server))
+    }
+
+    /// The route of a merged name, and the client to take it with.
+    pub fn resolve(&self, name: &str) -> Result<(Arc<Route>, Client)> {
+        let route = self.routes.get(name).ok_or_else(|| self.no_route(name))?;
+        Ok((Arc::clone(route), self.client(&route.server)?))
+    }
+
     /// Why a merged name has no route.
-    pub fn no_route(&self, name: &str) -> Error {
+    fn no_route(&self, name: &str) -> Error {
         match self.slots.iter().find(|(_, slot)| name.starts_with(&slot.prefix)) {
             Some((server, slot)) if !slot.state.is_ready() => self.no_client(server),
             _ => {
@@ -116,16 +138,19 @@ impl Table {
     }
 
     /// Why a server has no client.
-    pub fn no_client(&self, server: &str) -> Error {
+    fn no_client(&self, server: &str) -> Error {
         let Some(Slot { state, .. }) = self.slots.get(server) else {
             let message = format!("there is no server named {:?}", excerpt(server));
             return Error::new(ErrorKind::InvalidInput, message);
         };
-        let kind = match state {
-            State::NeedsLogin(_) => ErrorKind::Unauthorized,
-            State::Disabled => ErrorKind::InvalidInput,
-            _ => ErrorKind::Connect,
+        let (kind, condition) = match state {
+            State::NeedsLogin(error) => {
+                (ErrorKind::Unauthorized, format!("needs a login: {error}"))
+            }
+            State::Failed(error) => (ErrorKind::Connect, format!("failed: {error}")),
+            State::Disabled => (ErrorKind::InvalidInput, "is disabled".into()),
+            State::Connecting | State::Ready => (ErrorKind::Connect, "is still connecting".into()),
         };
-        Error::new(kind, format!("server {server:?} is not ready: {state}"))
+        Error::new(kind, format!("server {server:?} {condition}"))
     }
 }
