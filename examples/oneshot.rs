@@ -38,7 +38,9 @@ async fn main() -> Result<()> {
     }
     let server = Server::new("guides", "1.0");
     server.add_tool_fn("guide", "Gives a guide.", JsonSchema::new(), |call| async move {
-        json_result(json!({"text": "Run `tool start`.", "served_for": call.arg_str("forVersion")}))
+        Ok(json_result(
+            json!({"text": "Run `tool start`.", "served_for": call.arg_str("forVersion")}),
+        ))
     })?;
     let url = server.start_http("127.0.0.1:0").await?;
     show_guide(url.as_str()).await?;

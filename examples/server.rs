@@ -24,7 +24,7 @@ async fn run() -> Result<(), BoxError> {
         Ok(text_result(call.arg_str_required("text")?))
     })?;
     server.add_tool_from_file(WORD_COUNT, |call| async move {
-        json_result(json!({"words": call.arg_str_required("text")?.split_whitespace().count()}))
+        Ok(json_result(json!({"words": call.arg_str_required("text")?.split_whitespace().count()})))
     })?;
 
     let arguments: Vec<String> = std::env::args().skip(1).collect();

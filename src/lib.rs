@@ -40,7 +40,8 @@
 //! | `validate` | checking results against a tool's `outputSchema` |
 //! | `opentelemetry` | sending the trace context along |
 //!
-//! The crates whose types appear in this API are re-exported, so their versions need no matching.
+//! The crates whose types appear in this API are re-exported, here or in `server`, so their
+//! versions need no matching. The exceptions are `serde` 1 and `tokio` 1: depend on those yourself.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 // Nothing that a peer sends may cause a panic.

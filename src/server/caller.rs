@@ -2,27 +2,26 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use http::{HeaderMap, HeaderName};
+use http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::incoming::{Request, member};
+use super::mirrors::check_header;
+use super::reports::known_level;
 use super::session::Session;
-use super::tool::Report;
-use crate::error::excerpt;
 use crate::protocol::{
-    ClientCapabilities, JsonObject, LoggingLevel, Progress, ProtocolVersion, RequestId, RpcError,
-    keys, method,
+    ClientCapabilities, JsonObject, LoggingLevel, ProtocolVersion, RequestId, RpcError, keys,
+    method,
 };
-use crate::wire::{self, Members, headers};
+use crate::wire::headers;
 
 pub struct Caller {
     pub version: ProtocolVersion,
     pub capabilities: ClientCapabilities,
     pub meta: JsonObject,
     pub headers: Option<Arc<HeaderMap>>,
-    log_level: Option<LoggingLevel>,
-    progress_token: Option<RequestId>,
+    pub log_level: Option<LoggingLevel>,
+    pub progress_token: Option<RequestId>,
 }
 
 impl Caller {
@@ -80,32 +79,11 @@ impl Caller {
         self.version.is_modern()
     }
 
-    pub fn wants_log(&self, level: &LoggingLevel) -> bool {
-        self.log_level.as_ref().is_some_and(|least| severity(level) >= severity(least))
-    }
-
     pub fn require_tasks(&self) -> Result<(), RpcError> {
         match &self.capabilities.extensions {
             Some(extensions) if extensions.contains_key(keys::TASKS_EXTENSION) => Ok(()),
             _ => Err(missing_capability(&json!({"extensions": {keys::TASKS_EXTENSION: {}}}))),
         }
-    }
-
-    /// The notification for a report, if this caller is to get one.
-    pub fn notification(&self, report: Report, meta: Option<JsonObject>) -> Option<Bytes> {
-        let (method, mut params) = match report {
-            // JSON has no way to write the others.
-            Report::Progress { progress, total, message } if progress.is_finite() => {
-                let report = Progress::new(self.progress_token.clone()?, progress);
-                let total = total.filter(|total| total.is_finite());
-                (method::PROGRESS, json!(Progress { total, message, ..report }))
-            }
-            Report::Progress { .. } => return None,
-            Report::Log(level, data) => (method::LOG, json!({"level": level, "data": data})),
-        };
-        let params = params.as_object_mut()?;
-        params.extend(meta.map(|meta| ("_meta".to_owned(), meta.into())));
-        Some(wire::notification(method, &Members::default().with_all(&*params)))
     }
 }
 
@@ -126,36 +104,6 @@ pub fn is_legacy(version: &ProtocolVersion) -> bool {
 fn header_version(headers: &HeaderMap) -> Option<ProtocolVersion> {
     let value = headers.get(headers::PROTOCOL_VERSION)?;
     Some(String::from_utf8_lossy(value.as_bytes()).as_ref().into())
-}
-
-/// Checks that a header says what the body says, since a proxy may have routed by it.
-pub fn check_header(
-    headers: &HeaderMap,
-    name: &HeaderName,
-    body: Option<&str>,
-) -> Result<(), RpcError> {
-    let mut values = headers.get_all(name).iter().map(headers::decode);
-    let problem = match (values.next(), values.next()) {
-        (None, _) if body.is_none() => return Ok(()),
-        (Some(Some(value)), None) if Some(value.as_str()) == body => return Ok(()),
-        (None, _) => "is missing",
-        (_, Some(_)) => "is given twice",
-        (Some(None), _) => "is not validly encoded",
-        (Some(_), _) => "does not match the body",
-    };
-    Err(RpcError::new(RpcError::HEADER_MISMATCH, format!("the header `{name}` {problem}")))
-}
-
-pub fn known_level(level: LoggingLevel) -> Result<LoggingLevel, RpcError> {
-    let message = format!("there is no log level {:?}", excerpt(level.as_str()));
-    severity(&level).map(|_| level).ok_or(RpcError::new(RpcError::INVALID_PARAMS, message))
-}
-
-fn severity(level: &LoggingLevel) -> Option<usize> {
-    use LoggingLevel::*;
-    [Debug, Info, Notice, Warning, Error, Critical, Alert, Emergency]
-        .iter()
-        .position(|l| l == level)
 }
 
 pub fn missing_capability(required: &Value) -> RpcError {

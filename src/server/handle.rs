@@ -56,7 +56,8 @@ impl Server {
         server
     }
 
-    /// Replaces the settings, for whatever this handle and its clones start from now on.
+    /// Replaces the settings, for what this handle and later clones of it start. Earlier clones,
+    /// and whatever is being served already, keep theirs.
     #[must_use]
     pub fn with_options(self, options: ServerOptions) -> Self {
         Self { options: Arc::new(options), ..self }
@@ -80,7 +81,9 @@ impl Server {
     /// calls get [`shutdown_timeout`](ServerOptions::shutdown_timeout) to finish. Then those that
     /// are left, and all tasks, are cancelled.
     ///
-    /// It does nothing if the server never started, and the server can be started again.
+    /// It does nothing if the server never started, and the server can be started again. An
+    /// [`InProcess`](crate::transport::InProcess) client does that by itself at its next call,
+    /// unless its [`healing`](crate::ClientBuilder::healing) is off.
     pub async fn shutdown(&self) {
         self.shared.shutdown.run(self.options.shutdown_timeout).await;
         self.shared.tasks.clear();

@@ -70,6 +70,9 @@ impl Incoming {
 
     fn noise(bytes: &[u8]) -> Self {
         let error = match serde_json::from_slice::<IgnoredAny>(bytes) {
+            Ok(_) if bytes.trim_ascii_start().starts_with(b"[") => {
+                invalid_request(format!("a batch must hold 1 to {} messages", Message::MAX_BATCH))
+            }
             Ok(_) => invalid_request("the message is not JSON-RPC 2.0"),
             Err(cause) => {
                 RpcError::new(RpcError::PARSE_ERROR, format!("the message is not JSON: {cause}"))

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::caller::{Caller, is_legacy, known_level};
+use super::caller::{Caller, is_legacy};
 use super::incoming::Request;
 use super::link::{Link, Outcome, encode};
+use super::reports::known_level;
 use crate::protocol::{
     CacheScope, DiscoverResult, InitializeResult, JsonObject, ListCapability, ProtocolVersion,
     ServerCapabilities, keys,

@@ -9,8 +9,9 @@ use tokio::task::AbortHandle;
 
 use super::Server;
 use super::caller::Caller;
+use super::frame::{Frame, Outlet};
 use super::incoming::{Incoming, Request, internal_error, invalid_request};
-use super::session::{Frame, Outlet, Session};
+use super::session::Session;
 use super::shutdown::Signal;
 use crate::protocol::{JsonObject, RawJson, RpcError, keys, method};
 use crate::wire;
@@ -34,7 +35,7 @@ impl Link {
             Incoming::Request(request) => self.accept(request).await,
             Incoming::Initialized => self.session.announce_changes(),
             Incoming::Cancelled(id) => self.session.finish(&id).iter().for_each(AbortHandle::abort),
-            Incoming::Answer(id, outcome) => self.session.answer(&id, outcome),
+            Incoming::Answer(id, outcome) => self.session.questions.answer(&id, outcome),
             Incoming::Invalid(id, error) => {
                 self.send(Frame::error(id.as_ref(), &error, StatusCode::BAD_REQUEST)).await;
             }

@@ -21,15 +21,20 @@
 //! ```
 
 mod caller;
+mod frame;
 mod handle;
 mod http;
 mod incoming;
 mod lifecycle;
 mod link;
 mod listen;
+mod mirrors;
 mod options;
 mod pipe;
+mod questions;
+mod random;
 mod registry;
+mod reports;
 mod rounds;
 mod session;
 mod shutdown;
@@ -37,15 +42,12 @@ mod tasks;
 mod tool;
 mod tools;
 
-/// The version of axum whose types [`StreamableHttpService`] answers with.
-pub use axum;
 pub use handle::Server;
-pub use http::{StreamableHttpService, streamable_http_handler};
+pub use http::{ResponseBody, StreamableHttpService, streamable_http_handler};
 pub use options::ServerOptions;
 pub use registry::Registry;
-/// The version of schemars that [`Server::add_typed_tool`] takes its schemas from.
-pub use schemars;
 pub use tool::{
     JsonSchema, JsonSchemaProperty, ToolCall, ToolDefinition, ToolResult, error_result,
     error_result_with_cause, json_result, text_result,
 };
+pub use {http_body, schemars, tower_service};

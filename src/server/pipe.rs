@@ -10,9 +10,10 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter, DuplexStream};
 use tokio::sync::mpsc;
 
 use super::Server;
+use super::frame::{Frame, QUEUED_FRAMES};
 use super::incoming::Incoming;
 use super::link::Link;
-use super::session::{Frame, QUEUED_FRAMES, Session};
+use super::session::Session;
 use super::shutdown::{Shutdown, Signal};
 use crate::error::{Error, ErrorKind, Result};
 use crate::transport::InProcessServer;

@@ -113,7 +113,7 @@ macro_rules! tool_methods {
         {
             self.add_tool(ToolDefinition::typed::<A, R>(name, description), move |call| {
                 let started = call.parse_arguments().map(|arguments| handler(arguments, call));
-                async move { json_result(started?.await?) }
+                async move { Ok(json_result(started?.await?)) }
             })
         }
 

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::caller::{Caller, check_header, missing_capability};
+use super::caller::{Caller, missing_capability};
 use super::incoming::{Request, invalid_params};
 use super::link::{Link, Outcome, encode};
+use super::mirrors::check_mirrors;
 use super::options::millis;
 use super::rounds::Round;
-use super::tool::{Entry, Event, Missing, Report, Running, Step, describes_object, settle};
+use super::tool::{Event, Missing, Report, Running, Step, describes_object, settle};
 use crate::error::Error;
 use crate::protocol::{
     CallToolResult, Content, JsonObject, ListToolsResult, ProtocolVersion, RpcError, TaskSupport,
@@ -54,7 +53,7 @@ impl Link {
         loop {
             match running.next().await {
                 Step::Event(Event::Report(report)) => self.report(report, caller).await,
-                Step::Event(Event::Question(it)) => self.send(self.session.ask(it)).await,
+                Step::Event(Event::Question(it)) => self.ask(it).await,
                 Step::Event(Event::BecomeTask(_)) => {}
                 Step::Done(outcome) => return encode(fit(settle(outcome), caller)),
             }
@@ -113,14 +112,6 @@ pub fn fit(mut result: CallToolResult, caller: &Caller) -> CallToolResult {
         result.content.push(Content::text(value.to_string()));
     }
     result
-}
-
-fn check_mirrors(entry: &Entry, arguments: &Value, caller: &Caller) -> Result<(), RpcError> {
-    let Some((headers, arguments)) = caller.headers.as_ref().zip(arguments.as_object()) else {
-        return Ok(());
-    };
-    let mut mirrors = entry.mirrors.iter();
-    mirrors.try_for_each(|it| check_header(headers, &it.header, it.text(arguments).as_deref()))
 }
 
 /// Whether a 2025-11-25 call asks to be a task, if the tool agrees with it.

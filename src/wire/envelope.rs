@@ -29,6 +29,11 @@ pub(crate) enum Message<'a> {
     Noise,
 }
 
+impl Message<'_> {
+    /// A longer batch is noise. Its messages can be two bytes each, and cost far more to handle.
+    pub const MAX_BATCH: usize = 10_000;
+}
+
 /// Classifies a message, or just the start of one.
 pub(crate) fn classify(bytes: &[u8]) -> Message<'_> {
     let mut seen = Seen::default();
@@ -62,13 +67,18 @@ pub(crate) fn each_message(frame: &Bytes, mut each: impl FnMut(Message<'_>, &Byt
 fn split(frame: &Bytes, each: &mut impl FnMut(Message<'_>, &Bytes)) -> bool {
     let text = frame.strip_prefix("\u{feff}".as_bytes()).unwrap_or(frame).trim_ascii();
     if text.starts_with(b"[") {
+        // Counting allocates nothing.
+        let length = serde_json::from_slice::<Vec<IgnoredAny>>(text).map(|batch| batch.len());
+        if !matches!(length, Ok(1..=Message::MAX_BATCH)) {
+            return false;
+        }
         let Ok(batch) = serde_json::from_slice::<Vec<&RawValue>>(text) else { return false };
         for message in &batch {
             let bytes = frame.slice_ref(message.get().as_bytes());
             let mended = repair(&bytes).map_or(bytes, Bytes::from);
             each(classify(&mended), &mended);
         }
-        return !batch.is_empty();
+        return true;
     }
     match classify(text) {
         Message::Noise => return false,

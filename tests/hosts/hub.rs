@@ -18,7 +18,7 @@ pub fn client_of(server: &Server) -> Client {
     Client::new(InProcess::new(server.clone()))
 }
 
-fn config(servers: Value) -> Config {
+pub fn config(servers: Value) -> Config {
     Config::parse(&json!({"mcpServers": servers}).to_string()).unwrap()
 }
 
@@ -27,7 +27,7 @@ fn names(hub: &Hub) -> Vec<String> {
 }
 
 /// Also shows that `watch` reports whatever makes the condition true.
-async fn until(hub: &Hub, holds: impl Fn() -> bool) {
+pub async fn until(hub: &Hub, holds: impl Fn() -> bool) {
     let changes = hub.watch().any(|_| std::future::ready(holds()));
     assert!(tokio::time::timeout(Duration::from_secs(30), changes).await.is_ok(), "{hub:?}");
 }
@@ -72,6 +72,11 @@ async fn a_rewritten_name_is_not_shared_with_one_that_spells_it_out() {
     assert_eq!(names(&hub), ["my_notes_0dd440f6__fs_read_d154e2a4"]);
     assert_eq!(hub.route(&names(&hub)[0]).unwrap().tool(), "fs_read_d154e2a4");
     assert!(hub.states()["my_notes_0dd440f6"].to_string().contains("rename one"));
+
+    hub.remove("my notes").await;
+    hub.reconnect("my_notes_0dd440f6");
+    hub.settled().await;
+    assert_eq!(names(&hub), ["my_notes_0dd440f6__other"]);
 }
 
 #[cfg(unix)]
@@ -92,9 +97,10 @@ async fn broken_servers_hold_up_no_other() {
     assert_eq!(names(&hub), ["http__t", "sse__t"]);
     for (server, expected) in [
         ("crash", "no key"),
-        ("hung", "connecting"),
+        ("crash", r#"server "crash" failed: "#),
+        ("hung", r#"server "hung" is still connecting"#),
         ("late", "startup_timeout"),
-        ("off", "disabled"),
+        ("off", r#"server "off" is disabled"#),
         ("wrong", "`command` or `url`"),
     ] {
         let error = hub.call_tool(&format!("{server}__t"), ()).await.unwrap_err();
@@ -134,10 +140,10 @@ async fn follows_changes_and_removal_in_both_eras() {
         assert!(matches!(events.next().await, Some(Event::State(_, State::Ready))));
         assert!(hub.remove("a").await && !hub.remove("a").await);
         assert_eq!(client.ping().await.unwrap_err().kind(), ErrorKind::Closed);
-        assert!(matches!(events.next().await, Some(Event::Tools)));
+        assert!(matches!(events.next().await, Some(Event::Tools { .. })));
         assert!(matches!(events.next().await, Some(Event::Removed(server)) if server == "a"));
         drop(hub);
-        assert!(matches!(events.collect::<Vec<_>>().await[..], [Event::Tools]));
+        assert!(matches!(events.collect::<Vec<_>>().await[..], [Event::Tools { .. }]));
     }
 }
 
@@ -153,6 +159,18 @@ async fn a_server_that_goes_away_is_taken_back() {
     let second = mirror("a", &["new"]);
     second.start_sse(("127.0.0.1", url.port().unwrap())).await.unwrap();
     until(&hub, || names(&hub) == ["a__new"]).await;
+}
+
+#[tokio::test]
+async fn a_client_that_is_closed_behind_the_hubs_back_has_failed() {
+    let hub = Hub::default();
+    hub.add_client("a", client_of(&mirror("a", &["t"])));
+    hub.settled().await;
+    hub.client("a").unwrap().close().await.unwrap();
+    let is_closed =
+        |state: &State| matches!(state, State::Failed(e) if e.kind() == ErrorKind::Closed);
+    until(&hub, || is_closed(&hub.states()["a"])).await;
+    assert!(hub.tools().is_empty());
 }
 
 #[tokio::test]
@@ -219,7 +237,7 @@ async fn an_input_request_carries_its_servers_name() {
     let server = Server::new("asker", "1");
     let ask = |call: mcp_dial::server::ToolCall| async move {
         let answer = call.elicit(ElicitRequest::form("Who?", JsonSchema::new())).await?;
-        mcp_dial::server::json_result(answer.content)
+        Ok(mcp_dial::server::json_result(answer.content))
     };
     server.add_tool_fn("ask", "Asks.", JsonSchema::new(), ask).unwrap();
     let entry = json!({"url": server.start_http("127.0.0.1:0").await.unwrap().as_str()});

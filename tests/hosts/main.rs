@@ -10,6 +10,8 @@ mod gateway;
 #[cfg(feature = "hub")]
 mod hub;
 mod oneshot;
+#[cfg(all(feature = "hub", unix))]
+mod processes;
 #[cfg(feature = "opentelemetry")]
 mod telemetry;
 
@@ -26,7 +28,7 @@ fn mirror(name: &str, tools: &[&str]) -> Server {
             let (tool, arguments, meta) = (call.name(), call.arguments(), call.meta());
             let seen =
                 json!({"server": server, "tool": tool, "arguments": arguments, "meta": meta});
-            std::future::ready(json_result(seen))
+            std::future::ready(Ok(json_result(seen)))
         };
         registry.add_proxy_tool(tool, answer).unwrap();
     }

@@ -1,12 +1,13 @@
 //! Listing and calling, on every transport and in both eras.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use mcp_dial::futures::StreamExt;
 use mcp_dial::protocol::{
     LoggingLevel, NotificationKind, ProtocolVersion, RpcError, SubscriptionFilter,
 };
-use mcp_dial::server::{error_result_with_cause, text_result};
+use mcp_dial::server::{error_result_with_cause, json_result, text_result};
 use mcp_dial::{Change, Client, json};
 use serde::{Deserialize, Serialize};
 
@@ -32,12 +33,14 @@ async fn failures_are_results_that_a_model_can_read() {
     let server = server();
     add(&server, "fails", |_| async { Ok(text_result("x".parse::<u8>()?.to_string())) });
     add(&server, "explains", |_| async { Ok(error_result_with_cause("no report", "disk full")) });
+    add(&server, "garbles", |_| async { Ok(json_result(BTreeMap::from([([1], 2)]))) });
     add(&server, "needs", |call| async move { Ok(text_result(call.arg_str_required("city")?)) });
     add(&server, "panics", |_| async { panic!("a secret") });
     for client in everywhere(&server, Client::builder()).await {
         for (tool, arguments, message) in [
             ("fails", json!({}), "invalid digit found in string"),
             ("explains", json!({}), "no report: disk full"),
+            ("garbles", json!({}), "cannot encode the result: key must be a string"),
             ("needs", json!({}), "the argument `city` is required, as a string"),
             ("panics", json!({}), "the tool's handler panicked"),
             ("echo", json!({}), r#"invalid arguments: "text" is a required property"#),

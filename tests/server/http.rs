@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use mcp_dial::protocol::TaskSupport;
 use mcp_dial::reqwest::{self, RequestBuilder};
-use mcp_dial::server::{JsonSchema, JsonSchemaProperty, ServerOptions};
+use mcp_dial::server::{
+    JsonSchema, JsonSchemaProperty, ServerOptions, ToolDefinition, text_result,
+};
 use mcp_dial::url::Url;
 use mcp_dial::{Client, json};
 use serde_json::Value;
@@ -104,6 +107,36 @@ async fn an_idle_session_gives_way_but_one_with_a_stream_does_not() {
 }
 
 #[tokio::test]
+async fn a_session_gives_way_if_its_client_dies_during_a_question() {
+    let server =
+        server_with(ServerOptions::new().max_sessions(1).session_idle_timeout(Duration::ZERO));
+    let tool = ToolDefinition::new("ask", "Asks.", JsonSchema::new());
+    let handler = |call| async move { Ok(text_result(ask(&call, "one").await?)) };
+    server.add_tool(tool.task_support(TaskSupport::Optional), handler).unwrap();
+    for as_task in [false, true] {
+        let url = server.start_http("127.0.0.1:0").await.unwrap();
+        let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}});
+        let opened = post(&url, request(1, "initialize", hello)).send().await.unwrap();
+        let send = |method, params| {
+            let id = &opened.headers()["mcp-session-id"];
+            post(&url, request(2, method, params)).header("mcp-session-id", id).send()
+        };
+        let mut stream = if as_task {
+            let started = send("tools/call", json!({"name": "ask", "task": {}})).await.unwrap();
+            let started: Value = started.text().await.unwrap().parse().unwrap();
+            send("tasks/result", json!({"taskId": started["result"]["task"]["taskId"]})).await
+        } else {
+            send("tools/call", json!({"name": "ask"})).await
+        };
+        let question = stream.as_mut().unwrap().chunk().await.unwrap().unwrap();
+        assert!(str::from_utf8(&question).unwrap().contains("elicitation/create"));
+        assert_eq!(status(initialize(&url)).await, 503);
+        drop(stream);
+        soon(async { while status(initialize(&url)).await != 200 {} }).await;
+    }
+}
+
+#[tokio::test]
 async fn every_message_of_a_batch_is_answered() {
     let url = server().start_http("127.0.0.1:0").await.unwrap();
     let batch: Value =
@@ -114,6 +147,16 @@ async fn every_message_of_a_batch_is_answered() {
         (events.matches("\"result\"").count(), events.matches("-32600").count()),
         (200, 200)
     );
+}
+
+#[tokio::test]
+async fn a_batch_that_is_too_long_is_refused_whole() {
+    let url = server().start_http("127.0.0.1:0").await.unwrap();
+    let batch = |length| json!(vec![json!({"jsonrpc": "2.0", "method": "any"}); length]);
+    assert_eq!(status(post(&url, batch(10_000))).await, 202);
+    let refusal = post(&url, batch(10_001)).send().await.unwrap();
+    assert_eq!(refusal.status(), 400);
+    assert!(refusal.text().await.unwrap().contains("1 to 10000 messages"));
 }
 
 #[tokio::test]

@@ -92,6 +92,30 @@ async fn a_task_is_unknown_to_a_caller_with_another_registry() {
 }
 
 #[tokio::test]
+async fn a_handler_that_is_shut_down_lets_its_router_stop() {
+    let handler = streamable_http_handler("one", "1", |_| async { Some(Registry::new()) });
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let router = axum::Router::new().route_service("/mcp", handler.clone());
+    let (stop, stopped) = tokio::sync::oneshot::channel();
+    let serving = axum::serve(listener, router).with_graceful_shutdown(async move {
+        stopped.await.unwrap();
+        handler.shutdown().await;
+    });
+    let serving = tokio::spawn(serving.into_future());
+
+    let client = Client::connect(url).await.unwrap();
+    let acknowledged = Events::new();
+    let heard = acknowledged.clone();
+    client.on_notification(move |_| heard.happen());
+    let listening = tokio::spawn(client.listen(SubscriptionFilter::new().tools()));
+    acknowledged.next().await;
+    stop.send(()).unwrap();
+    soon(listening).await.unwrap().unwrap();
+    soon(serving).await.unwrap().unwrap();
+}
+
+#[tokio::test]
 async fn a_program_calls_a_registry_directly() {
     let registry = Registry::new();
     let describe = |call: ToolCall| async move {

@@ -1,6 +1,7 @@
 //! Serving over HTTP, in both of its transports.
 
 mod admit;
+mod body;
 mod reply;
 mod sessions;
 mod sse;
@@ -11,6 +12,7 @@ use axum::serve::ListenerExt;
 use tokio::net::{TcpListener, ToSocketAddrs};
 use url::Url;
 
+pub use body::ResponseBody;
 pub use streamable::{StreamableHttpService, streamable_http_handler};
 
 use super::Server;

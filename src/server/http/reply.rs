@@ -12,8 +12,8 @@ use http::StatusCode;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use crate::server::frame::{Frame, QUEUED_FRAMES};
 use crate::server::incoming::invalid_request;
-use crate::server::session::{Frame, QUEUED_FRAMES};
 
 /// How long a reply stays silent before a comment keeps proxies from giving up on it.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(15);

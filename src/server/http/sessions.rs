@@ -8,7 +8,8 @@ use tokio::time::Instant;
 
 use super::reply::Refusal;
 use crate::server::ServerOptions;
-use crate::server::session::{Session, random_id};
+use crate::server::random::random_id;
+use crate::server::session::Session;
 use crate::util::lock;
 
 #[derive(Default)]

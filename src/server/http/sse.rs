@@ -13,8 +13,9 @@ use super::admit::{check_host_and_origin, read_messages};
 use super::reply::{Refusal, event_stream, events};
 use super::sessions::{Sessions, unknown};
 use crate::server::Server;
+use crate::server::frame::QUEUED_FRAMES;
 use crate::server::link::Link;
-use crate::server::session::{QUEUED_FRAMES, Session};
+use crate::server::session::Session;
 use crate::server::shutdown::Signal;
 use crate::util::{Background, OnDrop};
 

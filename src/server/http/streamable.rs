@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -16,15 +16,17 @@ use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use super::ResponseBody;
 use super::admit::{check_host_and_origin, read_messages};
 use super::reply::{KEEP_ALIVE, Refusal, comment, event, event_stream, events, json};
 use super::sessions::Sessions;
 use crate::error::BoxError;
 use crate::protocol::method;
 use crate::server::caller::is_modern;
+use crate::server::frame::{Frame, QUEUED_FRAMES};
 use crate::server::incoming::Incoming;
 use crate::server::link::Link;
-use crate::server::session::{Frame, QUEUED_FRAMES, Session};
+use crate::server::session::Session;
 use crate::server::shutdown::Signal;
 use crate::server::{Registry, Server, ServerOptions};
 use crate::util::{Background, OnDrop};
@@ -82,10 +84,18 @@ impl StreamableHttpService {
         Self { server, sessions: Arc::default(), choose: None, signal }
     }
 
-    /// Replaces the settings.
+    /// Replaces the settings. Clones that were made earlier keep theirs.
     #[must_use]
     pub fn with_options(self, options: ServerOptions) -> Self {
         Self { server: self.server.with_options(options), ..self }
+    }
+
+    /// Ends the requests, streams and tasks of this service and its clones, as
+    /// [`Server::shutdown`] does. To take no more requests is up to the router's owner, whose own
+    /// graceful shutdown would wait for the streams. For a service from [`Server::http_service`],
+    /// this shuts that whole server down.
+    pub async fn shutdown(&self) {
+        self.server.shutdown().await;
     }
 
     async fn handle(mut self, head: Parts, body: Body) -> Result<Response, Refusal> {
@@ -193,12 +203,12 @@ async fn exchange(
 
 impl<B> tower_service::Service<Request<B>> for StreamableHttpService
 where
-    B: HttpBody<Data = Bytes> + Send + 'static,
+    B: http_body::Body<Data = Bytes> + Send + 'static,
     B::Error: Into<BoxError>,
 {
-    type Response = Response;
+    type Response = http::Response<ResponseBody>;
     type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
@@ -206,7 +216,8 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (head, body) = request.into_parts();
-        self.clone().handle(head, Body::new(body)).map(|reply| Ok(reply.into_response())).boxed()
+        let reply = self.clone().handle(head, Body::new(body));
+        reply.map(|reply| Ok(reply.into_response().map(ResponseBody))).boxed()
     }
 }
 

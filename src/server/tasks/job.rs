@@ -12,7 +12,8 @@ use crate::protocol::{CallToolResult, InputRequest, JsonObject, RawJson, Task, T
 use crate::server::caller::Caller;
 use crate::server::link::Link;
 use crate::server::options::millis;
-use crate::server::session::{Session, random_id};
+use crate::server::random::random_id;
+use crate::server::session::Session;
 use crate::server::tool::{Event, Question, Report, Running, Step, settle};
 use crate::server::tools::fit;
 use crate::server::{Registry, ServerOptions};

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::job::{End, Job};
 use crate::protocol::{InputRequest, JsonObject, ListTasksResult, RawJson, RpcError};
 use crate::server::caller::Caller;
-use crate::server::incoming::{Request, invalid_params};
+use crate::server::incoming::{Request, internal_error, invalid_params};
 use crate::server::link::{Link, Outcome, encode};
 use crate::server::tool::{Question, Running};
 use crate::server::tools::fit;
@@ -68,12 +68,14 @@ impl Link {
                 if asked.insert(key.clone()) {
                     let (answer, answered) = oneshot::channel();
                     let request = relate(request, &job);
-                    self.send(self.session.ask(Question { request, answer })).await;
+                    self.ask(Question { request, answer }).await;
                     answers.push(answered.map(|outcome| (key, outcome)));
                 }
             }
             tokio::select! {
                 _ = changes.changed() => {}
+                // Waiting on would keep the session busy for as long as the task lives.
+                () = self.outlet.closed() => return Err(internal_error("the client has gone")),
                 // If this client goes, the question stays open for another.
                 Some((key, outcome)) = answers.next() => {
                     if let Ok(outcome) = outcome {

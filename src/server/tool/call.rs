@@ -17,7 +17,7 @@ use crate::protocol::{
     ProtocolVersion, RawJson, Root, method,
 };
 use crate::server::caller::Caller;
-use crate::server::session::random_id;
+use crate::server::random::random_id;
 use crate::validator::Validator;
 
 /// One call of a tool: its arguments, and the way back to the client. It is cheap to clone.

@@ -13,12 +13,16 @@ pub fn text_result(text: impl Into<String>) -> CallToolResult {
     CallToolResult::new([Content::text(text)])
 }
 
-/// A structured result, with a copy as text for clients that read nothing else. It fails if the
-/// value cannot be written as JSON.
-pub fn json_result(value: impl Serialize) -> ToolResult {
-    let value = serde_json::to_value(value)?;
-    let copy = text_result(value.to_string());
-    Ok(CallToolResult { structured_content: Some(value), ..copy })
+/// A structured result, with a copy as text for clients that read nothing else. A value that
+/// cannot be written as JSON gives an [`error_result`].
+pub fn json_result(value: impl Serialize) -> CallToolResult {
+    match serde_json::to_value(value) {
+        Ok(value) => {
+            let copy = text_result(value.to_string());
+            CallToolResult { structured_content: Some(value), ..copy }
+        }
+        Err(cause) => error_result_with_cause("cannot encode the result", cause),
+    }
 }
 
 /// A failure that the model can read, and perhaps put right.
@@ -27,6 +31,21 @@ pub fn error_result(message: impl Into<String>) -> CallToolResult {
 }
 
 /// A failure whose message goes on with `cause` and the causes of that.
-pub fn error_result_with_cause(message: &str, cause: impl Into<BoxError>) -> CallToolResult {
-    error_result(Error::caused_by(ErrorKind::Tool, message, &*cause.into()).to_string())
+pub fn error_result_with_cause(
+    message: impl Into<String>,
+    cause: impl Into<BoxError>,
+) -> CallToolResult {
+    explained(message.into(), &*cause.into())
+}
+
+/// Turns a handler's error into a result.
+pub fn settle(outcome: ToolResult) -> CallToolResult {
+    outcome.unwrap_or_else(|error| match error.source() {
+        Some(cause) => explained(error.to_string(), cause),
+        None => error_result(error.to_string()),
+    })
+}
+
+fn explained(message: String, cause: &(dyn std::error::Error + 'static)) -> CallToolResult {
+    error_result(Error::caused_by(ErrorKind::Tool, message, cause).to_string())
 }

@@ -9,9 +9,9 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{ToolCall, ToolDefinition, ToolResult, error_result};
+use super::{ToolCall, ToolDefinition, ToolResult};
 use crate::error::Result;
-use crate::protocol::{CallToolResult, InputRequest, LoggingLevel, TaskSupport, Tool};
+use crate::protocol::{InputRequest, LoggingLevel, TaskSupport, Tool};
 use crate::server::caller::Caller;
 use crate::validator::Validator;
 use crate::wire::headers::Mirror;
@@ -132,12 +132,4 @@ impl Running {
     pub fn queued(&mut self) -> Option<Event> {
         self.events.try_recv().ok()
     }
-}
-
-/// Turns a handler's error into a result.
-pub fn settle(outcome: ToolResult) -> CallToolResult {
-    outcome.unwrap_or_else(|error| {
-        let causes = std::iter::successors(error.source(), |cause| cause.source());
-        error_result(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
-    })
 }
