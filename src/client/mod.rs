@@ -123,6 +123,7 @@ impl Client {
     /// handshake. If that has been done, it returns the same result again.
     #[doc(alias = "Initialize")]
     pub async fn initialize(&self) -> Result<InitializeResult> {
+        let _waiting = self.core.connection.attend();
         let link = self.core.connection.establish(true).await?;
         link.server.as_deref().cloned().ok_or_else(Error::closed)
     }

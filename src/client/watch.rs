@@ -76,8 +76,10 @@ impl Client {
                 begun: Mutex::new(Some(begun)),
                 is_up: AtomicBool::new(false),
             };
-            let task = Background::spawn(Arc::new(watcher).run(Scope { caller, ..scope }));
+            let scope = Scope { caller: caller.clone(), ..scope };
+            let task = Background::spawn(Arc::new(watcher).run(scope));
             let acknowledged = beginning.await.unwrap_or_else(|_| Err(Error::closed()))?;
+            caller.leave_unattended();
             Ok(Watch { changes: receive(receiver), acknowledged, _task: task, _client: client })
         })
     }

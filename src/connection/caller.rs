@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Connection;
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{JsonObject, Progress, RequestId, keys};
+use crate::protocol::{JsonObject, Progress, RequestId, keys, method};
 use crate::transport::Pause;
 use crate::util::{OnDrop, contain, later, lock};
 
@@ -47,6 +47,8 @@ pub(crate) struct Caller {
     pub options: CallOptions,
     /// Whether any request for the call's own method may have reached the server.
     pub(super) may_have_run: AtomicBool,
+    /// Whether nobody waits for it, so that it must not start a login.
+    unattended: AtomicBool,
     /// How many keep it in the [`Registry`].
     holds: AtomicUsize,
     clock: Mutex<Clock>,
@@ -68,6 +70,10 @@ pub(super) struct Limit(pub Duration, pub &'static str);
 impl Caller {
     pub fn may_have_run(&self) -> bool {
         self.may_have_run.load(Relaxed)
+    }
+
+    pub fn leave_unattended(&self) {
+        self.unattended.store(true, Relaxed);
     }
 
     pub(super) fn progress_token(&self) -> Option<String> {
@@ -156,6 +162,17 @@ impl Registry {
         lock(&self.0).get(&id).cloned()
     }
 
+    /// Whether somebody waits for this call. Starting and negotiating serve all calls.
+    pub fn is_awaited(&self, id: Option<i64>) -> bool {
+        let callers = lock(&self.0);
+        let is_awaited = |caller: &Arc<Caller>| !caller.unattended.load(Relaxed);
+        match id.map(|id| callers.get(&id)) {
+            Some(None) => false,
+            Some(Some(caller)) if caller.options.method != method::INITIALIZE => is_awaited(caller),
+            _ => callers.values().any(is_awaited),
+        }
+    }
+
     pub fn by_token(&self, token: &RequestId) -> Option<Arc<Caller>> {
         let ours = match token {
             RequestId::String(text) => {
@@ -188,8 +205,15 @@ impl Connection {
     pub fn caller(&self, options: CallOptions) -> Arc<Caller> {
         let now = Instant::now();
         let clock = Clock { began: now, heard: now, exempt: false, pauses: 0, paused_at: now };
-        let (may_have_run, holds) = Default::default();
-        Arc::new(Caller { id: self.new_id(), options, may_have_run, holds, clock: clock.into() })
+        let (may_have_run, unattended, holds) = Default::default();
+        Arc::new(Caller {
+            id: self.new_id(),
+            options,
+            may_have_run,
+            unattended,
+            holds,
+            clock: clock.into(),
+        })
     }
 
     /// Lets a call that is under way hear progress past its end, until the result is dropped.
@@ -197,6 +221,11 @@ impl Connection {
         let (this, caller) = (self.clone(), caller.clone());
         self.callers.hold(&caller);
         OnDrop::new(move || this.callers.release(&caller))
+    }
+
+    /// Counts as a caller who waits for the connection, until the result is dropped.
+    pub fn attend(self: &Arc<Self>) -> impl Send + Sync + use<> {
+        self.keep_hearing(&self.caller(CallOptions::default()))
     }
 
     /// Runs all the steps of a call, until they are done, its time is up or the client closes.
@@ -207,7 +236,10 @@ impl Connection {
         let closing = self.closing.notified();
         self.check_open().map_err(|closed| closed.during(&caller.options.method))?;
         self.callers.hold(caller);
-        let _registered = OnDrop::new(|| self.callers.release(caller));
+        let _registered = OnDrop::new(|| {
+            caller.leave_unattended();
+            self.callers.release(caller);
+        });
         let time_is_up = async {
             let Some(timeout) = caller.options.timeout else { return std::future::pending().await };
             Box::pin(sleep_until(later(Instant::now(), timeout))).await;

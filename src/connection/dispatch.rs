@@ -119,6 +119,10 @@ impl Receiver for Connection {
         self.disturb();
     }
 
+    fn is_awaited(&self, call: Option<i64>) -> bool {
+        self.callers.is_awaited(call)
+    }
+
     fn pause(&self, call: Option<i64>) -> Pause {
         self.callers.pause(call, |_| true)
     }

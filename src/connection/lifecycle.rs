@@ -105,6 +105,7 @@ impl Connection {
             sleep_until(retry_at).await;
         }
         let caller = self.caller(CallOptions::new(method::INITIALIZE));
+        caller.leave_unattended();
         let link = self.run(&caller, || self.negotiate(&caller)).await;
         let mut state = lock(&self.state);
         // The task is past its last await, so dropping its handle cannot cut it short.

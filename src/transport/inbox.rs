@@ -20,6 +20,7 @@ pub(crate) trait Receiver: Send + Sync {
     );
     fn lost(&self, generation: u64, cause: Error);
     fn missed(&self);
+    fn is_awaited(&self, call: Option<i64>) -> bool;
     fn pause(&self, call: Option<i64>) -> Pause;
 }
 
@@ -75,6 +76,11 @@ impl Inbox {
     /// transport waits for a person.
     pub fn pause(&self) -> Pause {
         self.receiver.upgrade().map_or_else(|| Pause::new(()), |to| to.pause(self.call))
+    }
+
+    /// Whether a caller waits for this inbox's request, or else for the connection.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.receiver.upgrade().is_some_and(|receiver| receiver.is_awaited(self.call))
     }
 
     /// The size in bytes past which a transport must refuse a message.

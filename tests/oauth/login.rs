@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use futures::TryStreamExt;
 use mcp_dial::oauth::{Browser, LoginRequired, MemoryStore, OAuth};
+use mcp_dial::protocol::SubscriptionFilter;
 use mcp_dial::{Client, ErrorKind, Http, Sse, StreamableHttp};
 use serde_json::json;
 use tokio::net::TcpStream;
@@ -374,6 +376,27 @@ async fn a_background_stream_refreshes_but_opens_no_login_page() {
     until(async || discoveries() >= 3).await;
     assert_ne!(call(&client).await.unwrap(), "secret-access-1");
     assert_eq!(mock.logins(), 1);
+}
+
+#[tokio::test]
+async fn a_watch_logs_in_to_begin_but_not_to_heal() {
+    // One has to connect again, and the other only to ask whether its session lives.
+    for path in ["/sse", "/mcp"] {
+        let mock = Mock::start().await;
+        let brief_stream = || [("content-type", "text/event-stream")].into_response();
+        mock.world().canned.insert("GET /mcp", brief_stream);
+        let transport = Http::new(mock.url(path)).unwrap().authorizer(person());
+        let client = Client::builder().legacy_protocol_only().build(transport);
+        let watch = client.watch(SubscriptionFilter::new().tools()).await.unwrap();
+
+        mock.world().refresh_tokens.clear();
+        mock.expire_access_tokens();
+        mock.end_event_streams();
+        let end = tokio::time::timeout(PATIENCE, watch.try_collect::<Vec<_>>()).await.unwrap();
+        assert_eq!(end.unwrap_err().kind(), ErrorKind::Unauthorized, "{path}");
+        assert_eq!(mock.logins(), 1, "{path}");
+        assert_eq!(call(&client).await.unwrap(), "secret-access-2");
+    }
 }
 
 #[tokio::test]

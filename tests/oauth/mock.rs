@@ -97,6 +97,10 @@ impl Mock {
         self.world().token_requests.iter().filter(|it| it["grant_type"] == "refresh_token").count()
     }
 
+    pub fn end_event_streams(&self) {
+        let _ = self.events.send(String::new());
+    }
+
     pub fn expire_access_tokens(&self) {
         self.world().access_tokens.clear();
     }
@@ -234,7 +238,8 @@ async fn serve(
 fn event_stream(events: broadcast::Receiver<String>) -> Response {
     use futures::{StreamExt, stream};
     let rest = stream::unfold(events, async |mut events| Some((events.recv().await.ok()?, events)));
-    let all = stream::iter(["event: endpoint\ndata: /messages\n\n".to_owned()]).chain(rest);
+    let all = stream::iter(["event: endpoint\ndata: /messages\n\n".to_owned()])
+        .chain(rest.take_while(|event| std::future::ready(!event.is_empty())));
     let body = axum::body::Body::from_stream(all.map(Ok::<_, std::io::Error>));
     ([("content-type", "text/event-stream")], body).into_response()
 }

@@ -30,7 +30,7 @@ pub(super) struct HttpRequest {
     pub method: Method,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
-    /// See [`Attempt::interactive`].
+    /// Whether it is [`Attempt::interactive`] for as long as a caller waits.
     pub interactive: bool,
 }
 
@@ -107,9 +107,9 @@ impl Endpoint {
         let (mut redirected, mut redirects, mut refusals) = (None, 0, 0);
         loop {
             let url = redirected.as_ref().unwrap_or(url);
-            let HttpRequest { method, interactive, .. } = &request;
-            let attempt =
-                Attempt { endpoint: &self.url, method, url, refusals, interactive: *interactive };
+            let (method, interactive) =
+                (&request.method, request.interactive && inbox.is_awaited());
+            let attempt = Attempt { endpoint: &self.url, method, url, refusals, interactive };
             let credentials = self.authorize(&attempt, inbox).await?;
             let reply = self.execute(url, &request, &credentials).await?;
             if self.challenged(&attempt, &reply, &credentials, inbox).await? {
