@@ -6,6 +6,7 @@ use url::{Host, Url};
 
 use super::refused;
 use crate::error::{Result, excerpt};
+use crate::transport::is_loopback;
 
 /// How far from this machine an address is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,10 +54,6 @@ fn host_address(url: &Url) -> Option<IpAddr> {
         Host::Ipv6(address) => Some(address.into()),
         Host::Domain(name) => (name == "localhost").then_some(Ipv4Addr::LOCALHOST.into()),
     }
-}
-
-pub(super) fn is_loopback(url: &Url) -> bool {
-    host_address(url).is_some_and(|address| address.to_canonical().is_loopback())
 }
 
 /// Whether what is sent to `url` is hidden from the network.

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, Method, StatusCode};
-use reqwest::ClientBuilder;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
 use serde::de::DeserializeOwned;
@@ -14,13 +13,11 @@ use super::address::{Target, origin};
 use super::refused;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::ProtocolVersion;
-use crate::transport::{http_client_builder, http_client_defaults};
+use crate::transport::{Configure, http_client_builder};
 use crate::wire::headers;
 
 const MAX_BODY: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 3;
-
-type Configure = dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync;
 
 #[derive(Clone)]
 pub(super) struct Fetcher {
@@ -93,10 +90,7 @@ impl Fetcher {
                 &error.without_url(),
             ),
         };
-        let builder = match self.configure.as_slice() {
-            [] => http_client_builder(&target.url)?,
-            all => all.iter().fold(http_client_defaults(&target.url), |it, adjust| adjust(it)),
-        };
+        let builder = http_client_builder(&target.url, &self.configure)?;
         let builder = builder.dns_resolver(Guarded(target.clone())).redirect(Policy::none());
         let client = builder.build().map_err(failed)?;
         let mut request = client.request(method, target.url.clone()).timeout(self.timeout);

@@ -11,7 +11,6 @@ use serde_json::json;
 use url::Url;
 use url::form_urlencoded::byte_serialize;
 
-use super::address::is_loopback;
 use super::credentials::{Credentials, Registration};
 use super::discovery::Authority;
 use super::jose::Signer;
@@ -19,6 +18,7 @@ use super::settings::Settings;
 use super::token::{Form, Refusal};
 use super::{Scopes, join_scopes, refused, unix_time};
 use crate::error::{Result, excerpt};
+use crate::transport::is_loopback;
 
 const BASIC: &str = "client_secret_basic";
 const POST: &str = "client_secret_post";

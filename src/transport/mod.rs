@@ -26,9 +26,7 @@ use url::Url;
 
 pub use self::http::{Attempt, Authorizer, Http, Sse, StreamableHttp, Verdict};
 #[cfg(feature = "oauth")]
-pub(crate) use self::http::{
-    client_builder as http_client_builder, defaults as http_client_defaults,
-};
+pub(crate) use self::http::{Configure, client_builder as http_client_builder, is_loopback};
 pub use crate::wire::{Outgoing, Response};
 pub use in_process::{InProcess, InProcessServer};
 pub(crate) use inbox::Receiver;

@@ -1,11 +1,12 @@
 //! Builds the `reqwest` client.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
 use url::{Host, Url};
 
-use super::options::Options;
+use super::options::{Configure, Options};
 use crate::error::{Error, ErrorKind, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -15,19 +16,21 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) fn build(url: &Url, options: &Options) -> Result<reqwest::Client> {
-    let builder = match (&options.client, options.configure.as_slice()) {
-        (Some(client), _) => return Ok(client.clone()),
-        (None, []) => client_builder(url)?,
-        // A shared TLS configuration would override a callback's certificates.
-        (None, callbacks) => {
-            callbacks.iter().fold(defaults(url), |builder, adjust| adjust(builder))
-        }
-    };
-    builder.build().map_err(|cause| unusable(&cause))
+    match &options.client {
+        Some(client) => Ok(client.clone()),
+        None => client_builder(url, &options.configure)?.build().map_err(|cause| unusable(&cause)),
+    }
 }
 
 /// A builder for requests to the origin of `url`. It follows no redirects.
-pub(crate) fn client_builder(url: &Url) -> Result<reqwest::ClientBuilder> {
+pub(crate) fn client_builder(
+    url: &Url,
+    callbacks: &[Arc<Configure>],
+) -> Result<reqwest::ClientBuilder> {
+    // A shared TLS configuration would override a callback's certificates.
+    if !callbacks.is_empty() {
+        return Ok(callbacks.iter().fold(defaults(url), |builder, adjust| adjust(builder)));
+    }
     #[cfg(feature = "rustls")]
     return Ok(match url.scheme() {
         "https" => defaults(url).tls_backend_preconfigured(shared_tls()?),
@@ -38,25 +41,28 @@ pub(crate) fn client_builder(url: &Url) -> Result<reqwest::ClientBuilder> {
     Ok(defaults(url))
 }
 
-pub(crate) fn defaults(url: &Url) -> reqwest::ClientBuilder {
+fn defaults(url: &Url) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder()
         .user_agent(concat!("mcp-dial/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT);
-    let is_loopback = match url.host() {
+    // A proxy's loopback is not ours.
+    if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
         host => host == Some(Host::Domain("localhost")),
-    };
-    // A proxy's loopback is not ours.
-    if is_loopback { builder.no_proxy() } else { builder }
+    }
 }
 
 /// Loading the system's root certificates takes milliseconds, so it is done once.
 #[cfg(feature = "rustls")]
 fn shared_tls() -> Result<rustls::ClientConfig> {
-    use std::sync::{Arc, OnceLock};
+    use std::sync::OnceLock;
 
     use rustls::crypto::{CryptoProvider, aws_lc_rs};
     use rustls_platform_verifier::BuilderVerifierExt;

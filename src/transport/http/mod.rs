@@ -13,8 +13,11 @@ mod sse;
 mod streamable;
 
 pub use authorizer::{Attempt, Authorizer, Verdict};
-#[cfg(feature = "oauth")]
-pub(crate) use client::{client_builder, defaults};
 pub use detect::Http;
 pub use sse::Sse;
 pub use streamable::StreamableHttp;
+#[cfg(feature = "oauth")]
+pub(crate) use {
+    client::{client_builder, is_loopback},
+    options::Configure,
+};

@@ -9,7 +9,7 @@ use super::Authorizer;
 use crate::error::{BoxError, Error};
 
 type HeaderFn = dyn Fn() -> BoxFuture<'static, Result<HeaderMap, BoxError>> + Send + Sync;
-type Configure = dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync;
+pub(crate) type Configure = dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync;
 
 #[derive(Clone, Default)]
 pub(super) struct Options {
