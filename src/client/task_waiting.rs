@@ -83,13 +83,14 @@ impl Scope {
 
     /// Polls until the task is over, or needs input that only a `tasks/result` will bring.
     async fn poll_task(&self, id: &str, fallback: Duration) -> Result<Task> {
-        let link = self.link().await?;
-        link.require(method::GET_TASK)?;
+        self.link().await?.require(method::GET_TASK)?;
         let answered = self.core.answered.of(id);
         let request = Request::about(method::GET_TASK, id);
         loop {
             let mut task: Task = self.persist(&request).await?.result()?;
-            let blocked = task.status == TaskStatus::InputRequired && link.has(method::TASK_RESULT);
+            // Healing may have changed the dialect.
+            let blocked = task.status == TaskStatus::InputRequired
+                && self.connection().last_link().is_some_and(|link| link.has(method::TASK_RESULT));
             if task.status.is_terminal() || blocked {
                 return Ok(task);
             }

@@ -196,3 +196,16 @@ async fn the_handshake_does_not_undercut_the_probes_retry_after() {
     assert_eq!(methods(&server).await, ["server/discover"]);
     assert_eq!(outcome.unwrap_err().retry_after(), Some(Duration::from_secs(3600)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_cut_probe_does_not_take_a_modern_server_for_a_legacy_one() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Modern).await;
+    peer.always("initialize", initialized(LEGACY));
+    peer.hold("server/discover");
+    peer.stream().hang_up();
+    until(|| !client.is_initialized()).await;
+    let healing = tokio::spawn(async move { client.initialize().await });
+    peer.next("server/discover").await.hang_up();
+    peer.next("server/discover").await.reply(discovered(&[MODERN]));
+    assert_eq!(done(healing).await.unwrap().protocol_version.as_str(), MODERN);
+}

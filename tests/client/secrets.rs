@@ -1,6 +1,8 @@
 //! Secrets stay out of errors and `Debug`, and at their origin.
 
-use mcp_dial::{Client, ErrorKind, Http, Sse, Stdio, StreamableHttp};
+use mcp_dial::{Client, ErrorKind, Http, Sse, Stdio, StreamableHttp, json};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::mock;
 use crate::peer::*;
@@ -115,4 +117,24 @@ async fn an_endpoint_at_another_origin_is_refused() {
         assert_fails(outcome, ErrorKind::InvalidResponse, "another origin");
     }
     assert!(mock::methods(&elsewhere).await.is_empty());
+}
+
+#[tokio::test]
+async fn traces_show_none() {
+    const KEY: &str = "key-only-here-83b2";
+    let log = tempfile::NamedTempFile::new().unwrap();
+    // For the whole process: a thread's own subscriber misses events that another test saw first.
+    let ours = Targets::new().with_target("mcp_dial", tracing::Level::TRACE);
+    let lines = tracing_subscriber::fmt::layer().with_writer(log.reopen().unwrap());
+    tracing_subscriber::registry().with(lines.with_filter(ours)).init();
+
+    let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
+    let transport = Http::new(format!("{}?key={KEY}", peer.url())).unwrap().bearer_token(KEY);
+    let client = Client::connect(transport).await.unwrap();
+    peer.on("tools/call", |r| r.http(404, "", format!("nobody with {:?}", r.headers)));
+    soon(client.call_tool("traced", json!({"password": KEY}))).await.unwrap_err();
+
+    let traces = std::fs::read_to_string(log.path()).unwrap();
+    assert!(traces.contains("tools/call traced") && traces.contains("nobody with"), "{traces}");
+    assert!(!traces.contains(KEY) && !traces.contains(SESSION), "{traces}");
 }

@@ -137,3 +137,22 @@ async fn the_session_of_a_failed_handshake_is_deleted_but_not_one_that_was_only_
     assert_fails(soon(Client::connect(peer.url())).await, ErrorKind::Unsupported, "1999");
     assert_eq!(peer.next("DELETE").await.headers["mcp-session-id"], SESSION);
 }
+
+#[tokio::test]
+async fn a_get_stream_that_is_refused_again_and_again_is_given_up() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
+    peer.on("GET", |stream| stream.http(404, "", ""));
+    peer.stream().hang_up();
+    // Skips the backoff. A clock that stayed paused would not wait for the sockets.
+    let skip_ahead = async || {
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(1)).await;
+        tokio::time::resume();
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    };
+    for _ in 0..300 {
+        skip_ahead().await;
+    }
+    assert!((5..=15).contains(&peer.count("GET")), "{:?}", peer.methods());
+    peer.assert_serves(&client).await;
+}

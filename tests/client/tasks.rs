@@ -226,3 +226,29 @@ async fn a_resumed_client_learns_that_a_tool_requires_a_task() {
     assert_fails(outcome, ErrorKind::Rpc, "requires a task");
     assert_eq!(peer.count("tools/call"), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_proxy_may_cut_a_blocked_tasks_result_any_number_of_times() {
+    let (peer, client) = tasking(Wire::InProcess, Era::Legacy, Client::builder()).await;
+    peer.always("tasks/get", task("input_required"));
+    let call = tokio::spawn(client.call_tool("work", ()));
+    for _ in 0..20 {
+        let blocked = peer.next("tasks/result").await;
+        sleep(Duration::from_secs(30)).await;
+        blocked.hang_up();
+    }
+    peer.next("tasks/result").await.reply(text("finished"));
+    assert_eq!(done(call).await.unwrap().text(), "finished");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_is_collected_in_the_era_that_the_server_came_back_in() {
+    let (peer, client) = tasking(Wire::InProcess, Era::Modern, Client::builder()).await;
+    let call = tokio::spawn(client.call_tool("work", ()));
+    let poll = peer.next("tasks/get").await;
+    peer.on("server/discover", |probe| probe.fail(-32601, "no such method"));
+    poll.hang_up();
+    peer.next("tasks/get").await.reply(task("input_required"));
+    peer.next("tasks/result").await.reply(text("finished"));
+    assert_eq!(done(call).await.unwrap().text(), "finished");
+}
