@@ -22,6 +22,10 @@ enum Phase {
 #[derive(Default)]
 pub struct Shutdown(Mutex<watch::Sender<Phase>>);
 
+/// The time up to the next shutdown, for a service that may outlive it and so cannot hold a signal.
+#[derive(Clone)]
+pub struct Term(watch::Sender<Phase>);
+
 /// Tells work when to stop. A shutdown waits for every clone to be dropped.
 #[derive(Clone)]
 pub struct Signal(watch::Receiver<Phase>);
@@ -31,6 +35,10 @@ impl Shutdown {
         Signal(lock(&self.0).subscribe())
     }
 
+    pub fn term(&self) -> Term {
+        Term(lock(&self.0).clone())
+    }
+
     /// Stops the holders of the signals given out so far. Later signals are not affected.
     pub async fn run(&self, grace: Duration) {
         let phase = std::mem::take(&mut *lock(&self.0));
@@ -38,6 +46,16 @@ impl Shutdown {
             phase.send_replace(next);
             let _ = timeout(patience, phase.closed()).await;
         }
+    }
+}
+
+impl Term {
+    pub fn signal(&self) -> Signal {
+        Signal(self.0.subscribe())
+    }
+
+    pub fn is_over(&self) -> bool {
+        *self.0.borrow() != Phase::Serving
     }
 }
 

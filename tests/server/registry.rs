@@ -116,6 +116,21 @@ async fn a_handler_that_is_shut_down_lets_its_router_stop() {
 }
 
 #[tokio::test]
+async fn a_service_that_is_shut_down_takes_no_new_stream_or_call() {
+    let server = server();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let router = axum::Router::new().route_service("/mcp", server.http_service());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    let client = Client::connect(url).await.unwrap();
+    server.shutdown().await;
+    let listening = soon(client.listen(SubscriptionFilter::new().tools())).await.unwrap_err();
+    for error in [listening, client.call_tool("any", ()).await.unwrap_err()] {
+        assert_eq!(error.status().map(u16::from), Some(503), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn a_program_calls_a_registry_directly() {
     let registry = Registry::new();
     let describe = |call: ToolCall| async move {

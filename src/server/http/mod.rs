@@ -25,8 +25,7 @@ impl Server {
     /// It serves in the background until [`shutdown`](Self::shutdown), with no TLS and no
     /// authentication. For those, mount [`http_service`](Self::http_service) in your own router.
     pub async fn start_http(&self, address: impl ToSocketAddrs) -> Result<Url> {
-        let signal = self.shared.shutdown.signal();
-        let service = StreamableHttpService::new(self.clone(), Some(signal.clone()));
+        let (signal, service) = (self.shared.shutdown.signal(), self.http_service());
         start(address, "/mcp", Router::new().route_service("/mcp", service), signal).await
     }
 
@@ -37,10 +36,10 @@ impl Server {
     }
 
     /// The Streamable HTTP endpoint as a tower service, to mount in a router of your own.
-    /// [`shutdown`](Self::shutdown) ends the requests that it is serving; to take no more is up to
-    /// the router's owner.
+    /// [`shutdown`](Self::shutdown) ends the requests that it is serving, and it refuses all
+    /// later ones.
     pub fn http_service(&self) -> StreamableHttpService {
-        StreamableHttpService::new(self.clone(), None)
+        StreamableHttpService::new(self.clone())
     }
 }
 

@@ -27,7 +27,7 @@ use crate::server::frame::{Frame, QUEUED_FRAMES};
 use crate::server::incoming::Incoming;
 use crate::server::link::Link;
 use crate::server::session::Session;
-use crate::server::shutdown::Signal;
+use crate::server::shutdown::Term;
 use crate::server::{Registry, Server, ServerOptions};
 use crate::util::{Background, OnDrop};
 use crate::wire::headers::SESSION_ID;
@@ -65,7 +65,7 @@ where
 {
     let server = Server { per_caller: true, ..Server::new(name, version) };
     let choose: Arc<Choose> = Arc::new(move |head| choose(head).boxed());
-    StreamableHttpService { choose: Some(choose), ..StreamableHttpService::new(server, None) }
+    StreamableHttpService { choose: Some(choose), ..StreamableHttpService::new(server) }
 }
 
 /// A Streamable HTTP endpoint as a tower service, which answers on whatever path it is mounted at.
@@ -75,13 +75,13 @@ pub struct StreamableHttpService {
     server: Server,
     sessions: Arc<Sessions>,
     choose: Option<Arc<Choose>>,
-    /// That of the listener, if the server runs it itself.
-    signal: Option<Signal>,
+    term: Term,
 }
 
 impl StreamableHttpService {
-    pub(super) fn new(server: Server, signal: Option<Signal>) -> Self {
-        Self { server, sessions: Arc::default(), choose: None, signal }
+    pub(super) fn new(server: Server) -> Self {
+        let term = server.shared.shutdown.term();
+        Self { server, sessions: Arc::default(), choose: None, term }
     }
 
     /// Replaces the settings. Clones that were made earlier keep theirs.
@@ -91,9 +91,9 @@ impl StreamableHttpService {
     }
 
     /// Ends the requests, streams and tasks of this service and its clones, as
-    /// [`Server::shutdown`] does. To take no more requests is up to the router's owner, whose own
-    /// graceful shutdown would wait for the streams. For a service from [`Server::http_service`],
-    /// this shuts that whole server down.
+    /// [`Server::shutdown`] does. Later requests get status 503. Without this, a router's graceful
+    /// shutdown would wait for the streams. For a service from [`Server::http_service`], it shuts
+    /// that whole server down.
     pub async fn shutdown(&self) {
         self.server.shutdown().await;
     }
@@ -126,6 +126,10 @@ impl StreamableHttpService {
             _ => (false, false),
         };
         let has_requests = messages.iter().any(|it| matches!(it, Incoming::Request(_)));
+        // A call that is finishing may still need the answer to a question.
+        if has_requests && self.term.is_over() {
+            return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shut down"));
+        }
         let stateful = !modern && !self.server.per_caller;
         let joined = match self.session_id(&headers).filter(|_| stateful && !handshake) {
             Some(id) => Some(self.sessions.find(id)?),
@@ -143,7 +147,7 @@ impl StreamableHttpService {
         let (outlet, frames) = mpsc::channel(QUEUED_FRAMES);
         let (server, headers) = (self.server.clone(), Some(Arc::new(headers)));
         let link =
-            Link { server, session: session.clone(), outlet, headers, signal: self.signal() };
+            Link { server, session: session.clone(), outlet, headers, signal: self.term.signal() };
         let mut response = exchange(link, messages, frames, has_requests, cancel).await;
 
         if stateful && handshake && session.settled().0.is_some() {
@@ -158,16 +162,12 @@ impl StreamableHttpService {
         let (outlet, frames) = mpsc::channel(QUEUED_FRAMES);
         session.set_outlet(outlet);
         session.announce_changes();
-        event_stream(comment(), events(frames).take_until(self.signal().draining()), ())
+        event_stream(comment(), events(frames).take_until(self.term.signal().draining()), ())
     }
 
     fn session_id<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
         let id = headers.get(SESSION_ID).filter(|_| !self.server.per_caller)?;
         Some(id.to_str().unwrap_or_default())
-    }
-
-    fn signal(&self) -> Signal {
-        self.signal.clone().unwrap_or_else(|| self.server.shared.shutdown.signal())
     }
 }
 
