@@ -134,6 +134,12 @@ impl<T> Call<T> {
         self.set(|options| options.fresh = true)
     }
 
+    /// Says whether anybody waits for this call. If not, it opens no login page.
+    #[cfg(feature = "hub")]
+    pub(crate) fn attended(self, attended: bool) -> Self {
+        self.set(|options| options.unattended = !attended)
+    }
+
     pub(super) fn set(mut self, change: impl FnOnce(&mut CallOptions)) -> Self {
         if let State::Planned(options, _) = &mut self.0 {
             change(options);

@@ -65,6 +65,7 @@ impl Client {
             let caller = scope.connection().caller(CallOptions {
                 headers,
                 meta,
+                unattended: scope.caller.options.unattended,
                 ..CallOptions::new(method::LISTEN)
             });
 

@@ -34,6 +34,7 @@ pub(crate) struct CallOptions {
     pub headers: HeaderMap,
     pub idempotent: bool,
     pub fresh: bool,
+    pub unattended: bool,
 }
 
 impl CallOptions {
@@ -205,7 +206,8 @@ impl Connection {
     pub fn caller(&self, options: CallOptions) -> Arc<Caller> {
         let now = Instant::now();
         let clock = Clock { began: now, heard: now, exempt: false, pauses: 0, paused_at: now };
-        let (may_have_run, unattended, holds) = Default::default();
+        let (may_have_run, holds) = Default::default();
+        let unattended = options.unattended.into();
         Arc::new(Caller {
             id: self.new_id(),
             options,

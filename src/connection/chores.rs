@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 
 use crate::util::lock;
 
-/// How long closing waits for chores.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long closing waits for work that is under way.
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Chores {

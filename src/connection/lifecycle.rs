@@ -8,6 +8,7 @@ use futures::FutureExt;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{Instrument, Span};
 
+use super::chores::PATIENCE;
 use super::recover::LONGEST_WAIT;
 use super::{CallOptions, Caller, Connection, Link};
 use crate::error::{Error, ErrorKind, Result};
@@ -104,8 +105,8 @@ impl Connection {
         if let Some(retry_at) = retry_at.filter(|at| *at > Instant::now()) {
             sleep_until(retry_at).await;
         }
-        let caller = self.caller(CallOptions::new(method::INITIALIZE));
-        caller.leave_unattended();
+        let caller =
+            self.caller(CallOptions { unattended: true, ..CallOptions::new(method::INITIALIZE) });
         let link = self.run(&caller, || self.negotiate(&caller)).await;
         let mut state = lock(&self.state);
         // The task is past its last await, so dropping its handle cannot cut it short.
@@ -150,6 +151,7 @@ impl Connection {
         };
         let unfinished = OnDrop::new(|| lock(&self.state).started = false);
         self.chores.remember_runtime();
+        self.check_open()?;
         let starting = self.transport.start(self.inbox(generation));
         self.bounded(caller, self.request_timeout(), starting).await?;
         unfinished.disarm();
@@ -225,6 +227,8 @@ impl Connection {
             let this = self.clone();
             let closing = async move {
                 this.chores.finish().await;
+                // Another thread may be in the middle of starting a child.
+                drop(timeout(PATIENCE, this.starting.lock()).await);
                 let closing = if detach { this.transport.detach() } else { this.transport.close() };
                 let closed = timeout(this.settings.max_request_time, closing).await;
                 let late = |_| Err(Error::new(ErrorKind::Timeout, "the transport did not close"));

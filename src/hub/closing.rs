@@ -2,6 +2,7 @@
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, join_all};
+use tokio::runtime::Handle;
 
 use crate::Client;
 
@@ -18,7 +19,10 @@ impl Closing {
             }
         };
         let closed = closing.boxed().shared();
-        tokio::spawn(closed.clone());
+        // Outside a runtime, it is `remove` or `close` that asks, and they wait.
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn(closed.clone());
+        }
         self.0.retain(|(_, closed)| closed.peek().is_none());
         self.0.push((server.to_owned(), closed));
     }

@@ -54,7 +54,7 @@ impl Supervisor {
     async fn keep_up(self: &Arc<Self>, source: Source) -> Result<Infallible> {
         let client = self.client(source)?;
         let mut losses = self.listen_to(&client);
-        self.refresh(&client).await?;
+        self.refresh(&client, true).await?;
         let mut pause = Duration::ZERO;
         loop {
             let ready_since = Instant::now();
@@ -85,7 +85,7 @@ impl Supervisor {
                 sleep(wait).await;
                 *pause = LONGEST_RETRY.min(*pause * 2);
             }
-            let Err(again) = self.refresh(client).await else { return Ok(()) };
+            let Err(again) = self.refresh(client, false).await else { return Ok(()) };
             error = again;
         }
         Err(error)
@@ -152,7 +152,7 @@ impl Supervisor {
 
     async fn hear_changes(&self, client: &Client) -> Result<()> {
         let filter = SubscriptionFilter::new().tools().prompts().resources();
-        let mut changes = client.watch(filter).await?;
+        let mut changes = client.watch(filter).attended(false).await?;
         // A change may have slipped in between the last listing and now.
         let tools = client.server_capabilities().and_then(|has| has.tools);
         if tools.is_some_and(|tools| tools.list_changed == Some(true)) {
@@ -170,12 +170,13 @@ impl Supervisor {
     async fn follow(&self, client: &Client) -> Result<Infallible> {
         loop {
             self.stale.notified().await;
-            self.refresh(client).await?;
+            self.refresh(client, false).await?;
             sleep(BETWEEN_LISTINGS).await;
         }
     }
 
-    async fn refresh(&self, client: &Client) -> Result<()> {
+    /// Only `at_start` may this open a login page, since later nobody expects one.
+    async fn refresh(&self, client: &Client, at_start: bool) -> Result<()> {
         let limit = self.settings.timeout_of(&self.server);
         let list = async {
             // Later requests heal the connection only if the client's own settings allow it.
@@ -183,10 +184,10 @@ impl Supervisor {
                 client.initialize().await?;
             }
             if client.server_capabilities().is_none_or(|has| has.tools.is_some()) {
-                return client.list_tools().fresh().await;
+                return client.list_tools().fresh().attended(at_start).await;
             }
             if !client.is_initialized() {
-                client.ping().await?;
+                client.ping().attended(at_start).await?;
             }
             Ok(Vec::new())
         };

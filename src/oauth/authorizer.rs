@@ -182,7 +182,8 @@ impl OAuth {
     }
 
     /// Forgets this identity's credentials for every server, also those that an earlier run left
-    /// in the store. It waits for renewals that are under way, and revokes nothing.
+    /// in the store. It waits for renewals that are under way, and revokes nothing. A page that a
+    /// [`Login`] is showing can still be completed.
     pub async fn log_out(&self) -> Result<()> {
         self.0.context.log_out(|| self.sessions().iter().for_each(|session| session.forget())).await
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -13,10 +14,11 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::address::{is_secure, origin};
-use super::credentials::{Credentials, StoreKey};
+use super::credentials::Credentials;
 use super::discovery::Authority;
 use super::grant::Prompt;
 use super::registration::RegisteredClient;
+use super::renewal::Cause;
 use super::session::{Session, Source};
 use super::settings::Context;
 use super::token::{Exchange, Form};
@@ -111,15 +113,22 @@ pub(super) struct Plan {
     prompt: Prompt,
     authority: Arc<Authority>,
     scopes: Scopes,
+    /// Whether it replaces a dead token. Only one login asks for that token's scopes again, since
+    /// one that the server has dropped would fail them all.
+    replaces: bool,
 }
 
 impl Plan {
-    pub fn new(prompt: &Prompt, authority: Arc<Authority>, mut scopes: Scopes) -> Self {
+    pub fn new(prompt: &Prompt, authority: Arc<Authority>, mut scopes: Scopes, why: Cause) -> Self {
         // On its own it would take the place of the server's default scopes.
         if !scopes.is_empty() {
             scopes.extend(authority.metadata.scopes_supported.get("offline_access").cloned());
         }
-        Self { prompt: prompt.clone(), authority, scopes }
+        Self { prompt: prompt.clone(), authority, scopes, replaces: why != Cause::MoreScopes }
+    }
+
+    pub fn opens_a_page(&self) -> bool {
+        matches!(self.prompt, Prompt::Login(_))
     }
 }
 
@@ -139,7 +148,7 @@ impl Pending {
         let Plan { authority, scopes, .. } = &**plan;
         let redirect = parse_redirect(redirect_uri)?;
         let endpoint = AuthUrl::from_url(authority.authorization_endpoint()?);
-        let earlier = claim_registration(context, &authority.key).await?;
+        let earlier = claim_stored(context, plan).await?;
         let client = RegisteredClient::for_login(
             &context.settings,
             authority,
@@ -181,11 +190,14 @@ impl Pending {
 
 /// The stored credentials, whose registration no other login will use until this one succeeds and
 /// saves it again. A server that has forgotten a client says so only to the person at the page.
-async fn claim_registration(context: &Context, key: &StoreKey) -> Result<Option<Credentials>> {
+async fn claim_stored(context: &Context, plan: &Plan) -> Result<Option<Credentials>> {
+    let key = &plan.authority.key;
     let _turn = context.lock(key).await?;
     let Some(stored) = context.load(key).await? else { return Ok(None) };
     let mut claimed = stored.clone();
-    if claimed.registration.as_mut().and_then(|it| it.redirect_uri.take()).is_some() {
+    let registration = claimed.registration.as_mut().and_then(|it| it.redirect_uri.take());
+    let had_scopes = plan.replaces && !std::mem::take(&mut claimed.scopes).is_empty();
+    if registration.is_some() || had_scopes {
         context.save(key, &claimed).await?;
     }
     Ok(Some(stored))
@@ -235,8 +247,12 @@ impl Callback {
 
 impl Session {
     pub(super) async fn log_in(self: Arc<Self>, epoch: u64, plan: Arc<Plan>) -> Result<()> {
-        if self.state().epoch != epoch {
+        let state = self.state();
+        if state.epoch != epoch {
             return Ok(());
+        }
+        if let Some(held) = state.held.filter(|_| plan.replaces) {
+            held.scopes_passed_on.store(true, Relaxed);
         }
         match &plan.prompt {
             Prompt::Login(login) => self.prompt(&**login, &plan).await,
@@ -271,7 +287,7 @@ impl Session {
         let settings = &self.context.settings;
         let serves = |pending: &&Pending| {
             pending.plan.authority.key == plan.authority.key
-                && pending.plan.scopes == plan.scopes
+                && pending.plan.scopes.is_superset(&plan.scopes)
                 && pending.since.elapsed() < settings.login_timeout / 2
         };
         if let Some(pending) = lock(&self.pending).iter().find(serves) {
@@ -299,10 +315,6 @@ impl Session {
         let (context, Plan { authority, scopes, .. }) = (&self.context, &*pending.plan);
         pending.verify(callback)?;
         let _turn = context.lock(&authority.key).await?;
-        // Or else a spent entry would bring a scope that the server has dropped to every login.
-        if callback.get("error") == Some("invalid_scope") && self.state().held.is_none() {
-            context.remove(&authority.key).await?;
-        }
 
         let mut form = Form::new("authorization_code");
         form.add_secret("code", callback.code()?);

@@ -63,7 +63,8 @@ impl Session {
         }
         let mut latest = unsaved.map(|held| held.credentials.clone()).or(stored);
         let extra = latest.as_ref().map(|latest| latest.extra.clone()).unwrap_or_default();
-        let asked = held.map(|held| held.scopes.clone()).unwrap_or_default();
+        let asked = held.filter(|held| !held.scopes_passed_on.load(Relaxed));
+        let asked = asked.map(|held| held.scopes.clone()).unwrap_or_default();
         let granted = latest.as_ref().map(|latest| latest.scopes.clone()).unwrap_or_default();
 
         if let Some(found) = latest.take_if(|found| is_ready(found, held, cause, &demand)) {
@@ -81,7 +82,7 @@ impl Session {
         match &context.settings.grant {
             Grant::User(prompt) => {
                 let scopes = self.select_scopes(&authority, &demand, &asked | &granted);
-                Ok(Some(Arc::new(Plan::new(prompt, authority, scopes))))
+                Ok(Some(Arc::new(Plan::new(prompt, authority, scopes, cause))))
             }
             // Stepping up again costs a machine nothing, so each run starts from its settings.
             Grant::Machine(machine) => {

@@ -51,6 +51,8 @@ pub(super) struct Held {
     pub credentials: Credentials,
     /// The scopes that were granted, and those that were asked for in vain.
     pub scopes: Scopes,
+    /// Whether a login has asked for those again, in place of this token.
+    pub scopes_passed_on: AtomicBool,
     pub unsaved: AtomicBool,
     source: Source,
     header: HeaderValue,
@@ -97,6 +99,7 @@ impl Session {
             header: secret_header(&format!("{token_type} {}", access_token.secret()))?,
             dpop_key: dpop_key.map(Signer::from_dpop_key).transpose()?,
             scopes: scopes | asked,
+            scopes_passed_on: AtomicBool::new(false),
             unsaved: AtomicBool::new(false),
             accepted: AtomicBool::new(false),
             early_renewal_failed: AtomicBool::new(false),
@@ -196,7 +199,7 @@ impl Session {
         let need = Need { epoch, cause, demand };
         match self.renewals.run(need.clone(), self.clone().renew(need.clone())).await? {
             None => Ok(true),
-            Some(_) if !attempt.interactive => Ok(false),
+            Some(plan) if plan.opens_a_page() && !attempt.interactive => Ok(false),
             Some(plan) => {
                 self.logins.run(need, self.clone().log_in(epoch, plan)).await.map(|()| true)
             }

@@ -24,7 +24,8 @@ pub trait TokenStore: Send + Sync + 'static {
     /// Forgets what is under `key`, if anything.
     async fn remove(&self, key: &StoreKey) -> Result<(), BoxError>;
 
-    /// The keys that have credentials, in any order. Only logging out asks for them.
+    /// The keys that have credentials, in any order. Only logging out asks for them. Leave out a
+    /// key that does not deserialize: a later release wrote it.
     async fn keys(&self) -> Result<Vec<StoreKey>, BoxError>;
 
     /// Waits until nobody else holds `key`, and holds it until the returned value is dropped.

@@ -117,6 +117,27 @@ async fn closing_waits_for_one_that_is_starting_or_has_failed() {
 }
 
 #[tokio::test]
+async fn closing_waits_for_a_child_that_was_being_replaced() {
+    let child = Child::new();
+    let transport = child.config("mute").servers["a"].transport().unwrap();
+    let builder = Client::builder().request_timeout(Duration::from_millis(50));
+    let client = builder.legacy_protocol_only().build(transport);
+    client.initialize().await.unwrap_err();
+    child.has_logged("start", 1).await;
+    client.ping().timeout(Duration::from_millis(20)).await.unwrap_err();
+    client.close().await.unwrap();
+    assert_eq!(child.log().last().unwrap(), "end");
+}
+
+#[test]
+fn closing_needs_no_runtime_of_its_own() {
+    let (child, runtime) = (Child::new(), tokio::runtime::Runtime::new().unwrap());
+    let hub = runtime.block_on(builder().connect(child.config("")));
+    futures::executor::block_on(hub.close());
+    assert_eq!(child.log(), ["start", "end"]);
+}
+
+#[tokio::test]
 async fn a_route_keeps_no_child_alive() {
     let child = Child::new();
     let hub = builder().connect(child.config("")).await;

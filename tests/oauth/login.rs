@@ -286,6 +286,22 @@ async fn a_new_run_asks_for_the_stored_scopes_while_the_server_takes_them() {
 }
 
 #[tokio::test]
+async fn the_scopes_of_a_dead_token_spoil_one_login_at_most() {
+    let mock = Mock::start().await;
+    mock.world().required_scope = Some("dropped".into());
+    let picky = Person(|url| if url.contains("code-2") { "never came back".into() } else { url });
+    let client = mock.client(&OAuth::interactive(picky));
+    call(&client).await.unwrap();
+    mock.world().required_scope = Some("read".into());
+    mock.world().refresh_tokens.clear();
+    mock.expire_access_tokens();
+    refused(call(&client).await, "state");
+    until(async || call(&client).await.is_ok()).await;
+    let scopes: Vec<_> = mock.world().logins.iter().map(|login| login["scope"].clone()).collect();
+    assert_eq!(scopes, ["read", "dropped read", "dropped read", "read"]);
+}
+
+#[tokio::test]
 async fn a_registration_whose_login_never_came_back_is_replaced() {
     let (mock, store) = (Mock::start().await, MemoryStore::new());
     let run = || OAuth::web("https://host.example/callback").unwrap().store(store.clone());
@@ -396,6 +412,31 @@ async fn a_watch_logs_in_to_begin_but_not_to_heal() {
         assert_eq!(end.unwrap_err().kind(), ErrorKind::Unauthorized, "{path}");
         assert_eq!(mock.logins(), 1, "{path}");
         assert_eq!(call(&client).await.unwrap(), "secret-access-2");
+    }
+}
+
+#[cfg(feature = "hub")]
+#[tokio::test]
+async fn a_hub_logs_in_to_start_a_server_but_not_to_keep_it() {
+    use mcp_dial::hub::{Hub, State};
+
+    let web = OAuth::web("https://host.example/callback").unwrap();
+    for (oauth, is_web) in [(person(), false), (web, true)] {
+        let (mock, hub) = (Mock::start().await, Hub::builder().start(Default::default()));
+        let transport = Sse::new(mock.url("/sse")).unwrap().authorizer(oauth.clone());
+        let client = Client::builder().legacy_protocol_only().build(transport);
+        if is_web {
+            oauth.finish_login(&visit(&page_of(call(&client).await)).await).await.unwrap();
+        }
+        hub.add_client("a", client);
+        until(async || hub.states()["a"].is_ready()).await;
+
+        mock.world().refresh_tokens.clear();
+        mock.expire_access_tokens();
+        mock.end_event_streams();
+        until(async || matches!(hub.states()["a"], State::NeedsLogin(_))).await;
+        let State::NeedsLogin(error) = &hub.states()["a"] else { unreachable!() };
+        assert_eq!((mock.logins(), error.detail::<LoginRequired>().is_some()), (1, is_web));
     }
 }
 

@@ -8,8 +8,8 @@ use crate::error::Result;
 
 /// Supplies the credentials of an HTTP transport. The `oauth` feature has one ready-made.
 ///
-/// Time spent in these methods does not count toward a request's time limits, so that a person
-/// can log in. An implementation must therefore bound its own waits.
+/// For an [`interactive`](Attempt::interactive) attempt, time in these methods does not count toward
+/// the request's limits, so that a person can log in. An implementation must bound its own waits.
 #[async_trait]
 pub trait Authorizer: Send + Sync + 'static {
     /// The headers that authorize one HTTP request. Empty if there are no credentials yet.

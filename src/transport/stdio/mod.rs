@@ -18,7 +18,8 @@ use self::supervisor::Running;
 use super::secrets::Secrets;
 use super::slot::Slot;
 use super::{Inbox, Outgoing, Response, Transport};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::util::Outcome;
 
 /// Starts a program and talks to it over its standard input and output.
 ///
@@ -42,6 +43,8 @@ pub struct Stdio {
     on_stderr: Option<OnLine>,
     shutdown_timeout: Duration,
     running: Slot<Running>,
+    /// The end of the last child. It outlasts `running`, since a wait for it may be cut short.
+    ended: Slot<Outcome<()>>,
 }
 
 impl Stdio {
@@ -53,6 +56,7 @@ impl Stdio {
             on_stderr: None,
             shutdown_timeout: Duration::from_secs(5),
             running: Slot::default(),
+            ended: Slot::default(),
         }
     }
 
@@ -122,7 +126,15 @@ impl Transport for Stdio {
         // Two instances at once might fight over a file or a port.
         self.close().await?;
         let stderr = Stderr::new(&self.program, self.secrets.clone(), self.on_stderr.clone());
-        self.running.set(Running::start(&self.program, stderr, self.shutdown_timeout, inbox)?);
+        let (reporter, ended) = Outcome::new();
+        self.ended.set(ended);
+        self.running.set(Running::start(
+            &self.program,
+            stderr,
+            self.shutdown_timeout,
+            inbox,
+            reporter,
+        )?);
         Ok(())
     }
 
@@ -137,7 +149,10 @@ impl Transport for Stdio {
 
     async fn close(&self) -> Result<()> {
         if let Some(running) = self.running.take() {
-            running.stop().await;
+            running.pipe.multiplexer.fail(Error::closed());
+        }
+        if let Ok(ended) = self.ended.get(|ended| ended.clone()) {
+            ended.wait().await;
         }
         Ok(())
     }

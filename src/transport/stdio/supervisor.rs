@@ -8,7 +8,6 @@ use futures::future::{FusedFuture, FutureExt, join, maybe_done};
 use tokio::process::ChildStderr;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::process::{Program, Tree};
@@ -16,14 +15,13 @@ use super::stderr::Stderr;
 use crate::error::{Error, ErrorKind, Result};
 use crate::transport::pipe::{LAST_WORDS, Pipe};
 use crate::transport::{Inbox, Multiplexer};
-use crate::util::{Background, spawn_on};
+use crate::util::{Background, Reporter, spawn_on};
 
 /// A live child. Dropping this ends it in the background.
 pub(super) struct Running {
     pub pipe: Pipe,
     pub process_id: Option<u32>,
-    stop_on_drop: oneshot::Sender<()>,
-    supervisor: JoinHandle<()>,
+    _stop_on_drop: oneshot::Sender<()>,
 }
 
 impl Running {
@@ -32,11 +30,12 @@ impl Running {
         stderr: Stderr,
         shutdown_timeout: Duration,
         inbox: Inbox,
+        ended: Reporter<()>,
     ) -> Result<Self> {
         let (tree, (input, output, errors)) = program.spawn()?;
         let process_id = tree.id();
         let (pipe, pump) = Pipe::open(inbox, output, input);
-        let (stop_on_drop, stop) = oneshot::channel();
+        let (_stop_on_drop, stop) = oneshot::channel();
         let guard = pipe.multiplexer.fail_on_drop();
         let supervisor = Supervisor {
             tree,
@@ -45,17 +44,12 @@ impl Running {
             stderr,
             step: shutdown_timeout / 2,
         };
-        let supervisor = spawn_on(&Handle::current(), async move {
+        spawn_on(&Handle::current(), async move {
             let _guard = guard;
             supervisor.run(errors, stop).await;
+            ended.report(());
         });
-        Ok(Self { pipe, process_id, stop_on_drop, supervisor })
-    }
-
-    pub async fn stop(self) {
-        self.pipe.multiplexer.fail(Error::closed());
-        drop((self.pipe, self.stop_on_drop));
-        let _ = self.supervisor.await;
+        Ok(Self { pipe, process_id, _stop_on_drop })
     }
 }
 
