@@ -13,7 +13,8 @@ use url::Url;
 
 use super::gate::to_the_end;
 use super::grant::{Grant, IdentityProvider, JwtRequest, JwtSource, Machine, Prompt};
-use super::login::{Callback, LoggedIn, Login, parse_redirect, unknown_state};
+use super::login::{LoggedIn, Login};
+use super::redirect::{Callback, parse_redirect, unknown_state};
 use super::registration::RegisteredClient;
 use super::session::Session;
 use super::settings::{Context, Settings};

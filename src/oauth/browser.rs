@@ -14,7 +14,8 @@ use tokio::sync::mpsc;
 use url::Url;
 
 use super::invalid;
-use super::login::{Callback, Login, LoginRequest, parse_redirect};
+use super::login::{Login, LoginRequest};
+use super::redirect::{Callback, parse_redirect};
 use crate::error::{BoxError, Result};
 
 /// Prints the login page's URL to stderr, opens it in the user's browser, and waits on loopback

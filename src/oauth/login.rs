@@ -1,29 +1,22 @@
 //! The authorization code flow: the part of OAuth that needs a person.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use oauth2::basic::BasicClient;
-use oauth2::{
-    AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
-};
-use tokio::time::Instant;
 use url::Url;
 
-use super::address::{is_secure, origin};
+use super::address::origin;
 use super::credentials::Credentials;
-use super::discovery::Authority;
 use super::grant::Prompt;
-use super::registration::RegisteredClient;
-use super::renewal::Cause;
+use super::pending::{Pending, Plan};
+use super::redirect::{Callback, unknown_state};
+use super::refused;
 use super::session::{Session, Source};
 use super::settings::Context;
 use super::token::{Exchange, Form};
-use super::{Scopes, invalid, refused};
-use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::util::lock;
 
 /// How many unfinished logins of a web host are remembered for one server.
@@ -105,143 +98,6 @@ impl LoggedIn {
     /// The MCP server that the login was for.
     pub fn resource(&self) -> &str {
         &self.resource
-    }
-}
-
-/// What a login will ask for, and of whom.
-pub(super) struct Plan {
-    prompt: Prompt,
-    authority: Arc<Authority>,
-    scopes: Scopes,
-    /// Whether it replaces a dead token. Only one login asks for that token's scopes again, since
-    /// one that the server has dropped would fail them all.
-    replaces: bool,
-}
-
-impl Plan {
-    pub fn new(prompt: &Prompt, authority: Arc<Authority>, mut scopes: Scopes, why: Cause) -> Self {
-        // On its own it would take the place of the server's default scopes.
-        if !scopes.is_empty() {
-            scopes.extend(authority.metadata.scopes_supported.get("offline_access").cloned());
-        }
-        Self { prompt: prompt.clone(), authority, scopes, replaces: why != Cause::MoreScopes }
-    }
-
-    pub fn opens_a_page(&self) -> bool {
-        matches!(self.prompt, Prompt::Login(_))
-    }
-}
-
-/// A login whose page has been handed out.
-pub(super) struct Pending {
-    plan: Arc<Plan>,
-    client: RegisteredClient,
-    redirect_uri: String,
-    url: Url,
-    state: CsrfToken,
-    verifier: PkceCodeVerifier,
-    since: Instant,
-}
-
-impl Pending {
-    async fn start(context: &Context, plan: &Arc<Plan>, redirect_uri: &str) -> Result<Self> {
-        let Plan { authority, scopes, .. } = &**plan;
-        let redirect = parse_redirect(redirect_uri)?;
-        let endpoint = AuthUrl::from_url(authority.authorization_endpoint()?);
-        let earlier = claim_stored(context, plan).await?;
-        let client = RegisteredClient::for_login(
-            &context.settings,
-            authority,
-            earlier.as_ref(),
-            redirect_uri,
-            scopes,
-        );
-        let client = client.await?;
-        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let (url, state) = BasicClient::new(ClientId::new(client.id.clone()))
-            .set_auth_uri(endpoint)
-            .set_redirect_uri(redirect)
-            .authorize_url(CsrfToken::new_random)
-            .set_pkce_challenge(challenge)
-            .add_scopes(scopes.iter().cloned().map(Scope::new))
-            .add_extra_param("resource", &authority.key.resource)
-            .url();
-        let (plan, redirect_uri) = (plan.clone(), redirect_uri.to_owned());
-        Ok(Self { plan, client, redirect_uri, url, state, verifier, since: Instant::now() })
-    }
-
-    /// Checks who answered before believing anything else in the answer (RFC 9207).
-    fn verify(&self, callback: &Callback) -> Result<()> {
-        let authority = &self.plan.authority;
-        if callback.state() != Some(self.state.secret()) {
-            return Err(unknown_state());
-        }
-        let genuine = match callback.get("iss") {
-            Some(issuer) => issuer == authority.key.issuer,
-            None => !authority.metadata.authorization_response_iss_parameter_supported,
-        };
-        if !genuine {
-            let issuer = excerpt(&authority.key.issuer);
-            return Err(refused(format!("the login's answer does not name {issuer} as its `iss`")));
-        }
-        Ok(())
-    }
-}
-
-/// The stored credentials, whose registration no other login will use until this one succeeds and
-/// saves it again. A server that has forgotten a client says so only to the person at the page.
-async fn claim_stored(context: &Context, plan: &Plan) -> Result<Option<Credentials>> {
-    let key = &plan.authority.key;
-    let _turn = context.lock(key).await?;
-    let Some(stored) = context.load(key).await? else { return Ok(None) };
-    let mut claimed = stored.clone();
-    let registration = claimed.registration.as_mut().and_then(|it| it.redirect_uri.take());
-    let had_scopes = plan.replaces && !std::mem::take(&mut claimed.scopes).is_empty();
-    if registration.is_some() || had_scopes {
-        context.save(key, &claimed).await?;
-    }
-    Ok(Some(stored))
-}
-
-pub(super) fn parse_redirect(uri: &str) -> Result<RedirectUrl> {
-    let redirect = RedirectUrl::new(uri.to_owned())
-        .map_err(|error| invalid(format!("the redirect URI is not valid: {error}")))?;
-    let url = redirect.url();
-    if url.fragment().is_some() || !is_secure(url) {
-        return Err(invalid("a redirect URI has no fragment, and uses HTTPS or loopback"));
-    }
-    Ok(redirect)
-}
-
-pub(super) fn unknown_state() -> Error {
-    refused("the answer's `state` is not that of a login under way, so it was discarded")
-}
-
-/// The query of a URL.
-pub(super) struct Callback(HashMap<String, String>);
-
-impl Callback {
-    pub fn parse(url: &str) -> Self {
-        let url = url.trim().split('#').next().unwrap_or_default();
-        let query = url.split_once('?').map_or(url, |(_, query)| query);
-        Self(url::form_urlencoded::parse(query.as_bytes()).into_owned().collect())
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
-    }
-
-    pub fn state(&self) -> Option<&String> {
-        self.0.get("state")
-    }
-
-    fn code(&self) -> Result<&str> {
-        if let Some(error) = self.get("error") {
-            let why = self.get("error_description").map(|why| format!(" ({why})"));
-            let error = excerpt(&format!("{error}{}", why.unwrap_or_default()));
-            return Err(refused(format!("the login was refused: {error}")));
-        }
-        self.get("code").ok_or_else(|| refused("the login's answer holds no code"))
     }
 }
 

@@ -25,6 +25,8 @@ mod gate;
 mod grant;
 mod jose;
 mod login;
+mod pending;
+mod redirect;
 mod registration;
 mod renewal;
 mod session;

@@ -8,7 +8,7 @@ use super::challenge::Demand;
 use super::credentials::Credentials;
 use super::discovery::Authority;
 use super::grant::Grant;
-use super::login::Plan;
+use super::pending::Plan;
 use super::registration::RegisteredClient;
 use super::session::{Held, Session, Source};
 use super::token::{Exchange, Refusal};

@@ -13,7 +13,7 @@ use super::credentials::Credentials;
 use super::discovery::Authority;
 use super::gate::Gate;
 use super::jose::{DPOP, Nonce, Signer, secret_header};
-use super::login::{Pending, Plan};
+use super::pending::{Pending, Plan};
 use super::renewal::{Cause, Need};
 use super::settings::Context;
 use crate::error::Result;
