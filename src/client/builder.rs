@@ -217,8 +217,7 @@ impl ClientBuilder {
     /// Makes a client, connects it and settles on a protocol version.
     pub async fn connect(self, target: impl IntoTransport) -> Result<Client> {
         let client = self.build_boxed(target.into_transport()?);
-        let _waiting = client.core.connection.attend();
-        client.core.connection.link().await?;
+        client.core.connection.connect().await?;
         Ok(client)
     }
 

@@ -26,10 +26,15 @@ pub(super) struct State {
     live: bool,
     /// The version of the session, which is known a little before its link is ready.
     pub speaking: Option<ProtocolVersion>,
-    /// The negotiation that is under way. It has a task of its own, so that it serves all who
-    /// wait for it, however soon any of them gives up.
-    attempt: Option<(Outcome<Result<Arc<Link>>>, Background)>,
+    attempt: Option<Attempt>,
     setback: Option<Setback>,
+}
+
+/// The negotiation that is under way.
+struct Attempt {
+    outcome: Outcome<Result<Arc<Link>>>,
+    /// Lets it serve all who wait for it, however soon any of them gives up.
+    task: Option<Background>,
 }
 
 /// The last loss or failed negotiation.
@@ -67,6 +72,17 @@ impl Connection {
         }
     }
 
+    /// Negotiates for a new client. This needs no task, as giving up on it ends the client too.
+    pub async fn connect(self: &Arc<Self>) -> Result<()> {
+        let _waiting = self.attend();
+        // A handler may call back meanwhile, and then waits for this attempt.
+        let (reporter, outcome) = Outcome::new();
+        lock(&self.state).attempt = Some(Attempt { outcome, task: None });
+        let link = Box::pin(self.attempt(None)).await;
+        reporter.report(link.clone());
+        link.map(drop)
+    }
+
     /// Negotiates, unless that has been done. `deliberate` is for the caller's own `initialize`,
     /// which replaces a resumed session and works even with healing off.
     pub async fn establish(self: &Arc<Self>, deliberate: bool) -> Result<Arc<Link>> {
@@ -86,7 +102,7 @@ impl Connection {
                 _ => state.live = false,
             }
             // An attempt can also end with its runtime.
-            state.attempt.take_if(|(_, task)| task.0.is_finished());
+            state.attempt.take_if(|old| old.task.as_ref().is_some_and(|task| task.0.is_finished()));
             let retry_at = state.setback.as_ref().map(|setback| setback.retry_at);
             let attempt = state.attempt.get_or_insert_with(|| {
                 let ((reporter, outcome), this) = (Outcome::new(), self.clone());
@@ -94,14 +110,14 @@ impl Connection {
                 let task = async move {
                     reporter.report(this.attempt(retry_at).instrument(span).await);
                 };
-                (outcome, Background::spawn(task))
+                Attempt { outcome, task: Some(Background::spawn(task)) }
             });
-            attempt.0.clone()
+            attempt.outcome.clone()
         };
         outcome.wait().await.unwrap_or_else(|| Err(Error::closed()))
     }
 
-    async fn attempt(self: Arc<Self>, retry_at: Option<Instant>) -> Result<Arc<Link>> {
+    async fn attempt(self: &Arc<Self>, retry_at: Option<Instant>) -> Result<Arc<Link>> {
         if let Some(retry_at) = retry_at.filter(|at| *at > Instant::now()) {
             sleep_until(retry_at).await;
         }
