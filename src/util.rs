@@ -11,7 +11,7 @@ use tokio::sync::SetOnce;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-/// Locks a mutex. No lock is held across a caller's code, so poison means nothing here.
+/// Locks a mutex. None guards state that a caller's panic could leave half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

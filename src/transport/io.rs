@@ -7,6 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use super::outbox::Writer;
 use super::pipe::{Pipe, ended};
 use super::slot::Slot;
 use super::{Inbox, Outgoing, Response, Transport};
@@ -16,7 +17,7 @@ use crate::util::{Background, lock};
 /// How long the other side gets to read what is left and hang up.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-type Halves = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
+type Halves = (Box<dyn AsyncRead + Send + Unpin>, Writer);
 
 /// The stdio framing, one message per line, over any byte stream.
 ///
@@ -95,8 +96,7 @@ impl Transport for Io {
 
     async fn close(&self) -> Result<()> {
         if let Some((pipe, mut pump)) = self.running.take() {
-            pipe.multiplexer.fail(Error::closed());
-            drop(pipe);
+            pipe.close();
             let _ = tokio::time::timeout(CLOSE_TIMEOUT, &mut pump.0).await;
         }
         Ok(())

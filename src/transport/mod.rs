@@ -14,6 +14,7 @@ mod in_process;
 mod inbox;
 mod io;
 mod multiplexer;
+mod outbox;
 mod pipe;
 mod secrets;
 mod slot;

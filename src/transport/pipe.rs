@@ -2,33 +2,26 @@
 
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
+use tokio::io::AsyncRead;
 use tokio::time::timeout;
 
+use super::outbox::{Outbox, Writer};
 use super::{Inbox, Multiplexer};
 use crate::error::{Error, ErrorKind, Result};
+use crate::util::OnDrop;
 use crate::wire::{Line, LineReader, Outgoing, Response};
-
-/// How many messages may wait for the writer before their senders wait too.
-const QUEUE: usize = 256;
 
 /// How long replies that are already on their way get, once the other side is known to be gone.
 pub(super) const LAST_WORDS: Duration = Duration::from_millis(250);
 
-/// The sending end. Dropping its last clone closes the stream's write half.
+/// The sending end.
 #[derive(Clone)]
 pub(super) struct Pipe {
     pub multiplexer: Multiplexer,
-    frames: mpsc::Sender<Frame>,
-}
-
-struct Frame {
-    id: Option<i64>,
-    body: Bytes,
+    outbox: Arc<Outbox>,
 }
 
 impl Pipe {
@@ -37,56 +30,51 @@ impl Pipe {
     pub fn open(
         inbox: Inbox,
         reader: impl AsyncRead + Unpin,
-        writer: impl AsyncWrite + Unpin,
+        writer: Writer,
     ) -> (Self, impl Future<Output = io::Result<()>>) {
-        let multiplexer = Multiplexer::new(inbox);
-        let (frames, queue) = mpsc::channel(QUEUE);
-        (
-            Self { multiplexer: multiplexer.clone(), frames },
-            pump(multiplexer, queue, reader, writer),
-        )
+        let pipe =
+            Self { multiplexer: Multiplexer::new(inbox), outbox: Outbox::new(writer).into() };
+        (pipe.clone(), pipe.pump(reader))
     }
 
     pub async fn request(&self, request: &Outgoing) -> Result<Response> {
-        self.multiplexer.request(request, self.enqueue(request)).await
+        self.multiplexer.request(request, self.write(request)).await
     }
 
     pub async fn send(&self, message: &Outgoing) -> Result<()> {
-        self.multiplexer.send(self.enqueue(message)).await
+        self.multiplexer.send(self.write(message)).await
     }
 
-    // The one writer takes whole frames from the queue, so a dropped call never tears a line.
-    async fn enqueue(&self, message: &Outgoing) -> Result<()> {
-        let frame = Frame { id: message.id, body: message.body.clone() };
-        if self.frames.send(frame).await.is_err() {
+    /// Fails all requests, and closes the stream's write half after what has been sent.
+    pub fn close(&self) {
+        self.multiplexer.fail(Error::closed());
+        self.outbox.close();
+    }
+
+    async fn write(&self, message: &Outgoing) -> Result<()> {
+        if !self.outbox.send(message).await {
             // The failure is on its way, and will say why.
             message.id.inspect(|id| self.multiplexer.mark_unsent(*id)).ok_or_else(ended)?;
         }
         Ok(())
     }
-}
 
-async fn pump(
-    multiplexer: Multiplexer,
-    mut queue: mpsc::Receiver<Frame>,
-    reader: impl AsyncRead + Unpin,
-    writer: impl AsyncWrite + Unpin,
-) -> io::Result<()> {
-    let mut reading = pin!(read(reader, &multiplexer));
-    let outcome = tokio::select! {
-        // The writer goes first, so that a flood of input cannot hold up a cancellation.
-        biased;
-        written = write(writer, &mut queue, &multiplexer) => match written {
+    async fn pump(self, reader: impl AsyncRead + Unpin) -> io::Result<()> {
+        let Self { multiplexer, outbox } = &self;
+        let writing = OnDrop::new(|| outbox.abandon().for_each(|id| multiplexer.mark_unsent(id)));
+        let mut reading = pin!(read(reader, multiplexer));
+        let written = tokio::select! {
+            // The writer goes first, so that a flood of input cannot hold up a cancellation.
+            biased;
+            written = outbox.pump() => written,
+            outcome = &mut reading => return outcome,
+        };
+        drop(writing);
+        match written {
             Ok(()) => reading.await,
             Err(cause) => timeout(LAST_WORDS, reading).await.unwrap_or(Err(cause)),
-        },
-        outcome = &mut reading => outcome,
-    };
-    queue.close();
-    while let Some(frame) = queue.recv().await {
-        frame.id.inspect(|id| multiplexer.mark_unsent(*id));
+        }
     }
-    outcome
 }
 
 pub(super) fn ended() -> Error {
@@ -108,33 +96,4 @@ async fn read(reader: impl AsyncRead + Unpin, multiplexer: &Multiplexer) -> io::
         }
     }
     Ok(())
-}
-
-/// Writes all that has queued up with one call.
-async fn write(
-    mut writer: impl AsyncWrite + Unpin,
-    queue: &mut mpsc::Receiver<Frame>,
-    multiplexer: &Multiplexer,
-) -> io::Result<()> {
-    let mut frames = Vec::new();
-    while queue.recv_many(&mut frames, QUEUE).await > 0 {
-        let mut bytes = Vec::with_capacity(frames.iter().map(|frame| frame.body.len() + 1).sum());
-        for frame in &frames {
-            bytes.extend_from_slice(&frame.body);
-            bytes.push(b'\n');
-        }
-        let mut unwritten = bytes.as_slice();
-        if let Err(cause) = writer.write_all_buf(&mut unwritten).await {
-            let mut left = unwritten.len();
-            for frame in frames.iter().rev() {
-                let Some(rest) = left.checked_sub(frame.body.len() + 1) else { break };
-                frame.id.inspect(|id| multiplexer.mark_unsent(*id));
-                left = rest;
-            }
-            return Err(cause);
-        }
-        writer.flush().await?;
-        frames.clear();
-    }
-    writer.shutdown().await
 }

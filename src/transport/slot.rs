@@ -15,6 +15,13 @@ impl<T> Slot<T> {
         })
     }
 
+    pub fn cloned(&self) -> Option<T>
+    where
+        T: Clone,
+    {
+        lock(&self.0).clone()
+    }
+
     pub fn set(&self, value: T) {
         let _old = lock(&self.0).replace(value);
     }

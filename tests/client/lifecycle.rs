@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures::FutureExt;
-use mcp_dial::protocol::{ElicitResult, ProtocolVersion};
+use mcp_dial::protocol::ElicitResult;
 use mcp_dial::transport::InProcessServer;
 use mcp_dial::{Client, ErrorKind, Io};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -66,6 +66,7 @@ async fn a_handler_that_calls_the_client_during_the_handshake_cannot_hang_it() {
     peer.on("initialize", |handshake| handshake.put(question()));
     let outcome = timeout(Duration::from_secs(7200), builder.connect(peer.transport())).await;
     assert_fails(outcome.expect("it hangs"), ErrorKind::Timeout, "request_timeout");
+    assert_eq!(peer.count("initialize"), 1);
 }
 
 #[tokio::test]
@@ -87,23 +88,6 @@ async fn a_server_that_never_reads_holds_up_neither_a_call_nor_closing() {
     let client = Client::new(Io::new(reader, writer));
     assert_fails(client.call_tool("work", ()).await, ErrorKind::Timeout, "request_timeout");
     soon(client.close()).await.unwrap();
-}
-
-#[tokio::test]
-async fn a_call_dropped_halfway_out_does_not_tear_its_line() {
-    let (ours, theirs) = tokio::io::duplex(16);
-    let (reader, writer) = tokio::io::split(ours);
-    let (client, mut theirs) = (Client::new(Io::new(reader, writer)), BufReader::new(theirs));
-    client.resume(ProtocolVersion::V2026_07_28).await.unwrap();
-    tokio::select! {
-        _ = client.call_tool("work", ()) => panic!("nobody answered this"),
-        start = theirs.fill_buf() => assert!(!start.unwrap().contains(&b'\n')),
-    }
-    let mut lines = theirs.lines();
-    for method in ["tools/call", "notifications/cancelled"] {
-        let line = soon(lines.next_line()).await.unwrap().unwrap();
-        assert_eq!(line.parse::<serde_json::Value>().unwrap()["method"], method);
-    }
 }
 
 /// Counts its connections, and answers the handshake with a version that never existed.

@@ -19,3 +19,4 @@ mod sessions;
 mod tasks;
 mod tolerance;
 mod transports;
+mod writing;

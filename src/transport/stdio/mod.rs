@@ -1,5 +1,7 @@
 //! A server that is a child process.
 
+#[cfg(unix)]
+mod input;
 mod process;
 mod stderr;
 mod supervisor;
@@ -18,7 +20,7 @@ use self::supervisor::Running;
 use super::secrets::Secrets;
 use super::slot::Slot;
 use super::{Inbox, Outgoing, Response, Transport};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::util::Outcome;
 
 /// Starts a program and talks to it over its standard input and output.
@@ -149,9 +151,9 @@ impl Transport for Stdio {
 
     async fn close(&self) -> Result<()> {
         if let Some(running) = self.running.take() {
-            running.pipe.multiplexer.fail(Error::closed());
+            running.pipe.close();
         }
-        if let Ok(ended) = self.ended.get(|ended| ended.clone()) {
+        if let Some(ended) = self.ended.cloned() {
             ended.wait().await;
         }
         Ok(())

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdout, Command};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::transport::outbox::Writer;
 
 /// What a program needs in order to run at all.
 #[rustfmt::skip]
@@ -31,7 +32,7 @@ pub(super) struct Program {
     pub dir: Option<PathBuf>,
 }
 
-pub(super) type Pipes = (ChildStdin, ChildStdout, ChildStderr);
+pub(super) type Pipes = (Writer, ChildStdout, ChildStderr);
 
 impl Program {
     pub fn spawn(&self) -> Result<(Tree, Pipes)> {
@@ -51,7 +52,11 @@ impl Program {
             command.env_clear().envs(inherited);
         }
         command.args(&self.args).envs(self.env.iter().map(|(name, value)| (name, value)));
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        #[cfg(unix)]
+        let (input, theirs) = super::input::Input::new()?;
+        #[cfg(not(unix))]
+        let theirs = Stdio::piped();
+        command.stdin(theirs).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(dir) = &self.dir {
             command.current_dir(dir);
         }
@@ -64,10 +69,12 @@ impl Program {
         command.wrap(process_wrap::tokio::JobObject);
 
         let mut child = command.spawn()?;
-        match (child.stdin().take(), child.stdout().take(), child.stderr().take()) {
-            (Some(i), Some(o), Some(e)) => Ok((Tree { child, is_gone: false }, (i, o, e))),
-            _ => Err(io::Error::other("it has no pipes")),
-        }
+        let no_pipes = || io::Error::other("it has no pipes");
+        #[cfg(not(unix))]
+        let input = child.stdin().take().ok_or_else(no_pipes)?;
+        let (output, errors) =
+            child.stdout().take().zip(child.stderr().take()).ok_or_else(no_pipes)?;
+        Ok((Tree { child, is_gone: false }, (Box::new(input), output, errors)))
     }
 
     fn explain(&self, cause: io::Error) -> Error {

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 use super::process::{Program, Tree};
 use super::stderr::Stderr;
 use crate::error::{Error, ErrorKind, Result};
+use crate::transport::Inbox;
 use crate::transport::pipe::{LAST_WORDS, Pipe};
-use crate::transport::{Inbox, Multiplexer};
 use crate::util::{Background, Reporter, spawn_on};
 
 /// A live child. Dropping this ends it in the background.
@@ -39,7 +39,7 @@ impl Running {
         let guard = pipe.multiplexer.fail_on_drop();
         let supervisor = Supervisor {
             tree,
-            multiplexer: pipe.multiplexer.clone(),
+            pipe: pipe.clone(),
             output: Background::spawn(pump.map(drop)),
             stderr,
             step: shutdown_timeout / 2,
@@ -55,7 +55,7 @@ impl Running {
 
 struct Supervisor {
     tree: Tree,
-    multiplexer: Multiplexer,
+    pipe: Pipe,
     output: Background,
     stderr: Stderr,
     /// How long the child gets after each request to end.
@@ -64,7 +64,7 @@ struct Supervisor {
 
 impl Supervisor {
     async fn run(self, errors: ChildStderr, stop: oneshot::Receiver<()>) {
-        let Self { mut tree, multiplexer, mut output, stderr, step } = self;
+        let Self { mut tree, pipe, mut output, stderr, step } = self;
         let mut output = maybe_done(&mut output.0);
         let mut errors = pin!(maybe_done(stderr.drain(errors)));
         let died = tokio::select! {
@@ -78,9 +78,10 @@ impl Supervisor {
             // A descendant may be holding the pipes open.
             tree.kill();
             let _ = timeout(LAST_WORDS, join(&mut output, &mut errors)).await;
-            multiplexer.fail(obituary(&stderr, status));
+            pipe.multiplexer.fail(obituary(&stderr, status));
         } else {
-            // Its input has closed, which is the signal to end.
+            // The end of its input is the signal to end.
+            pipe.close();
             let _ = timeout(step, meanwhile(&mut errors, tree.exited())).await;
             if !tree.terminate() {
                 return;

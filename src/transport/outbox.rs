@@ -1,0 +1,144 @@
+//! The lines that are on their way into a byte stream.
+//!
+//! Whole lines join one buffer, so a dropped call never tears one. The first sender writes its line
+//! itself, which spares it a trip through another task. What follows before the pump's next turn,
+//! and what the stream does not take at once, the pump writes with one call.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::sync::Mutex;
+use std::task::{Context, Poll, Waker, ready};
+
+use tokio::io::AsyncWrite;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use crate::util::lock;
+use crate::wire::Outgoing;
+
+/// How many lines may wait for the stream before their senders wait too.
+const ROOM: usize = 256;
+
+pub(super) type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+
+pub(super) struct Outbox {
+    state: Mutex<State>,
+    /// Closed once no more lines are taken.
+    room: Semaphore,
+    /// The pump's runtime. A writer must not tie itself to a sender's, which may end sooner.
+    home: Handle,
+}
+
+struct State {
+    /// `None` once the stream has ended.
+    writer: Option<Writer>,
+    bytes: Vec<u8>,
+    written: usize,
+    /// Where each line starts in `bytes`, and its id if it is a request.
+    lines: Vec<(usize, Option<i64>)>,
+    /// Whether nothing was sent since the pump last found the buffer empty.
+    is_quiet: bool,
+    pump: Waker,
+    /// How the stream ended, until the pump takes that.
+    outcome: Option<io::Result<()>>,
+}
+
+impl Outbox {
+    pub fn new(writer: Writer) -> Self {
+        let state = State {
+            writer: Some(writer),
+            bytes: Vec::new(),
+            written: 0,
+            lines: Vec::new(),
+            is_quiet: true,
+            // The pump's first turn comes without waking.
+            pump: Waker::noop().clone(),
+            outcome: None,
+        };
+        Self { state: state.into(), room: Semaphore::new(ROOM), home: Handle::current() }
+    }
+
+    /// Takes a message, or returns `false` if it is too late for that.
+    pub async fn send(&self, message: &Outgoing) -> bool {
+        let Ok(place) = self.room.acquire().await else { return false };
+        place.forget();
+        let state = &mut *lock(&self.state);
+        if self.room.is_closed() {
+            return false;
+        }
+        state.lines.push((state.bytes.len(), message.id));
+        state.bytes.reserve(message.body.len() + 1);
+        state.bytes.extend_from_slice(&message.body);
+        state.bytes.push(b'\n');
+        if std::mem::take(&mut state.is_quiet) {
+            self.stand_in(state);
+        } else {
+            state.pump.wake_by_ref();
+        }
+        true
+    }
+
+    /// Ends the stream after the lines that are waiting, which is at once if there are none.
+    pub fn close(&self) {
+        let state = &mut *lock(&self.state);
+        self.room.close();
+        self.stand_in(state);
+    }
+
+    /// Writes until the stream has been closed, or breaks.
+    pub async fn pump(&self) -> io::Result<()> {
+        poll_fn(|cx| {
+            let state = &mut *lock(&self.state);
+            state.pump.clone_from(cx.waker());
+            state.advance(cx, &self.room);
+            state.is_quiet = state.lines.is_empty();
+            state.outcome.take().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+
+    /// Drops the stream, and returns the requests of which no byte was written.
+    pub fn abandon(&self) -> impl Iterator<Item = i64> + use<> {
+        let state = &mut *lock(&self.state);
+        self.room.close();
+        (state.writer, state.bytes) = (None, Vec::new());
+        let (lines, written) = (std::mem::take(&mut state.lines), state.written);
+        lines.into_iter().filter(move |(start, _)| *start >= written).filter_map(|(_, id)| id)
+    }
+
+    /// Writes with the pump's waker, so that the pump carries on if the stream has to wait.
+    fn stand_in(&self, state: &mut State) {
+        let (pump, _at_home) = (state.pump.clone(), self.home.enter());
+        state.advance(&mut Context::from_waker(&pump), &self.room);
+        if state.outcome.is_some() {
+            pump.wake();
+        }
+    }
+}
+
+impl State {
+    fn advance(&mut self, cx: &mut Context<'_>, room: &Semaphore) {
+        if let Poll::Ready(outcome) = self.poll_end(cx, room) {
+            (self.writer, self.outcome) = (None, Some(outcome));
+        }
+    }
+
+    /// Writes what it can, and is ready when that ends the stream.
+    fn poll_end(&mut self, cx: &mut Context<'_>, room: &Semaphore) -> Poll<io::Result<()>> {
+        let Some(mut writer) = self.writer.as_mut().map(Pin::new) else { return Poll::Pending };
+        if !self.lines.is_empty() {
+            while let Some(rest @ [_, ..]) = self.bytes.get(self.written..) {
+                match ready!(writer.as_mut().poll_write(cx, rest))? {
+                    0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                    count => self.written += count,
+                }
+            }
+            ready!(writer.as_mut().poll_flush(cx))?;
+            room.add_permits(self.lines.len());
+            self.lines.clear();
+            (self.bytes, self.written) = (Vec::new(), 0);
+        }
+        if room.is_closed() { writer.poll_shutdown(cx) } else { Poll::Pending }
+    }
+}
