@@ -38,6 +38,26 @@ async fn a_child_gets_its_arguments_as_text_and_few_variables() {
 }
 
 #[tokio::test]
+async fn a_name_is_looked_up_on_the_childs_path_before_it_starts() {
+    let dir = tempfile::tempdir().unwrap();
+    let root = dir.path().canonicalize().unwrap();
+    for folder in ["plain", "bin"] {
+        std::fs::create_dir(root.join(folder)).unwrap();
+    }
+    std::fs::write(root.join("plain/sh"), "not a program").unwrap();
+    std::os::unix::fs::symlink("/bin/sh", root.join("bin/sh")).unwrap();
+    for path in [format!("{0}/plain:{0}/bin:/bin", root.display()), "none:plain:bin:/bin".into()] {
+        let (child, lines) = script(r#"echo "$0" >&2; read end"#);
+        let child = child.env("PATH", "/bin").env("PATH", path).current_dir(&root);
+        let _client = started(child).await;
+        assert_eq!(next_line(&lines).await, root.join("bin/sh").to_str().unwrap());
+    }
+
+    let outcome = Client::connect(Stdio::command("sh").env("PATH", root.join("plain"))).await;
+    assert_fails(outcome, ErrorKind::Connect, "Permission denied");
+}
+
+#[tokio::test]
 async fn a_flood_on_stderr_is_drained_and_its_end_reported_without_secrets() {
     let flood = r#"i=0; while [ $((i += 1)) -le 2000 ]; do printf '%0100d\n' 0; done >&2"#;
     let (child, _) = script(&format!(r#"{flood}; echo "bad key $KEY" >&2; exit 7"#));

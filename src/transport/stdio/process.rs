@@ -40,13 +40,7 @@ impl Program {
     }
 
     fn try_spawn(&self) -> io::Result<(Tree, Pipes)> {
-        // Windows finds `npx.cmd` only by its full name.
-        #[cfg(windows)]
-        let mut command =
-            Command::new(which::which(&self.name).unwrap_or(self.name.clone().into()));
-        #[cfg(not(windows))]
-        let mut command = Command::new(&self.name);
-
+        let mut command = Command::new(self.locate().unwrap_or_else(|| self.name.clone().into()));
         if !self.inherit_env {
             let inherited = INHERITED.iter().filter_map(|n| Some((n, std::env::var_os(n)?)));
             command.env_clear().envs(inherited);
@@ -75,6 +69,24 @@ impl Program {
         let (output, errors) =
             child.stdout().take().zip(child.stderr().take()).ok_or_else(no_pipes)?;
         Ok((Tree { child, is_gone: false }, (Box::new(input), output, errors)))
+    }
+
+    /// Windows finds `npx.cmd` only by its full name.
+    #[cfg(windows)]
+    fn locate(&self) -> Option<PathBuf> {
+        which::which(&self.name).ok()
+    }
+
+    /// Finds a bare name as the child would. Left to do that, `Command` forks when the environment
+    /// is not ours, which stalls the whole process for a time that grows with its memory.
+    #[cfg(not(windows))]
+    fn locate(&self) -> Option<PathBuf> {
+        if self.name.as_encoded_bytes().contains(&b'/') {
+            return None;
+        }
+        let given = self.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
+        let dir = std::path::absolute(self.dir.as_deref().unwrap_or(".".as_ref())).ok()?;
+        which::which_in(&self.name, given.or_else(|| std::env::var_os("PATH")), dir).ok()
     }
 
     fn explain(&self, cause: io::Error) -> Error {
