@@ -61,6 +61,7 @@ pub mod protocol;
 pub mod server;
 pub mod transport;
 
+mod backoff;
 mod client;
 mod connection;
 mod error;

@@ -134,6 +134,12 @@ impl<T> Call<T> {
         self.set(|options| options.fresh = true)
     }
 
+    /// Says that no person waits for this call, so it opens no login page. If one is needed, it
+    /// fails as [`Unauthorized`](crate::ErrorKind::Unauthorized).
+    pub fn unattended(self) -> Self {
+        self.set(|options| options.unattended = true)
+    }
+
     /// Says whether anybody waits for this call. If not, it opens no login page.
     #[cfg(feature = "hub")]
     pub(crate) fn attended(self, attended: bool) -> Self {
