@@ -3,6 +3,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+/// A `Retry-After` longer than this is reported to the caller instead of waited out.
+pub(crate) const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
+
 /// A stream or connection that lasted this long ends a run of failures.
 const HEALTHY: Duration = Duration::from_secs(5);
 

@@ -83,6 +83,9 @@ pub enum ErrorKind {
     Closed,
     /// A local file or socket could not be used.
     Io,
+    /// An [interceptor](crate::ClientBuilder::intercept) gave an error of its own, which is the
+    /// [`detail`](Error::detail) as a [`BoxError`].
+    Refused,
 }
 
 impl Error {
@@ -175,6 +178,10 @@ impl Error {
         Self::new(ErrorKind::Closed, "the client is closed").with_may_have_run(false)
     }
 
+    pub(crate) fn lost_while_connecting() -> Self {
+        Self::new(ErrorKind::ConnectionLost, "connecting was cut short").with_may_have_run(false)
+    }
+
     pub(crate) fn too_large(limit: usize) -> Self {
         let message = format!("a message is over the limit of {limit} bytes (max_message_size)");
         Self::new(ErrorKind::Limit, message)
@@ -200,6 +207,13 @@ impl Error {
     pub(crate) fn during(mut self, method: &str) -> Self {
         self.0.method.get_or_insert_with(|| method.to_owned());
         self
+    }
+
+    /// Like [`is_retryable`](Self::is_retryable), for a stream that costs nothing to ask for again:
+    /// any fault of the server counts, and so does a conflict with the stream before.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.is_retryable()
+            || self.status().is_some_and(|s| matches!(s.as_u16(), 409 | 500 | 505..))
     }
 
     pub(crate) fn has_code(&self, code: i64) -> bool {
@@ -241,10 +255,4 @@ pub(crate) fn excerpt(text: &str) -> String {
     let mut chars = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
     let start: String = chars.by_ref().take(LENGTH).collect();
     if chars.next().is_some() { start + "…" } else { start }
-}
-
-/// Blanks out secrets that a server repeats back. Short values are left, as they match by chance.
-pub(crate) fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
-    let long = secrets.into_iter().filter(|secret| secret.len() >= 6);
-    long.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
 }

@@ -53,10 +53,13 @@ pub mod blocking;
 pub mod config;
 #[cfg(feature = "hub")]
 pub mod hub;
+pub mod intercept;
 #[cfg(feature = "oauth")]
 pub mod oauth;
 pub mod oneshot;
 pub mod protocol;
+#[cfg(feature = "record")]
+pub mod record;
 #[cfg(feature = "server")]
 pub mod server;
 pub mod transport;

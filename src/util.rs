@@ -1,15 +1,14 @@
 //! Small tools for locks, tasks and waiting that every layer uses.
 
-use std::hash::{BuildHasher, RandomState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::runtime::Handle;
-use tokio::sync::SetOnce;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 /// Locks a mutex. None guards state that a caller's panic could leave half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -21,17 +20,6 @@ pub(crate) fn contain(callback: impl FnOnce()) {
     if catch_unwind(AssertUnwindSafe(callback)).is_err() {
         tracing::error!("a callback panicked");
     }
-}
-
-/// A stream that lasts this long was not a failure.
-pub(crate) const HEALTHY: Duration = Duration::from_secs(5);
-
-/// The wait after `failures` failures in a row: none after the first, then doubling from 50 ms
-/// up to 5 s, each shortened at random by up to half.
-pub(crate) fn backoff(failures: u32) -> Duration {
-    let Some(doublings) = failures.checked_sub(2) else { return Duration::ZERO };
-    let full = (50 << doublings.min(7)).min(5_000);
-    Duration::from_millis(full - RandomState::new().hash_one(()) % (full / 2))
 }
 
 /// Adds a duration that a caller or a server chose, and which may therefore be absurdly long.
@@ -89,43 +77,17 @@ impl Drop for Background {
     }
 }
 
+/// Starts a task that ends when its handle is dropped.
+pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(spawn_on(&Handle::current(), task))
+}
+
 /// Boxes the task, since tokio copies a future many times over, and has code for each type of one.
 pub(crate) fn spawn_on(
     runtime: &Handle,
     task: impl Future<Output = ()> + Send + 'static,
 ) -> JoinHandle<()> {
     runtime.spawn(task.boxed())
-}
-
-/// What a task reports, for all who wait for it.
-#[derive(Clone)]
-pub(crate) struct Outcome<T>(Arc<SetOnce<Option<T>>>);
-
-/// The task's end of an [`Outcome`].
-pub(crate) struct Reporter<T>(Arc<SetOnce<Option<T>>>);
-
-impl<T: Clone> Outcome<T> {
-    pub fn new() -> (Reporter<T>, Self) {
-        let cell = Arc::new(SetOnce::new());
-        (Reporter(cell.clone()), Self(cell))
-    }
-
-    /// `None` if the task was cut short.
-    pub async fn wait(self) -> Option<T> {
-        self.0.wait().await.clone()
-    }
-}
-
-impl<T> Reporter<T> {
-    pub fn report(self, value: T) {
-        let _ = self.0.set(Some(value));
-    }
-}
-
-impl<T> Drop for Reporter<T> {
-    fn drop(&mut self) {
-        let _ = self.0.set(None);
-    }
 }
 
 /// Runs a closure when dropped, unless it was disarmed. This is how a dropped future cleans up.

@@ -1,19 +1,65 @@
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::core::Core;
-use super::handlers::{FixedRoots, FromFn};
+use futures::{FutureExt, TryFutureExt};
+
+use super::cache::Cache;
+use super::core::{Core, Interceptor};
+use super::handle::Client;
+use super::handlers::{
+    Context, ElicitationHandler, FixedRoots, FromFn, RootsHandler, SamplingHandler,
+};
 use super::input::Handlers;
-use super::{Client, Context, ElicitationHandler, Owner, RootsHandler, SamplingHandler};
-use crate::connection::Settings;
-use crate::error::{BoxError, Result};
+use crate::connection::{Connection, OnMessage, Settings};
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::intercept::{Message, Next, Request};
 use crate::protocol::{
     ClientCapabilities, CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult,
-    Implementation, Notification, ProtocolVersion, Root,
+    Implementation, InputRequest, Notification, ProtocolVersion, RawJson, Root,
 };
-use crate::transport::{IntoTransport, Transport};
+use crate::transport::{IntoTransport, Sse, StreamableHttp, Transport};
 use crate::util::Callback;
+
+/// The ways to make a client.
+impl Client {
+    /// Connects to a URL or over a transport, and settles on a protocol version.
+    ///
+    /// ```no_run
+    /// # use mcp_dial::{Client, Stdio};
+    /// # async fn run() -> mcp_dial::Result<()> {
+    /// let remote = Client::connect("https://example.com/mcp").await?;
+    /// let local = Client::connect(Stdio::command("npx").args(["-y", "some-server"])).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn connect(target: impl IntoTransport) -> Result<Self> {
+        Self::builder().connect(target).await
+    }
+
+    /// Sets options and handlers before connecting.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+
+    /// Makes a client that is not connected yet. Its first request connects it, or call
+    /// [`initialize`](Self::initialize).
+    #[doc(alias = "NewClient")]
+    pub fn new(transport: impl Transport) -> Self {
+        Self::builder().build(transport)
+    }
+
+    /// Short for [`Client::new`] with a [`StreamableHttp`] transport.
+    #[doc(alias = "NewStreamableHttpClient")]
+    pub fn streamable_http(url: impl AsRef<str>) -> Result<Self> {
+        StreamableHttp::new(url).map(Self::new)
+    }
+
+    /// Short for [`Client::new`] with an [`Sse`] transport.
+    #[doc(alias = "NewSSEMCPClient")]
+    pub fn sse(url: impl AsRef<str>) -> Result<Self> {
+        Sse::new(url).map(Self::new)
+    }
+}
 
 /// The options and handlers of a [`Client`].
 ///
@@ -41,12 +87,20 @@ pub struct ClientBuilder {
     settings: Settings,
     handlers: Handlers,
     on_notification: Vec<Callback<Notification>>,
+    on_message: Vec<OnMessage>,
+    interceptors: Vec<Interceptor>,
 }
 
 impl ClientBuilder {
     /// Sets the name and version that the server is told. The default is this crate's.
     pub fn client_info(mut self, name: impl Into<String>, version: impl Into<String>) -> Self {
         self.settings.client_info = Implementation::new(name, version);
+        self
+    }
+
+    /// Like [`client_info`](Self::client_info), with a title, icons and the rest.
+    pub fn implementation(mut self, client_info: Implementation) -> Self {
+        self.settings.client_info = client_info;
         self
     }
 
@@ -100,7 +154,15 @@ impl ClientBuilder {
         self
     }
 
+    /// Sets how much memory a message may take once decoded, as estimated from its count of objects
+    /// and values. The default is 512 MiB, which is a table of over 500,000 short rows.
+    pub fn max_decoded_size(mut self, bytes: usize) -> Self {
+        self.settings.max_decoded_size = bytes;
+        self
+    }
+
     /// Sets how many times a 2026-07-28 server may ask for input in one call. The default is 10.
+    /// Rounds that only wait for the user to finish on a web page do not count.
     #[doc(alias = "WithMaxInputRoundTrips")]
     pub fn max_input_round_trips(mut self, rounds: u32) -> Self {
         self.settings.max_input_round_trips = rounds;
@@ -135,7 +197,7 @@ impl ClientBuilder {
     }
 
     /// Sets whether `call_tool` checks a structured result against the tool's `outputSchema`. It
-    /// then lists the tools first, unless that has been done. Off by default.
+    /// then lists the tools first, unless it has a listing whose `ttlMs` has not passed. Off by default.
     #[cfg(feature = "validate")]
     pub fn validate_output(mut self, validate: bool) -> Self {
         self.settings.validate_output = validate;
@@ -208,6 +270,63 @@ impl ClientBuilder {
         self
     }
 
+    /// Answers the server's requests that no other handler is for, such as those of an extension.
+    /// It is run like an [`ElicitationHandler`]. Refuse a method that you do not know with
+    /// [`RpcError::METHOD_NOT_FOUND`](crate::protocol::RpcError::METHOD_NOT_FOUND).
+    pub fn on_request<F>(
+        mut self,
+        handler: impl Fn(InputRequest, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<RawJson, BoxError>> + Send + 'static,
+    {
+        self.handlers.other =
+            Some(Arc::new(move |request, context| handler(request, context).boxed()));
+        self
+    }
+
+    /// Runs an async function around every request that you make. It can rewrite the request,
+    /// refuse it, answer it, or change its result. The one added first is the outermost.
+    ///
+    /// It sits above the cache, input rounds and task polling, so it sees a tool call once. A
+    /// listing passes page by page. An error that is not this crate's becomes one of kind
+    /// [`Refused`](ErrorKind::Refused), and [`may_have_run`](Error::may_have_run) stays true to
+    /// what was really sent.
+    ///
+    /// ```
+    /// let builder = mcp_dial::Client::builder().intercept(|mut request, next| async move {
+    ///     if request.name().as_deref() == Some("drop_table") {
+    ///         return Err("that tool is off limits".into());
+    ///     }
+    ///     request.meta_mut().insert("acme/tenant".into(), "north".into());
+    ///     Ok(next.run(request).await?)
+    /// });
+    /// ```
+    pub fn intercept<F>(
+        mut self,
+        interceptor: impl Fn(Request, Next) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<RawJson, BoxError>> + Send + 'static,
+    {
+        let refused = |cause: BoxError| match cause.downcast::<Error>() {
+            Ok(error) => *error,
+            Err(cause) => {
+                Error::caused_by(ErrorKind::Refused, "refused", &*cause).with_detail(cause)
+            }
+        };
+        let run = move |request, next| interceptor(request, next).map_err(refused).boxed();
+        self.interceptors.push(Arc::new(run));
+        self
+    }
+
+    /// Shows a brief callback every message in both directions, in the order of the wire. That
+    /// includes the negotiation, and the server's own requests with their answers.
+    pub fn on_message(mut self, callback: impl Fn(&Message<'_>) + Send + Sync + 'static) -> Self {
+        self.on_message.push(Arc::new(callback));
+        self
+    }
+
     /// Makes a client that is not connected yet.
     #[doc(alias = "NewStreamableHttpClientWithOpts")]
     pub fn build(self, transport: impl Transport) -> Client {
@@ -221,13 +340,20 @@ impl ClientBuilder {
         Ok(client)
     }
 
-    fn build_boxed(mut self, transport: Box<dyn Transport>) -> Client {
-        self.handlers.declare(&mut self.settings.capabilities);
-        let core = Core::new(transport, self.settings, self.handlers);
-        self.on_notification
-            .into_iter()
-            .for_each(|callback| core.listeners.on_notification.add(callback));
-        Client { _owner: Some(Arc::new(Owner(core.connection.clone()))), core }
+    fn build_boxed(self, transport: Box<dyn Transport>) -> Client {
+        let Self { mut settings, handlers, on_notification, on_message, interceptors } = self;
+        handlers.declare(&mut settings.capabilities);
+        let core = Arc::new_cyclic(|core: &Weak<Core>| Core {
+            cache: Cache::new(settings.cache_size),
+            connection: Connection::new(transport, settings, on_message, core.clone()),
+            interceptors,
+            handlers: Box::new(handlers),
+            listeners: Default::default(),
+            tools: Default::default(),
+            answered: Default::default(),
+        });
+        on_notification.into_iter().for_each(|it| core.listeners.on_notification.add(it));
+        Client::owning(core)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Keeps listings and resources for as long as the server's `ttlMs` allows.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -8,13 +9,13 @@ use tokio::time::Instant;
 
 use crate::protocol::{Notification, method};
 use crate::util::{later, lock};
-use crate::wire::Response;
+use crate::wire::{Members, Response};
 
 /// What an entry costs beside its key and its response.
 const OVERHEAD: usize = 256;
 
-/// A method, with its cursor or URI.
-pub(super) type Key = (&'static str, Option<String>);
+/// A method, with its parameters.
+pub(super) type Key = (Cow<'static, str>, Members);
 
 /// Taken before a request, to tell afterwards whether its result has been overtaken.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -69,7 +70,7 @@ impl Cache {
     pub fn put(&self, ticket: Ticket, key: Key, response: &Response, ttl: Duration) {
         let mut state = lock(&self.state);
         state.remove(&key);
-        let size = response.as_bytes().len() + 2 * key.1.as_ref().map_or(0, String::len) + OVERHEAD;
+        let size = response.as_bytes().len() + 2 * key.1.size() + OVERHEAD;
         if ticket != state.ticket || ttl.is_zero() || size > self.capacity {
             return;
         }
@@ -106,7 +107,8 @@ impl Cache {
     pub fn forget(&self, method: &'static str) -> bool {
         let mut state = lock(&self.state);
         state.ticket.invalidations += 1;
-        let from_there = state.entries.range((method, None)..).map(|(key, _)| key.clone());
+        let from_there =
+            state.entries.range((method.into(), Members::default())..).map(|(key, _)| key.clone());
         let keys: Vec<Key> = from_there.take_while(|key| key.0 == method).collect();
         keys.iter().for_each(|key| state.remove(key));
         !keys.is_empty()

@@ -1,15 +1,13 @@
-use std::borrow::Cow;
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::{BoxFuture, FutureExt};
+use futures::future::BoxFuture;
 use serde_json::Value;
 
-use super::Client;
-use super::scope::Scope;
-use crate::connection::{CallOptions, Request};
+use crate::connection::CallOptions;
 use crate::error::{Error, Result};
 use crate::protocol::Progress;
 use crate::wire::headers;
@@ -40,52 +38,11 @@ enum State<T> {
 
 type Start<T> = Box<dyn FnOnce(CallOptions) -> BoxFuture<'static, Result<T>> + Send>;
 
-impl Client {
-    /// Makes a call out of its steps.
-    pub(super) fn call<T, F>(
-        &self,
-        method: impl Into<Cow<'static, str>>,
-        steps: impl FnOnce(Scope) -> F + Send + 'static,
-    ) -> Call<T>
-    where
-        F: Future<Output = Result<T>> + Send,
-        T: Send,
-    {
-        let client = self.clone();
-        let start = move |options| {
-            async move {
-                // Moved in whole, and not just its core, so that the call keeps it open.
-                let client = client;
-                let connection = &client.core.connection;
-                let caller = connection.caller(options);
-                let scope = Scope { core: client.core.clone(), caller: caller.clone() };
-                connection.run(&caller, || steps(scope)).await
-            }
-            .boxed()
-        };
-        Call(State::Planned(CallOptions::new(method), Box::new(start)))
-    }
-
-    /// Makes a call whose steps revolve around one request.
-    pub(super) fn call_with<T, F>(
-        &self,
-        request: Result<Request>,
-        steps: impl FnOnce(Scope, Request) -> F + Send + 'static,
-    ) -> Call<T>
-    where
-        F: Future<Output = Result<T>> + Send,
-        T: Send,
-    {
-        let request = match request {
-            Ok(request) => request,
-            Err(error) => return Call::failed(error),
-        };
-        let (method, name) = (request.method.clone(), request.name.clone());
-        self.call(method, |scope| steps(scope, request)).set(|options| options.name = name)
-    }
-}
-
 impl<T> Call<T> {
+    pub(super) fn new(options: CallOptions, start: Start<T>) -> Self {
+        Self(State::Planned(options, start))
+    }
+
     /// A call that fails without sending anything, for wrappers that return a `Call`.
     pub fn failed(error: Error) -> Self {
         Self(State::Failed(error))
@@ -107,7 +64,7 @@ impl<T> Call<T> {
     /// Asks for progress, and hands each report to a brief callback, in order and before the
     /// result. Each report also resets the request's timeout.
     pub fn on_progress(self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
-        self.set(|options| options.on_progress = Some(Box::new(callback)))
+        self.set(|options| options.on_progress = Some(Arc::new(callback)))
     }
 
     /// Adds an entry to the `_meta` of the call's requests. Such a call bypasses the cache.

@@ -1,46 +1,40 @@
 //! What the clones of a client share, and how it takes the connection's events.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use futures::future::{BoxFuture, FutureExt};
+use futures::future::{BoxFuture, FutureExt, TryFutureExt};
 
-use super::Client;
+use super::answered::Answered;
 use super::cache::Cache;
-use super::input::Handlers;
-use super::notifications::Listeners;
-use super::task_waiting::Answered;
+use super::listeners::Listeners;
 use super::tool_index::ToolIndex;
-use crate::connection::{Caller, Connection, Host, Settings};
-use crate::error::Error;
-use crate::protocol::{InputRequest, Notification, RawJson, RpcError, method};
-use crate::transport::Transport;
+use crate::connection::{CallState, Connection, Host};
+use crate::error::{BoxError, Error, Result};
+use crate::intercept::{self, Next};
+use crate::protocol::{InputRequest, Notification, RawJson, RequestId, RpcError, method};
+
+pub(super) type Interceptor =
+    Arc<dyn Fn(intercept::Request, Next) -> BoxFuture<'static, Result<RawJson>> + Send + Sync>;
+
+/// The caller's handlers, which answer a server's request however it arrived.
+pub(super) trait Answerer: Send + Sync {
+    fn answer<'a>(
+        &'a self,
+        core: Arc<Core>,
+        id: RequestId,
+        request: &'a InputRequest,
+        origin: Option<Arc<CallState>>,
+    ) -> BoxFuture<'a, Result<RawJson, BoxError>>;
+}
 
 pub(super) struct Core {
-    pub connection: Arc<Connection>,
-    pub handlers: Handlers,
+    pub connection: Connection,
+    pub interceptors: Vec<Interceptor>,
+    pub handlers: Box<dyn Answerer>,
     pub listeners: Listeners,
     pub cache: Cache,
     pub tools: ToolIndex,
     pub answered: Answered,
-}
-
-impl Core {
-    pub fn new(transport: Box<dyn Transport>, settings: Settings, handlers: Handlers) -> Arc<Self> {
-        Arc::new_cyclic(|this: &Weak<Self>| Self {
-            cache: Cache::new(settings.cache_size),
-            connection: Arc::new(Connection::new(transport, settings, this.clone())),
-            handlers,
-            listeners: Listeners::default(),
-            tools: ToolIndex::default(),
-            answered: Answered::default(),
-        })
-    }
-
-    /// Distrusts all that is remembered of the server.
-    pub fn forget_all(&self) {
-        self.cache.clear();
-        self.tools.mark_stale();
-    }
 }
 
 impl Host for Core {
@@ -56,8 +50,9 @@ impl Host for Core {
         self.listeners.notify(notification);
     }
 
-    fn missed(&self) {
-        self.forget_all();
+    fn report_gap(&self) {
+        self.cache.clear();
+        self.tools.mark_stale();
     }
 
     fn lost(&self, cause: &Error) {
@@ -71,10 +66,20 @@ impl Host for Core {
 
     fn answer(
         self: Arc<Self>,
+        id: RequestId,
         request: InputRequest,
-        origin: Option<Arc<Caller>>,
+        origin: Option<Arc<CallState>>,
     ) -> BoxFuture<'static, Result<RawJson, RpcError>> {
-        async move { Client::guest(self).answer(&request, origin).await.map_err(|no| no.for_server()) }
+        async move { self.handlers.answer(self.clone(), id, &request, origin).await }
+            .map_err(for_server)
             .boxed()
     }
+}
+
+/// A handler's own words may hold what the server is not meant to see.
+fn for_server(cause: BoxError) -> RpcError {
+    cause.downcast().map(|rpc| *rpc).unwrap_or_else(|cause| {
+        tracing::warn!(%cause, "an input handler failed");
+        RpcError::new(RpcError::INTERNAL_ERROR, "the client's handler failed")
+    })
 }

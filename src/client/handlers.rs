@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::Client;
-use crate::connection::Caller;
+use super::handle::Client;
+use crate::connection::CallState;
 use crate::error::BoxError;
 use crate::protocol::{
     CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult, ElicitationCapability,
-    JsonObject, Root, SamplingCapability,
+    JsonObject, RequestId, Root, SamplingCapability,
 };
 
 /// Puts a server's questions to the user. For a closure, see
@@ -98,6 +98,7 @@ where
 #[derive(Debug, Clone)]
 pub struct Context {
     pub(super) client: Client,
+    pub(super) id: RequestId,
     pub(super) origin: Option<Origin>,
 }
 
@@ -106,6 +107,11 @@ impl Context {
     /// the connection open.
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    /// The id of the server's request. In 2026-07-28 that is its key in `inputRequests`.
+    pub fn request_id(&self) -> &RequestId {
+        &self.id
     }
 
     /// The call that led to the question, where the wire tells it: always in 2026-07-28, and
@@ -117,7 +123,7 @@ impl Context {
 
 /// The call that a server's question belongs to.
 #[derive(Clone)]
-pub struct Origin(pub(super) Arc<Caller>);
+pub struct Origin(pub(super) Arc<CallState>);
 
 impl Origin {
     /// Its method, such as `tools/call`.
@@ -130,8 +136,8 @@ impl Origin {
         self.0.options.name.as_deref()
     }
 
-    /// What was set with [`Call::meta`](crate::Call::meta), by which a host can tell its calls
-    /// apart.
+    /// What was set with [`Call::meta`](crate::Call::meta) or by an interceptor, by which a host
+    /// can tell its calls apart.
     pub fn meta(&self) -> &JsonObject {
         &self.0.options.meta
     }

@@ -3,28 +3,46 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use futures::FutureExt;
+use futures::future::{BoxFuture, FutureExt};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Client, Context, ElicitationHandler, Origin, RootsHandler, SamplingHandler};
-use crate::connection::Caller;
-use crate::error::{BoxError, Error, ErrorKind, excerpt};
+use super::core::{Answerer, Core};
+use super::handle::Client;
+use super::handlers::{Context, ElicitationHandler, Origin, RootsHandler, SamplingHandler};
+use crate::connection::CallState;
+use crate::error::{BoxError, excerpt};
+use crate::protocol::lenient::Lenient;
 use crate::protocol::{
     ClientCapabilities, CreateMessageRequest, ElicitAction, ElicitMode, ElicitRequest,
-    ElicitResult, InputRequest, JsonObject, ListCapability, ListRootsResult, RawJson, RpcError,
-    SamplingContent, keys, method,
+    ElicitResult, InputRequest, JsonObject, ListCapability, ListRootsResult, RawJson, RequestId,
+    RpcError, SamplingContent, keys, method,
 };
 use crate::wire;
 
 type Fields = Vec<(String, Value)>;
+type Answer<'a> = BoxFuture<'a, Result<RawJson, BoxError>>;
 
 #[derive(Clone, Default)]
 pub(super) struct Handlers {
     pub elicitation: Option<Arc<dyn ElicitationHandler>>,
     pub sampling: Option<Arc<dyn SamplingHandler>>,
     pub roots: Option<Arc<dyn RootsHandler>>,
+    pub other: Option<Arc<dyn Fn(InputRequest, Context) -> Answer<'static> + Send + Sync>>,
+}
+
+impl Answerer for Handlers {
+    fn answer<'a>(
+        &'a self,
+        core: Arc<Core>,
+        id: RequestId,
+        request: &'a InputRequest,
+        origin: Option<Arc<CallState>>,
+    ) -> Answer<'a> {
+        let context = Context { client: Client::guest(core), id, origin: origin.map(Origin) };
+        let answer = AssertUnwindSafe(self.ask_handler(request, context)).catch_unwind();
+        answer.map(|answer| answer.unwrap_or_else(|_| Err("the handler panicked".into()))).boxed()
+    }
 }
 
 impl Handlers {
@@ -40,44 +58,15 @@ impl Handlers {
             capabilities.roots.get_or_insert(announced);
         }
     }
-}
-
-/// Why a request for input got no answer.
-pub(super) struct Unanswered(BoxError);
-
-impl Unanswered {
-    /// A handler's own words may hold what the server is not meant to see.
-    pub fn for_server(self) -> RpcError {
-        self.0.downcast().map(|rpc| *rpc).unwrap_or_else(|cause| {
-            tracing::warn!(%cause, "an input handler failed");
-            RpcError::new(RpcError::INTERNAL_ERROR, "the client's handler failed")
-        })
-    }
-
-    pub fn for_caller(self, method: &str) -> Error {
-        let what = format!("cannot answer the server's `{}`", excerpt(method));
-        Error::caused_by(ErrorKind::Handler, what, &*self.0).with_detail(self.0)
-    }
-}
-
-impl Client {
-    pub(super) async fn answer(
-        &self,
-        request: &InputRequest,
-        origin: Option<Arc<Caller>>,
-    ) -> Result<RawJson, Unanswered> {
-        let context = Context { client: self.clone(), origin: origin.map(Origin) };
-        let answer = AssertUnwindSafe(self.ask_handler(request, context)).catch_unwind().await;
-        answer.unwrap_or_else(|_| Err("the handler panicked".into())).map_err(Unanswered)
-    }
 
     async fn ask_handler(
         &self,
         request: &InputRequest,
         context: Context,
     ) -> Result<RawJson, BoxError> {
-        let Handlers { elicitation, sampling, roots } = &self.core.handlers;
-        let declared = self.client_capabilities();
+        let Self { elicitation, sampling, roots, other } = self;
+        let client = context.client.clone();
+        let declared = client.client_capabilities();
         Ok(match (request.method.as_str(), elicitation, sampling, roots) {
             (method::ELICIT, Some(handler), _, _) => {
                 let question: ElicitRequest = params(request)?;
@@ -112,15 +101,17 @@ impl Client {
                 RawJson::new(&answer)?
             }
             _ => {
-                Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "the client has no handler for it"))?
+                let none =
+                    RpcError::new(RpcError::METHOD_NOT_FOUND, "the client has no handler for it");
+                other.as_ref().ok_or(none)?(request.clone(), context).await?
             }
         })
     }
 }
 
-fn params<T: DeserializeOwned>(request: &InputRequest) -> Result<T, BoxError> {
+fn params<T: Lenient>(request: &InputRequest) -> Result<T, BoxError> {
     let json = request.params.as_ref().map_or("{}", RawJson::as_str);
-    wire::decode(json.as_bytes()).map_err(invalid)
+    wire::decode_lenient(json.as_bytes()).map_err(invalid)
 }
 
 /// The answer to a task's question must name the task too.
@@ -129,7 +120,7 @@ fn name_task(question: &InputRequest, mut meta: Option<JsonObject>) -> Option<Js
     struct Params {
         _meta: JsonObject,
     }
-    let asked = params::<Params>(question).ok();
+    let asked = question.params.as_ref().and_then(|params| params.parse::<Params>().ok());
     if let Some(task) = asked.and_then(|mut asked| asked._meta.remove(keys::RELATED_TASK)) {
         meta.get_or_insert_default().insert(keys::RELATED_TASK.into(), task);
     }

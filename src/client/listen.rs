@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{Call, Client};
-use crate::connection::Tap;
+use super::call::Call;
+use super::handle::Client;
+use super::steps::watch::unacknowledged;
+use super::steps::{Plan, perform};
+use crate::connection::{Request, Tap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{NotificationKind, SubscriptionFilter, method};
-use crate::util::Background;
+use crate::util::spawn;
 
 impl Client {
     /// Subscribes to changes of a resource, which arrive as notifications. The subscription is
@@ -17,25 +21,23 @@ impl Client {
     /// the next [`listen`](Self::listen).
     #[doc(alias = "Subscribe")]
     pub fn subscribe(&self, uri: impl Into<String>) -> Call<()> {
-        let uri = uri.into();
-        self.call(method::SUBSCRIBE, async |scope| {
-            scope.connection().subscribe(uri, &scope.caller).await
+        self.perform(Ok(Request::about(method::SUBSCRIBE, &uri.into())), Plan::Setting, |_, _| {
+            Ok(())
         })
     }
 
     /// Undoes [`subscribe`](Self::subscribe).
     #[doc(alias = "Unsubscribe")]
     pub fn unsubscribe(&self, uri: impl Into<String>) -> Call<()> {
-        let uri = uri.into();
-        self.call(method::UNSUBSCRIBE, async |scope| {
-            scope.connection().unsubscribe(uri, &scope.caller).await
+        self.perform(Ok(Request::about(method::UNSUBSCRIBE, &uri.into())), Plan::Setting, |_, _| {
+            Ok(())
         })
     }
 
     /// What [`subscribe`](Self::subscribe) has collected for the next [`listen`](Self::listen).
     #[doc(alias = "PendingSubscriptionFilter")]
     pub fn pending_subscription_filter(&self) -> SubscriptionFilter {
-        self.core.connection.with_subscribed(SubscriptionFilter::new())
+        self.core.connection.subscriptions().with_subscribed(SubscriptionFilter::new())
     }
 
     /// Has a 2026-07-28 server send changes to the [`on_notification`](Self::on_notification)
@@ -60,7 +62,7 @@ impl Client {
         filter: SubscriptionFilter,
         on_error: impl FnOnce(Error) + Send + 'static,
     ) -> ListenGuard {
-        let (report, first_word) = watch::channel(None);
+        let (report, beginning) = watch::channel(None);
         let acknowledge = report.clone();
         let tap = Arc::new(move |kind| {
             if let NotificationKind::Acknowledged(agreed) = kind {
@@ -69,19 +71,20 @@ impl Client {
         });
         let listening = self.listen_with(filter, tap).map(move |outcome| {
             if let Err(error) = outcome {
-                report.send_modify(|first_word| _ = first_word.get_or_insert(Err(error.clone())));
+                report.send_modify(|beginning| _ = beginning.get_or_insert(Err(error.clone())));
                 if error.kind() != ErrorKind::Closed {
                     on_error(error);
                 }
             }
         });
-        ListenGuard { first_word, _task: Background::spawn(listening) }
+        ListenGuard { beginning, _task: spawn(listening) }
     }
 
     fn listen_with(&self, filter: SubscriptionFilter, tap: Tap) -> Call<()> {
         self.call(method::LISTEN, async move |scope| {
-            let filter = scope.connection().with_subscribed(filter);
-            scope.connection().listen(&filter, tap, &scope.caller).await
+            let filter = scope.connection().subscriptions().with_subscribed(filter);
+            let request = Request::new(method::LISTEN).with("notifications", &filter);
+            perform(&scope, request, Plan::Listen(tap)).await.map(drop)
         })
     }
 }
@@ -90,8 +93,8 @@ impl Client {
 #[derive(Debug)]
 #[must_use = "dropping the guard stops the subscription"]
 pub struct ListenGuard {
-    first_word: watch::Receiver<Option<Result<SubscriptionFilter>>>,
-    _task: Background,
+    beginning: watch::Receiver<Option<Result<SubscriptionFilter>>>,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl ListenGuard {
@@ -99,11 +102,7 @@ impl ListenGuard {
     /// agreed to.
     pub async fn acknowledged(&self) -> Result<SubscriptionFilter> {
         let word =
-            self.first_word.clone().wait_for(Option::is_some).await.ok().and_then(|w| w.clone());
+            self.beginning.clone().wait_for(Option::is_some).await.ok().and_then(|w| w.clone());
         word.unwrap_or_else(|| Err(unacknowledged()))
     }
-}
-
-pub(super) fn unacknowledged() -> Error {
-    Error::new(ErrorKind::Cancelled, "the server ended the subscription before acknowledging it")
 }

@@ -1,39 +1,13 @@
 //! The five listings, each in three forms: whole, by page, and as a stream.
 
-use super::paging::Page;
-use super::scope::Scope;
-use super::{Call, Client, Items};
-use crate::connection::Link;
+use super::call::Call;
+use super::handle::Client;
+use super::items::{Items, pager};
+use super::steps::listing::Page;
 use crate::protocol::{
     ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListTasksResult,
     ListToolsResult, Prompt, Resource, ResourceTemplate, Task, Tool, method,
 };
-
-macro_rules! page_of {
-    ($page:ty, $method:ident, $items:ident: $item:ty $(, $admit:item)?) => {
-        impl Page for $page {
-            type Item = $item;
-            const METHOD: &'static str = method::$method;
-
-            fn parts(&mut self) -> (&mut Vec<$item>, &mut Option<String>) {
-                (&mut self.$items, &mut self.next_cursor)
-            }
-
-            fn ttl_ms(&self) -> Option<u64> {
-                // Nothing announces a change to the list of tasks.
-                self.ttl_ms.filter(|_| Self::METHOD != method::LIST_TASKS)
-            }
-
-            $($admit)?
-        }
-    };
-}
-
-page_of!(ListToolsResult, LIST_TOOLS, tools: Tool, fn admit(&mut self, scope: &Scope, link: &Link) { scope.index_tools(&mut self.tools, link); });
-page_of!(ListPromptsResult, LIST_PROMPTS, prompts: Prompt);
-page_of!(ListResourcesResult, LIST_RESOURCES, resources: Resource);
-page_of!(ListResourceTemplatesResult, LIST_RESOURCE_TEMPLATES, resource_templates: ResourceTemplate);
-page_of!(ListTasksResult, LIST_TASKS, tasks: Task);
 
 // `inline` leaves each to be compiled by the programs that use it, which shortens their build.
 impl Client {
@@ -51,7 +25,7 @@ impl Client {
     #[doc(alias = "ListTools")]
     #[inline]
     pub fn list_tools(&self) -> Call<Vec<Tool>> {
-        self.call(method::LIST_TOOLS, async |scope| scope.all_tools(false).await)
+        self.call(method::LIST_TOOLS, async |scope| pager(&scope).all_tools(false).await)
     }
 
     /// Gets one page of tools: the first, or the one that a `next_cursor` points to.
@@ -155,11 +129,11 @@ impl Client {
     }
 
     fn list<P: Page>(&self) -> Call<Vec<P::Item>> {
-        self.call(P::METHOD, async |scope| scope.all_pages::<P>(false).await)
+        self.call(P::METHOD, async |scope| pager(&scope).all::<P>(false).await)
     }
 
     fn page<P: Page>(&self, cursor: Option<&str>) -> Call<P> {
         let cursor = cursor.map(str::to_owned);
-        self.call(P::METHOD, async |scope| scope.page(cursor, false).await)
+        self.call(P::METHOD, async |scope| pager(&scope).page(cursor, false).await)
     }
 }

@@ -1,237 +1,36 @@
 //! The flat client API, with a module for each group of operations.
 
+mod answered;
 mod builder;
 mod cache;
 mod call;
 mod core;
+mod handle;
 mod handlers;
 mod input;
+mod items;
 mod listen;
+mod listeners;
 mod listings;
 mod notifications;
 #[cfg(feature = "validate")]
 mod output_schema;
-mod paging;
 mod requests;
 mod results;
 mod scope;
-mod task_waiting;
+mod steps;
 mod tasks;
 mod tool_index;
 mod tools;
 mod watch;
 
-use std::any::Any;
-use std::fmt;
-use std::sync::Arc;
-
 pub use self::builder::ClientBuilder;
 pub use self::call::Call;
-use self::core::Core;
+pub use self::handle::Client;
 pub use self::handlers::{Context, ElicitationHandler, Origin, RootsHandler, SamplingHandler};
+pub use self::items::Items;
 pub use self::listen::ListenGuard;
 pub use self::notifications::{Lagged, Notifications};
-pub use self::paging::Items;
+pub use self::steps::watch::Change;
 pub use self::tasks::TaskHandle;
-pub use self::watch::{Change, Watch};
-use crate::connection::Connection;
-use crate::error::{Error, Result};
-use crate::protocol::{
-    ClientCapabilities, DiscoverResult, Implementation, InitializeResult, ProtocolVersion,
-    ServerCapabilities, method,
-};
-use crate::transport::{IntoTransport, Sse, StreamableHttp, Transport};
-
-/// A connection to one MCP server, of any protocol revision and over any transport.
-///
-/// Clones share the connection, and any number of calls can run at once. A connection that is lost
-/// is healed by the next call. Dropping the last clone closes it in the background; call
-/// [`close`](Self::close) to wait for that.
-///
-/// ```no_run
-/// use mcp_dial::{Client, json};
-///
-/// # async fn run() -> mcp_dial::Result<()> {
-/// let client = Client::connect("http://127.0.0.1:8080/mcp").await?;
-/// let result = client.call_tool("echo", json!({"text": "hi"})).await?;
-/// println!("{}", result.text());
-/// client.close().await?;
-/// # Ok(()) }
-/// ```
-#[derive(Clone)]
-pub struct Client {
-    core: Arc<Core>,
-    /// Absent in the clients that handlers get, which must not keep the connection open.
-    _owner: Option<Arc<Owner>>,
-}
-
-/// Closes the connection when the last of the caller's clones is gone.
-struct Owner(Arc<Connection>);
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        drop(self.0.close(false));
-    }
-}
-
-impl Client {
-    /// Connects to a URL or over a transport, and settles on a protocol version.
-    ///
-    /// ```no_run
-    /// # use mcp_dial::{Client, Stdio};
-    /// # async fn run() -> mcp_dial::Result<()> {
-    /// let remote = Client::connect("https://example.com/mcp").await?;
-    /// let local = Client::connect(Stdio::command("npx").args(["-y", "some-server"])).await?;
-    /// # Ok(()) }
-    /// ```
-    pub async fn connect(target: impl IntoTransport) -> Result<Self> {
-        Self::builder().connect(target).await
-    }
-
-    /// Sets options and handlers before connecting.
-    pub fn builder() -> ClientBuilder {
-        ClientBuilder::default()
-    }
-
-    /// Makes a client that is not connected yet. Its first request connects it, or call
-    /// [`initialize`](Self::initialize).
-    #[doc(alias = "NewClient")]
-    pub fn new(transport: impl Transport) -> Self {
-        Self::builder().build(transport)
-    }
-
-    /// Short for [`Client::new`] with a [`StreamableHttp`] transport.
-    #[doc(alias = "NewStreamableHttpClient")]
-    pub fn streamable_http(url: impl AsRef<str>) -> Result<Self> {
-        StreamableHttp::new(url).map(Self::new)
-    }
-
-    /// Short for [`Client::new`] with an [`Sse`] transport.
-    #[doc(alias = "NewSSEMCPClient")]
-    pub fn sse(url: impl AsRef<str>) -> Result<Self> {
-        Sse::new(url).map(Self::new)
-    }
-
-    /// Starts the transport, unless it is running. No MCP message is sent.
-    #[doc(alias = "Start")]
-    pub async fn start(&self) -> Result<()> {
-        self.call("start", async |scope| scope.connection().start(&scope.caller).await.map(drop))
-            .await
-    }
-
-    /// Settles on a protocol version: by `server/discover`, and failing that by the `initialize`
-    /// handshake. If that has been done, it returns the same result again.
-    #[doc(alias = "Initialize")]
-    pub async fn initialize(&self) -> Result<InitializeResult> {
-        let _waiting = self.core.connection.attend();
-        let link = self.core.connection.establish(true).await?;
-        link.server.as_deref().cloned().ok_or_else(Error::closed)
-    }
-
-    /// Adopts `version` with no probe and no handshake. This joins the session named by
-    /// [`StreamableHttp::session`], or saves the round trip to a server known to be stateless.
-    /// The server's name and capabilities stay unknown.
-    ///
-    /// ```no_run
-    /// # use mcp_dial::{Client, StreamableHttp};
-    /// # async fn run(first: Client, url: &str) -> Option<()> {
-    /// let (id, version) = (first.session_id()?, first.protocol_version()?);
-    /// first.detach().await.ok()?;
-    ///
-    /// let second = Client::new(StreamableHttp::new(url).ok()?.session(id));
-    /// second.resume(version).await.ok()?;
-    /// # None }
-    /// ```
-    pub async fn resume(&self, version: ProtocolVersion) -> Result<()> {
-        self.call("resume", async |scope| scope.connection().resume(version, &scope.caller).await)
-            .await
-    }
-
-    /// Asks the server which versions and capabilities it has (2026-07-28). This works before
-    /// [`initialize`](Self::initialize), and settles nothing.
-    #[doc(alias = "Discover")]
-    pub fn discover(&self) -> Call<DiscoverResult> {
-        self.call(method::DISCOVER, async |scope| scope.connection().discover(&scope.caller).await)
-    }
-
-    /// Fails the calls that are under way, and ends the session or the child process. It is final
-    /// for every clone, and doing it twice is harmless. Tasks on the server are not cancelled: for
-    /// that, drop their `call_tool` first.
-    #[doc(alias = "Close")]
-    pub async fn close(&self) -> Result<()> {
-        self.core.connection.close(false).await
-    }
-
-    /// Like [`close`](Self::close), but leaves an HTTP session for [`resume`](Self::resume).
-    pub async fn detach(&self) -> Result<()> {
-        self.core.connection.close(true).await
-    }
-
-    /// Whether a version is settled, and the connection has been neither lost nor closed since.
-    #[doc(alias = "IsInitialized")]
-    pub fn is_initialized(&self) -> bool {
-        self.core.connection.live_link().is_some()
-    }
-
-    /// The version in use, once it is settled.
-    #[doc(alias = "ProtocolVersion")]
-    pub fn protocol_version(&self) -> Option<ProtocolVersion> {
-        Some(self.core.connection.last_link()?.version.clone())
-    }
-
-    /// What the server offers, once it has said so.
-    #[doc(alias = "GetServerCapabilities")]
-    pub fn server_capabilities(&self) -> Option<ServerCapabilities> {
-        Some(self.server()?.capabilities.clone())
-    }
-
-    /// The server's name and version, once it has said them.
-    pub fn server_info(&self) -> Option<Implementation> {
-        Some(self.server()?.server_info.clone())
-    }
-
-    /// The server's advice for a model on how to use it.
-    pub fn instructions(&self) -> Option<String> {
-        self.server()?.instructions.clone()
-    }
-
-    /// What this client offers.
-    #[doc(alias = "GetClientCapabilities")]
-    pub fn client_capabilities(&self) -> &ClientCapabilities {
-        &self.core.connection.settings.capabilities
-    }
-
-    /// The id of the HTTP session, if the server keeps one. Treat it as a secret.
-    #[doc(alias = "GetSessionId")]
-    pub fn session_id(&self) -> Option<String> {
-        self.core.connection.transport.session_id()
-    }
-
-    /// The transport, if it is a `T`. That of a plain URL is [`Http`](crate::Http).
-    #[doc(alias = "GetTransport")]
-    pub fn transport<T: Transport>(&self) -> Option<&T> {
-        let mut transport: &dyn Any = self.core.connection.transport.as_ref();
-        while let Some(inner) = transport.downcast_ref::<Box<dyn Transport>>() {
-            transport = inner.as_ref();
-        }
-        transport.downcast_ref()
-    }
-
-    fn server(&self) -> Option<Arc<InitializeResult>> {
-        self.core.connection.last_link()?.server.clone()
-    }
-
-    /// A clone that does not keep the connection open.
-    fn guest(core: Arc<Core>) -> Self {
-        Self { core, _owner: None }
-    }
-}
-
-impl fmt::Debug for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client")
-            .field("server", &self.server_info().map(|server| server.name))
-            .field("protocol_version", &self.protocol_version())
-            .finish_non_exhaustive()
-    }
-}
+pub use self::watch::Watch;

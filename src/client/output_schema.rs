@@ -1,28 +1,37 @@
 //! Checks a tool's structured result against its `outputSchema`.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::scope::Scope;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{CallToolResult, RawJson};
 use crate::validator::Validator;
 
 /// A schema that is compiled when it is first needed.
-pub(super) struct OutputSchema {
-    schema: RawJson,
-    compiled: OnceLock<Result<Validator, String>>,
+#[derive(Clone)]
+pub(super) struct OutputSchema(Arc<(RawJson, OnceLock<Result<Validator, String>>)>);
+
+impl From<RawJson> for OutputSchema {
+    fn from(schema: RawJson) -> Self {
+        Self(Arc::new((schema, OnceLock::new())))
+    }
 }
 
 impl OutputSchema {
-    pub fn new(schema: RawJson) -> Self {
-        Self { schema, compiled: OnceLock::new() }
+    pub fn is(&self, schema: &RawJson) -> bool {
+        self.0.0.as_str() == schema.as_str()
+    }
+
+    /// A failed result need not fit. The error carries the result, so that it is not lost.
+    pub fn check(&self, result: CallToolResult) -> Result<CallToolResult> {
+        match (!result.is_error()).then(|| self.fault(&result)).flatten() {
+            Some(fault) => Err(Error::new(ErrorKind::InvalidResponse, fault).with_detail(result)),
+            None => Ok(result),
+        }
     }
 
     fn fault(&self, result: &CallToolResult) -> Option<String> {
-        match (
-            self.compiled.get_or_init(|| Validator::new(&self.schema)),
-            &result.structured_content,
-        ) {
+        let (schema, compiled) = &*self.0;
+        match (compiled.get_or_init(|| Validator::new(schema)), &result.structured_content) {
             (Err(cause), _) => Some(format!("the tool's outputSchema is unusable: {cause}")),
             // Structured content that is `null` reads as absent.
             (Ok(validator), None) => {
@@ -33,21 +42,6 @@ impl OutputSchema {
                 let mistakes = validator.check(content).err()?;
                 Some(format!("the result does not fit the tool's outputSchema: {mistakes}"))
             }
-        }
-    }
-}
-
-impl Scope {
-    /// A failed result need not fit. The error carries the result, so that it is not lost.
-    pub fn check_output(
-        &self,
-        tool: Option<&str>,
-        result: CallToolResult,
-    ) -> Result<CallToolResult> {
-        let tool = tool.filter(|_| !result.is_error()).and_then(|name| self.core.tools.get(name));
-        match tool.and_then(|tool| tool.output.as_ref()?.fault(&result)) {
-            Some(fault) => Err(Error::new(ErrorKind::InvalidResponse, fault).with_detail(result)),
-            None => Ok(result),
         }
     }
 }

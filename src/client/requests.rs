@@ -4,25 +4,23 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
-use super::{Call, Client};
-use crate::connection::Request;
+use super::call::Call;
+use super::handle::Client;
+use super::steps::Plan;
+use crate::connection::{Expects, Request};
 use crate::error::Result;
 use crate::protocol::{
-    CompleteRequest, CompleteResult, GetPromptResult, JsonObject, LoggingLevel, ReadResourceResult,
-    method,
+    CompleteRequest, CompleteResult, GetPromptResult, JsonObject, LoggingLevel, RawJson,
+    ReadResourceResult, method,
 };
-use crate::wire::Members;
+use crate::wire::{self, Members};
 
 impl Client {
     /// Checks that the server is alive.
     #[doc(alias = "Ping")]
     pub fn ping(&self) -> Call<()> {
-        let ping = self.core.connection.last_link().map(|link| link.era.ping().method);
-        self.call(ping.unwrap_or(method::PING.into()), async |scope| {
-            scope.send(&scope.link().await?.era.ping()).await.map(drop)
-        })
+        self.perform(Ok(Request::new(method::PING)), Plan::Ping, |_, _| Ok(()))
     }
 
     /// Reads a resource.
@@ -36,10 +34,8 @@ impl Client {
     /// ```
     #[doc(alias = "ReadResource")]
     pub fn read_resource(&self, uri: impl AsRef<str>) -> Call<ReadResourceResult> {
-        let key = (method::READ_RESOURCE, Some(uri.as_ref().to_owned()));
-        self.call_with(Ok(Request::about(key.0, uri.as_ref())), async |scope, request| {
-            scope.cached(key, request, false, |read: &ReadResourceResult| read.ttl_ms).await
-        })
+        let request = Request::about(method::READ_RESOURCE, uri.as_ref());
+        self.perform(Ok(request), Plan::Cached { fresh: false }, |_, it| it.lenient())
     }
 
     /// Gets a prompt. `arguments` is an object of strings, or `()` for none.
@@ -56,35 +52,36 @@ impl Client {
         arguments: impl Serialize,
     ) -> Call<GetPromptResult> {
         let request = with_arguments(method::GET_PROMPT, name.as_ref(), &arguments);
-        self.call_with(request, async |scope, mut request| {
-            scope.complete(&mut request).await?.result()
-        })
+        self.perform(request, Plan::Complete, |_, response| response.lenient())
     }
 
     /// Asks how a half-typed argument of a prompt or resource template might go on.
     #[doc(alias = "Complete")]
     pub fn complete(&self, request: CompleteRequest) -> Call<CompleteResult> {
-        self.request(method::COMPLETE, request)
+        let (request, meta) = take_apart(method::COMPLETE.into(), &request);
+        self.perform(request, Plan::Complete, |_, it| it.lenient())
+            .set(|options| options.meta = meta)
     }
 
     /// Sets the least severe log messages that the server is to send. They arrive as
     /// notifications. The level is restored after a reconnection.
     #[doc(alias = "SetLevel", alias = "SetLoggingLevel")]
     pub fn set_level(&self, level: LoggingLevel) -> Call<()> {
-        self.call(method::SET_LEVEL, async |scope| {
-            scope.connection().set_level(level, &scope.caller).await
-        })
+        let request = Request::new(method::SET_LEVEL).with("level", &level);
+        self.perform(Ok(request), Plan::Setting, |_, _| Ok(()))
     }
 
     /// Tells the server that the roots have changed. A 2026-07-28 server asks each time, so it is
     /// sent nothing.
     #[doc(alias = "RootListChanges")]
     pub fn root_list_changes(&self) -> Call<()> {
-        self.call_with(Ok(Request::new(method::ROOTS_CHANGED)), async |scope, notice| {
-            if !scope.link().await?.has(&notice.method) {
-                return Ok(());
+        self.call(method::ROOTS_CHANGED, async |scope| {
+            if scope.link().await?.has(method::ROOTS_CHANGED) {
+                scope
+                    .send(&Request::new(method::ROOTS_CHANGED).expecting(Expects::Nothing))
+                    .await?;
             }
-            scope.connection().send_notification(&notice, &scope.caller).await
+            Ok(())
         })
     }
 
@@ -102,19 +99,18 @@ impl Client {
         params: impl Serialize,
     ) -> Call<T> {
         let (request, meta) = take_apart(method.into(), &params);
-        self.call_with(request, async |scope, mut request| {
-            scope.converse(&mut request).await?.0.result()
-        })
-        .set(|options| options.meta = meta)
+        self.perform(request, Plan::AsIs, |_, it| it.result()).set(|options| options.meta = meta)
     }
 
     /// Sends any notification. `params` is an object, or `()` for none.
     pub fn notify(&self, method: impl Into<Cow<'static, str>>, params: impl Serialize) -> Call<()> {
         let (notice, meta) = take_apart(method.into(), &params);
-        self.call_with(notice, async |scope, notice| {
-            scope.connection().send_notification(&notice, &scope.caller).await
-        })
-        .set(|options| options.meta = meta)
+        let notice = match notice {
+            Ok(notice) => notice.expecting(Expects::Nothing),
+            Err(error) => return Call::failed(error),
+        };
+        self.call(notice.method.clone(), async move |scope| scope.send(&notice).await.map(drop))
+            .set(|options| options.meta = meta)
     }
 }
 
@@ -131,18 +127,20 @@ pub(super) fn with_arguments(
 
 /// Separates the caller's `_meta` from the other parameters, to be merged with the client's own.
 fn take_apart(method: Cow<'static, str>, params: &impl Serialize) -> (Result<Request>, JsonObject) {
-    let take_object = |from: &mut JsonObject, key| match from.remove(key) {
-        Some(Value::Object(object)) => object,
-        _ => JsonObject::new(),
+    let entries = Members::default().with_object("params", params);
+    let entries =
+        entries.and_then(|it| wire::entries(it.get::<RawJson>("params")?.as_str().as_bytes()));
+    let mut entries = match entries {
+        Ok(entries) => entries,
+        Err(error) => return (Err(error.during(&method)), JsonObject::new()),
     };
-    let mut params =
-        match Members::default().with_object("params", params).and_then(|m| m.to_object()) {
-            Ok(mut wrapper) => take_object(&mut wrapper, "params"),
-            Err(error) => return (Err(error.during(&method)), JsonObject::new()),
-        };
-    let meta = take_object(&mut params, "_meta");
-    let name =
-        method::name_parameter(&method).and_then(|key| params.get(key)?.as_str()).map(Into::into);
-    let params = Members::default().with_all(&params);
-    (Ok(Request { name, params, ..Request::new(method) }), meta)
+    let find = |name: &str| entries.iter().find_map(|(key, value)| (key == name).then_some(value));
+    let meta = find("_meta").and_then(|meta| meta.parse().ok()).unwrap_or_default();
+    let name = method::name_parameter(&method).and_then(|key| find(key)?.parse::<String>().ok());
+    entries.retain(|(key, _)| key != "_meta");
+    // The server holds this one back until the task is over.
+    let expects =
+        if method == method::TASK_RESULT { Expects::LateResponse } else { Expects::Response };
+    let (name, params) = (name.map(Into::into), entries.iter().collect());
+    (Ok(Request { name, params, expects, ..Request::new(method) }), meta)
 }

@@ -1,23 +1,25 @@
 //! Tasks, in the dialect of 2025-11-25 and in that of the 2026-07-28 extension.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::task_waiting::{AnsweredKeys, POLL_INTERVAL};
-use super::tools::Started;
-use super::{Call, Client};
-use crate::connection::{Caller, Request};
+use super::answered::AnsweredKeys;
+use super::call::Call;
+use super::handle::Client;
+use super::scope::Scope;
+use super::steps::Plan;
+use super::steps::tool::read_result;
+use crate::connection::Request;
+use crate::error::Result;
 use crate::protocol::{CallToolResult, Task, method};
+use crate::wire::Response;
 
 impl Client {
     /// Gets the state of a task.
     #[doc(alias = "GetTask")]
     pub fn get_task(&self, id: impl AsRef<str>) -> Call<Task> {
-        self.call_with(Ok(Request::about(method::GET_TASK, id.as_ref())), async |scope, request| {
-            scope.link().await?.require(method::GET_TASK)?;
-            scope.send(&request).await?.result()
-        })
+        let request = Request::about(method::GET_TASK, id.as_ref());
+        self.perform(Ok(request), Plan::TaskState, |_, response| response.lenient())
     }
 
     /// Polls a task until it is over, answering its requests for input, and returns its last
@@ -25,33 +27,30 @@ impl Client {
     /// Dropping the call leaves the task running.
     #[doc(alias = "WaitForTask")]
     pub fn wait_for_task(&self, id: impl AsRef<str>, fallback_interval: Duration) -> Call<Task> {
-        let task = id.as_ref().to_owned();
-        self.call(method::GET_TASK, async move |scope| {
-            scope.task_end(&task, fallback_interval).await
-        })
-        .set(|options| options.name = Some(id.as_ref().into()))
+        let request = Request::about(method::GET_TASK, id.as_ref());
+        self.perform(Ok(request), Plan::TaskEnd(fallback_interval), |_, it| it.lenient())
     }
 
     /// Waits like [`wait_for_task`](Self::wait_for_task), and returns what the tool gave.
     #[doc(alias = "TaskResult")]
     pub fn task_result(&self, id: impl AsRef<str>) -> Call<CallToolResult> {
-        let task = id.as_ref().to_owned();
-        self.call(method::GET_TASK, async move |scope| {
-            scope.task_outcome(&task, POLL_INTERVAL).await
-        })
-        .set(|options| options.name = Some(id.as_ref().into()))
+        self.result_of_task(id.as_ref(), None)
     }
 
     /// Asks the server to stop a task.
     #[doc(alias = "CancelTask")]
     pub fn cancel_task(&self, id: impl AsRef<str>) -> Call<()> {
-        self.call_with(
-            Ok(Request::about(method::CANCEL_TASK, id.as_ref())),
-            async |scope, request| {
-                scope.link().await?.require(method::CANCEL_TASK)?;
-                scope.send(&request).await.map(drop)
-            },
-        )
+        let request = Request::about(method::CANCEL_TASK, id.as_ref());
+        self.perform(Ok(request), Plan::Complete, |_, _| Ok(()))
+    }
+
+    /// With `tool`, the result is checked against its `outputSchema`.
+    fn result_of_task(&self, id: &str, tool: Option<String>) -> Call<CallToolResult> {
+        let request = Request::about(method::TASK_RESULT, id);
+        self.perform(Ok(request), Plan::TaskResult, move |scope, it| {
+            read_result(scope, tool.as_deref(), &it)
+        })
+        .set(|options| options.method = method::GET_TASK.into())
     }
 }
 
@@ -60,21 +59,28 @@ impl Client {
 #[derive(Clone)]
 pub struct TaskHandle {
     client: Client,
-    /// The call that started it, whose headers and `_meta` may be what owns the task.
-    starter: Arc<Caller>,
-    started: Started,
+    /// The call that started it, whose headers and `_meta` may be what owns the task, and whose
+    /// progress token is good for as long as the task runs.
+    starter: Scope,
+    response: Response,
+    task: Option<Box<Task>>,
     /// Remembers between waits which questions have been answered.
     _answered: Option<AnsweredKeys>,
-    /// The starter's progress token is good for as long as the task runs.
-    _hearing: Arc<dyn Send + Sync>,
 }
 
 impl TaskHandle {
-    pub(super) fn new(client: Client, starter: Arc<Caller>, started: Started) -> Self {
-        let _hearing = Arc::new(client.core.connection.keep_hearing(&starter));
-        let mut handle = Self { client, starter, started, _answered: None, _hearing };
-        handle._answered = handle.id().map(|id| handle.client.core.answered.of(id));
-        handle
+    pub(super) fn new(client: Client, starter: &Scope, response: Response) -> Result<Self> {
+        let task = match starter.connection().last_link() {
+            Some(link) => {
+                link.era.created_task(&response, response.result_type()?, link.offers_tasks())?
+            }
+            None => None,
+        };
+        if task.is_none() {
+            response.lenient::<CallToolResult>()?;
+        }
+        let _answered = task.as_ref().map(|task| starter.core.answered.of(&task.task_id));
+        Ok(Self { client, starter: starter.clone(), response, task: task.map(Box::new), _answered })
     }
 
     /// The id to store, or `None` if the server ran the tool at once.
@@ -84,22 +90,20 @@ impl TaskHandle {
 
     /// The task as it was when it began.
     pub fn task(&self) -> Option<&Task> {
-        match &self.started {
-            Started::Task(task) => Some(task),
-            Started::Done(_) => None,
-        }
+        self.task.as_deref()
     }
 
     /// Waits for the result, like [`Client::task_result`].
     pub fn wait(&self) -> Call<CallToolResult> {
-        let (started, tool) = (self.started.clone(), self.starter.options.name.clone());
-        self.as_starter(self.client.call(method::GET_TASK, async move |scope| {
-            let result = match started {
-                Started::Done(result) => result,
-                Started::Task(task) => scope.task_outcome(&task.task_id, POLL_INTERVAL).await?,
-            };
-            scope.check_output(tool.as_deref(), result)
-        }))
+        let tool = self.starter.call.options.name.as_deref().map(str::to_owned);
+        self.as_starter(match self.id() {
+            Some(id) => self.client.result_of_task(id, tool),
+            None => {
+                let response = self.response.clone();
+                let read = async move |scope| read_result(&scope, tool.as_deref(), &response);
+                self.client.call(method::GET_TASK, read)
+            }
+        })
     }
 
     /// Asks the server to stop the task, if there is one.
@@ -113,8 +117,8 @@ impl TaskHandle {
     fn as_starter<T>(&self, call: Call<T>) -> Call<T> {
         call.set(|options| {
             options.name = self.id().map(Into::into);
-            options.headers = self.starter.options.headers.clone();
-            options.meta = self.starter.options.meta.clone();
+            options.headers = self.starter.call.options.headers.clone();
+            options.meta = self.starter.call.options.meta.clone();
         })
     }
 }

@@ -1,27 +1,36 @@
 //! What calls need to know about tools. Every listing feeds it, apart from the cache.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::scope::Scope;
-use crate::connection::Link;
+use tokio::time::Instant;
+
 use crate::error::{Result, excerpt};
-use crate::protocol::{ListToolsResult, TaskSupport, Tool};
-use crate::util::lock;
+use crate::protocol::{TaskSupport, Tool};
+use crate::util::{later, lock};
 use crate::wire::headers::Mirror;
 
 #[derive(Default)]
 pub(super) struct ToolIndex {
-    /// Only the tools that need anything special are here.
-    traits: Mutex<BTreeMap<String, Arc<Traits>>>,
-    /// Counts the changes to the list; and that count plus one, as of the last whole listing.
-    changes: AtomicU64,
-    listed: AtomicU64,
-    listing: tokio::sync::Mutex<()>,
+    state: Mutex<State>,
+    /// Locked by the call that lists for all. It holds when the last such listing ended, and how.
+    pub last_listing: tokio::sync::Mutex<Option<(Instant, Result<()>)>>,
 }
 
-pub(super) struct Traits {
+#[derive(Default)]
+struct State {
+    /// Only the tools that need anything special are here.
+    tools: BTreeMap<String, Arc<ToolInfo>>,
+    /// Counts the changes to the list.
+    changes: u64,
+    /// That count as of the last whole listing.
+    listed: Option<u64>,
+    /// When the listing's `ttlMs` ends, if it gave one.
+    expires: Option<Instant>,
+}
+
+pub(super) struct ToolInfo {
     pub mirrors: Vec<Mirror>,
     pub task_support: Option<TaskSupport>,
     /// Present only if results are to be checked against it.
@@ -29,81 +38,69 @@ pub(super) struct Traits {
     pub output: Option<super::output_schema::OutputSchema>,
 }
 
+/// The arguments that a tool wants in headers, or `None` if a client must reject the tool.
+pub(super) fn mirrors_of(tool: &Tool) -> Option<Vec<Mirror>> {
+    let warn = |reason: &String| {
+        tracing::warn!(tool = excerpt(&tool.name), reason = excerpt(reason), "left out a tool");
+    };
+    Mirror::find_all(&tool.input_schema).inspect_err(warn).ok()
+}
+
 impl ToolIndex {
-    pub fn get(&self, name: &str) -> Option<Arc<Traits>> {
-        lock(&self.traits).get(name).cloned()
+    pub fn get(&self, name: &str) -> Option<Arc<ToolInfo>> {
+        lock(&self.state).tools.get(name).cloned()
+    }
+
+    pub fn note(&self, tool: &Tool, mirrors: Vec<Mirror>, validates: bool) {
+        let task_support = tool.execution.as_ref().and_then(|it| it.task_support.clone());
+        let task_support = task_support.filter(|support| *support != TaskSupport::Forbidden);
+        let output = tool.output_schema.as_ref().filter(|_| validates);
+        let tools = &mut lock(&self.state).tools;
+        if mirrors.is_empty() && task_support.is_none() && output.is_none() {
+            tools.remove(&tool.name);
+            return;
+        }
+        let info = ToolInfo {
+            mirrors,
+            task_support,
+            // An unchanged schema is not compiled again.
+            #[cfg(feature = "validate")]
+            output: output.map(|schema| {
+                let known = tools.get(&tool.name).and_then(|it| it.output.clone());
+                known.filter(|it| it.is(schema)).unwrap_or_else(|| schema.clone().into())
+            }),
+        };
+        tools.insert(tool.name.clone(), Arc::new(info));
+    }
+
+    /// Notes the `ttlMs` of a page that has just come from the server.
+    pub fn note_ttl(&self, is_first_page: bool, ttl: Option<Duration>) {
+        let mut state = lock(&self.state);
+        let so_far = state.expires.filter(|_| !is_first_page);
+        state.expires = so_far.into_iter().chain(ttl.map(|ttl| later(Instant::now(), ttl))).min();
+    }
+
+    /// Take this before a whole listing, for [`listed`](Self::listed).
+    pub fn changes(&self) -> u64 {
+        lock(&self.state).changes
+    }
+
+    /// With `all`, the tools that are not among them are forgotten.
+    pub fn listed(&self, changes: u64, all: Option<&[Tool]>) {
+        let mut state = lock(&self.state);
+        state.listed = state.listed.max(Some(changes));
+        if let Some(all) = all.filter(|_| !state.tools.is_empty()) {
+            let names: HashSet<&str> = all.iter().map(|tool| tool.name.as_str()).collect();
+            state.tools.retain(|name, _| names.contains(name.as_str()));
+        }
     }
 
     pub fn mark_stale(&self) {
-        self.changes.fetch_add(1, SeqCst);
+        lock(&self.state).changes += 1;
     }
 
     pub fn is_current(&self) -> bool {
-        self.listed.load(SeqCst) > self.changes.load(SeqCst)
-    }
-}
-
-impl Scope {
-    /// Notes the tools of a page, and takes out those that a client must reject.
-    pub fn index_tools(&self, tools: &mut Vec<Tool>, link: &Link) {
-        let connection = self.connection();
-        let mirrored = link.era.mirrors_arguments(connection.transport.properties());
-        tools.retain(|tool| {
-            let mirrors =
-                if mirrored { Mirror::find_all(&tool.input_schema) } else { Ok(Vec::new()) };
-            let mirrors = match mirrors {
-                Ok(mirrors) => mirrors,
-                Err(reason) => {
-                    tracing::warn!(
-                        tool = excerpt(&tool.name),
-                        reason = excerpt(&reason),
-                        "left out a tool"
-                    );
-                    return false;
-                }
-            };
-            let task_support = tool.execution.as_ref().and_then(|e| e.task_support.clone());
-            let task_support = task_support.filter(|support| *support != TaskSupport::Forbidden);
-            let output =
-                tool.output_schema.as_ref().filter(|_| connection.settings.validate_output);
-            let mut index = lock(&self.core.tools.traits);
-            if mirrors.is_empty() && task_support.is_none() && output.is_none() {
-                index.remove(&tool.name);
-            } else {
-                let traits = Traits {
-                    mirrors,
-                    task_support,
-                    #[cfg(feature = "validate")]
-                    output: output.cloned().map(super::output_schema::OutputSchema::new),
-                };
-                index.insert(tool.name.clone(), Arc::new(traits));
-            }
-            true
-        });
-    }
-
-    pub async fn all_tools(&self, fresh: bool) -> Result<Vec<Tool>> {
-        let index = &self.core.tools;
-        self.link().await?;
-        let changes = index.changes.load(SeqCst);
-        let tools = self.all_pages::<ListToolsResult>(fresh).await?;
-        index.listed.fetch_max(changes + 1, SeqCst);
-        let mut traits = lock(&index.traits);
-        // With credentials of its own, a call may see only some of the tools.
-        if !traits.is_empty() && self.identity().is_some() {
-            let names: HashSet<&str> = tools.iter().map(|tool| tool.name.as_str()).collect();
-            traits.retain(|name, _| names.contains(name.as_str()));
-        }
-        drop(traits);
-        Ok(tools)
-    }
-
-    /// Lists the tools, unless another call has just done so.
-    pub async fn ensure_listed(&self) -> Result<()> {
-        let _only_one = self.core.tools.listing.lock().await;
-        if !self.core.tools.is_current() {
-            self.all_tools(false).await?;
-        }
-        Ok(())
+        let state = lock(&self.state);
+        state.listed == Some(state.changes) && state.expires.is_none_or(|at| Instant::now() < at)
     }
 }

@@ -2,125 +2,163 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
+use futures::future::{BoxFuture, Either, FutureExt};
 use http::HeaderMap;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{Instrument, Span};
 
-use super::caller::Limit;
-use super::{Caller, Connection, Link, Request, trace};
-use crate::error::Result;
-use crate::protocol::{ProtocolVersion, keys, method};
-use crate::util::{OnDrop, lock};
-use crate::wire::{self, Members, Outgoing, Response, headers};
+use super::call::CallState;
+use super::channel::Channel;
+use super::in_flight::InFlight;
+use super::link::Link;
+use super::request::{Expects, Request, Tap};
+use super::time::{Limit, Rank, Timer};
+use super::{progress, trace};
+use crate::error::{Error, ErrorKind, Result};
+use crate::intercept::Direction;
+use crate::protocol::{NotificationKind, keys, method};
+use crate::transport::Outgoing;
+use crate::util::{OnDrop, later};
+use crate::wire::{self, Members, Response, headers};
 
-impl Connection {
+/// How long a stream that is already open gets to finish, once its session is known to be gone.
+const SESSION_END_GRACE: Duration = Duration::from_secs(1);
+
+/// How long after sending a call that is given up may still be answered with its task's id, where
+/// waiting for that puts off its cancellation.
+const TASK_ID_WAIT: Duration = Duration::from_secs(2);
+
+/// One request on one link.
+#[derive(Clone, Copy)]
+pub(super) struct Exchange<'a> {
+    pub channel: &'a Arc<Channel>,
+    pub link: &'a Link,
+    pub call: &'a Arc<CallState>,
+}
+
+/// The transport's part of an exchange. Dropping it unanswered cancels the request.
+struct Trip<'a> {
+    exchange: Exchange<'a>,
+    id: i64,
+    method: &'a str,
+    in_flight: &'a InFlight,
+    is_settled: bool,
+    /// Set for a request that may become a task, whose response is still wanted after a drop.
+    outliving: Option<(BoxFuture<'static, Result<Response>>, Instant)>,
+}
+
+impl Exchange<'_> {
     /// Sends a request once. A JSON-RPC error comes back as `Err`.
-    pub(super) async fn exchange(
-        self: &Arc<Self>,
-        link: &Link,
-        request: &Request,
-        caller: &Arc<Caller>,
-        silence: Limit,
-    ) -> Result<Response> {
-        let id = self.new_id();
-        let span = trace::span(id, request, &link.version);
-        let outgoing = self.encode(id, link, request, caller, &span);
-        trace::payload(&self.settings, &span, "sent", &outgoing.body);
+    pub async fn send(self, request: &Request, silence: Limit) -> Result<Response> {
+        let Self { channel, link, call } = self;
+        let (id, in_flight) = (channel.new_id(), InFlight::new(call));
+        let is_request = !matches!(request.expects, Expects::Nothing);
+        let span = if is_request { trace::span(id, request, &link.version) } else { Span::none() };
+        let mut message = self.encode(is_request.then_some(id), request, &span);
+        message.pending = Some(in_flight.clone());
+        trace::payload(&channel.settings, &span, "sent", &message.body);
 
-        let _tapped = request.tap.as_ref().map(|tap| self.taps.subscription(id, caller, tap));
-        let cancel = OnDrop::new(|| self.cancel(id, link, request, caller));
-        caller.start_clock();
-        if request.method == method::TASK_RESULT {
-            caller.exempt();
+        let _tapped = match &request.expects {
+            Expects::Subscription(tap) => Some(tap_listen(channel, id, tap, &in_flight)),
+            _ => None,
+        };
+        if matches!(request.expects, Expects::LateResponse) {
+            in_flight.exempt();
         }
-        let total = Limit(self.settings.max_request_time, "max_request_time");
+        let (method, in_flight) = (&*request.method, &*in_flight);
+        let is_settled = !is_request;
+        let mut trip = Trip { exchange: self, id, method, in_flight, is_settled, outliving: None };
+        let response = if matches!(request.expects, Expects::ResponseOrTask) {
+            let channel = channel.clone();
+            let response = async move { channel.transmit(message).await }.boxed();
+            Either::Left(&mut trip.outliving.insert((response, Instant::now())).0)
+        } else {
+            Either::Right(channel.transmit(message))
+        };
+        let timer = self.timer(id, method, in_flight, silence);
         let outcome = tokio::select! {
             biased;
-            outcome = self.transport.request(outgoing).instrument(span.clone()) => outcome,
-            error = caller.expired(silence, total) => Err(error),
+            outcome = response.instrument(span.clone()) => Ok(outcome),
+            error = timer.expired() => Err(error),
+            error = session_ended(link) => Err(error),
         };
+        trip.outliving.take_if(|_| outcome.is_ok());
+        let outcome = outcome.and_then(|outcome| outcome);
         // Without an answer, the server may still be at work.
-        if !outcome.as_ref().is_err_and(|error| error.may_have_run() && error.status().is_none()) {
-            cancel.disarm();
-        }
-        let outcome = outcome.and_then(|response| {
-            trace::payload(&self.settings, &span, "received", response.as_bytes());
-            response.error().map_or(Ok(response), |error| Err(error.into()))
-        });
+        trip.is_settled |=
+            !outcome.as_ref().is_err_and(|e| e.may_have_run() && e.status().is_none());
+
+        let outcome =
+            outcome.and_then(|it| if is_request { self.check(it, &span) } else { Ok(it) });
         outcome.map_err(|error| {
-            let may_have_run =
-                error.may_have_run() && !link.was_refused(&error, self.transport.properties());
-            trace::failed(&span, error.during(&request.method).with_may_have_run(may_have_run))
+            let was_refused = link.was_refused(&error, channel.transport.properties());
+            let may_have_run = error.may_have_run() && !was_refused;
+            trace::failed(&span, error.during(method).with_may_have_run(may_have_run))
         })
     }
 
-    /// Sends a notification on behalf of a call.
-    pub async fn notify(&self, link: &Link, request: &Request, caller: &Caller) -> Result<()> {
-        let mut params = request.params.clone();
-        if !caller.options.meta.is_empty() {
-            params = params.with("_meta", &caller.options.meta);
-        }
-        let message =
-            self.outgoing(wire::notification(&request.method, &params), link, request, caller);
-        let sent = self.bounded(caller, self.request_timeout(), self.transport.send(message)).await;
-        sent.map_err(|error| error.during(&request.method))
-    }
-
-    /// Sends a request in the background, for a call that is over and cannot wait for it.
-    pub fn send_later(self: &Arc<Self>, request: Request, caller: Arc<Caller>) {
-        let (this, Some(link)) = (self.clone(), self.live_link()) else { return };
-        self.chores.spawn(async move {
-            let _ = this.exchange(&link, &request, &caller, this.request_timeout()).await;
-        });
-    }
-
-    pub(super) fn request_timeout(&self) -> Limit {
-        Limit(self.settings.request_timeout, "request_timeout")
-    }
-
-    pub(super) fn discover_timeout(&self) -> Limit {
-        Limit(self.settings.discover_timeout, "discover_timeout")
-    }
-
-    /// Limits a step that is not a request, without counting time spent on a login.
-    pub(super) async fn bounded<T>(
-        &self,
-        caller: &Caller,
-        limit: Limit,
-        step: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        caller.start_clock();
-        tokio::select! {
-            biased;
-            outcome = step => outcome,
-            error = caller.expired(limit, limit) => Err(error),
+    fn timer<'t>(&'t self, id: i64, method: &str, own: &'t InFlight, silence: Limit) -> Timer<'t> {
+        // The negotiation keeps its limits, since a handler that calls the client waits for it.
+        let may_be_asked = self.call.options.method != method::INITIALIZE;
+        let rank = Rank { does_work: !method::is_lookup(method), id };
+        Timer {
+            silence,
+            total: self.channel.settings.max_request_time(),
+            last_progress: self.call.last_progress(),
+            pauses: [&own.pauses, &self.channel.pauses],
+            questions: may_be_asked.then_some((&self.channel.questions, rank)),
         }
     }
 
-    /// Sends a message for which no caller waits, unless its connection has been replaced.
-    pub(super) async fn send_quietly(&self, generation: u64, message: Outgoing) {
-        if !self.is_running(generation) {
-            return;
+    fn check(self, response: Response, span: &Span) -> Result<Response> {
+        let Channel { settings, observer, .. } = &**self.channel;
+        if let Some(observer) = observer.as_ref().filter(|_| !response.was_delivered) {
+            observer.show(Direction::Received, response.as_bytes());
         }
-        if let Ok(Err(error)) =
-            timeout(self.settings.request_timeout, self.transport.send(message)).await
-        {
-            tracing::debug!(%error, "a message was not delivered");
-        }
+        trace::payload(settings, span, "received", response.as_bytes());
+        wire::check_decoded_size(response.as_bytes(), settings.max_decoded_size)?;
+        response.error().map_or(Ok(response), |error| Err(error.into()))
     }
 
-    fn encode(
-        &self,
-        id: i64,
-        link: &Link,
-        request: &Request,
-        caller: &Caller,
-        span: &Span,
-    ) -> Outgoing {
-        let own = &caller.options.meta;
-        let token = caller.progress_token().filter(|_| request.method == caller.options.method);
+    /// Without an id, it is a notification.
+    fn encode(self, id: Option<i64>, request: &Request, span: &Span) -> Outgoing {
+        let Self { channel, link, call } = self;
+        let body = match id {
+            Some(id) => {
+                let (params, meta) = ([&request.params, &request.step], self.meta(request, span));
+                wire::request(id, &request.method, &params, &[&link.stamp, &meta])
+            }
+            None if call.options.meta.is_empty() || !call.is_for(&request.method) => {
+                wire::notification(&request.method, &request.params)
+            }
+            None => {
+                let params = request.params.clone().with("_meta", &call.options.meta);
+                wire::notification(&request.method, &params)
+            }
+        };
+        let version = (request.method != method::INITIALIZE).then(|| link.version.clone());
+        let mut headers = HeaderMap::new();
+        if channel.transport.properties().carries_headers {
+            // Room for what the transport adds, too.
+            headers.reserve(8 + call.options.headers.len());
+            for (name, value) in &call.options.headers {
+                headers.insert(name, value.clone());
+            }
+            if version.is_some() {
+                headers.insert(headers::PROTOCOL_VERSION, link.version_header.clone());
+            }
+            link.era.mirror(request, &mut headers);
+        }
+        let method = Some(Cow::clone(&request.method));
+        Outgoing { body, id, method, version, headers, pending: None }
+    }
+
+    /// The part of `_meta` that differs from request to request.
+    fn meta(self, request: &Request, span: &Span) -> Members {
+        let own = &self.call.options.meta;
+        let token = progress::token(self.call).filter(|_| self.call.is_for(&request.method));
         // A gateway may pass on a whole `_meta`, with the stamp of the client before it.
         let ours = |key: &str| match key {
             keys::PROTOCOL_VERSION | keys::CLIENT_INFO | keys::CLIENT_CAPABILITIES => true,
@@ -131,56 +169,115 @@ impl Connection {
         if let Some(token) = &token {
             meta = meta.with(keys::PROGRESS_TOKEN, token);
         }
-        if link.era.stamps_log_level()
-            && let Some(level) = &lock(&self.wishes).level
+        if self.link.era.stamps_log_level()
+            && let Some(level) = self.channel.subscriptions.level()
             && !own.contains_key(keys::LOG_LEVEL)
         {
-            meta = meta.with(keys::LOG_LEVEL, level);
+            meta = meta.with(keys::LOG_LEVEL, &level);
         }
-        let meta = trace::propagate(span, own, meta);
-        let params = [&request.params, &request.step];
-        let body = wire::request(id, &request.method, &params, &[&link.stamp, &meta]);
-        Outgoing { id: Some(id), ..self.outgoing(body, link, request, caller) }
-    }
-
-    fn outgoing(&self, body: Bytes, link: &Link, request: &Request, caller: &Caller) -> Outgoing {
-        let version = (request.method != method::INITIALIZE).then(|| link.version.clone());
-        let mut headers = HeaderMap::new();
-        if self.transport.properties().carries_headers {
-            // Room for what the transport adds, too.
-            headers.reserve(8 + caller.options.headers.len());
-            for (name, value) in &caller.options.headers {
-                headers.insert(name, value.clone());
-            }
-            if version.is_some() {
-                headers.insert(headers::PROTOCOL_VERSION, link.version_header.clone());
-            }
-            link.era.mirror(request, &mut headers);
-        }
-        let method = Some(Cow::clone(&request.method));
-        Outgoing { body, id: None, method, version, headers, call: Some(caller.id) }
-    }
-
-    fn cancel(self: &Arc<Self>, id: i64, link: &Link, request: &Request, caller: &Caller) {
-        // A server that is not initialized may not survive a notification.
-        let negotiating = matches!(request.method.as_ref(), method::INITIALIZE | method::DISCOVER);
-        if negotiating
-            || !link.era.announces_cancellation(self.transport.properties())
-            || !self.is_current(link.generation)
-        {
-            return;
-        }
-        let notice = Request::new(method::CANCELLED).with("requestId", &id);
-        let body = wire::notification(&notice.method, &notice.params);
-        let message = Outgoing { call: None, ..self.outgoing(body, link, &notice, caller) };
-        let (this, generation) = (self.clone(), link.generation);
-        self.chores.spawn(async move { this.send_quietly(generation, message).await });
+        trace::propagate(span, own, meta)
     }
 }
 
-/// The answer to a request of the server's.
-pub(super) fn answer(body: Bytes, version: ProtocolVersion) -> Outgoing {
-    let headers =
-        HeaderMap::from_iter([(headers::PROTOCOL_VERSION, headers::encode(version.as_str()))]);
-    Outgoing { body, id: None, method: None, version: Some(version), headers, call: None }
+impl Drop for Trip<'_> {
+    fn drop(&mut self) {
+        if self.is_settled {
+            return;
+        }
+        self.in_flight.abandoned().cancel();
+        let Exchange { channel, link, call } = self.exchange;
+        // A server that is not initialized may not survive a notification.
+        let negotiating = matches!(self.method, method::INITIALIZE | method::DISCOVER);
+        if negotiating || !channel.state().is_current(link.generation) {
+            return;
+        }
+        let notice = link.era.announces_cancellation(channel.transport.properties()).then(|| {
+            let notice = Request::new(method::CANCELLED).with("requestId", &self.id);
+            self.exchange.encode(None, &notice, &Span::none())
+        });
+        if notice.is_none() && self.outliving.is_none() {
+            return;
+        }
+        let abandoned =
+            Abandoned { channel: channel.clone(), call: call.clone(), generation: link.generation };
+        match self.outliving.take() {
+            Some((response, sent)) => {
+                channel.cleanup.spawn(abandoned.cancel_task(response, sent, notice))
+            }
+            None => channel.cleanup.spawn(async move { abandoned.announce(notice).await }),
+        }
+    }
+}
+
+/// What is left of a request that was given up on.
+struct Abandoned {
+    channel: Arc<Channel>,
+    call: Arc<CallState>,
+    generation: u64,
+}
+
+impl Abandoned {
+    async fn announce(&self, notice: Option<Outgoing>) {
+        if let Some(notice) = notice {
+            self.channel.send_quietly(self.generation, notice).await;
+        }
+    }
+
+    /// Waits for the id of the task that the request may have become, and cancels that.
+    async fn cancel_task(
+        self,
+        mut response: BoxFuture<'static, Result<Response>>,
+        sent: Instant,
+        mut notice: Option<Outgoing>,
+    ) {
+        let Self { channel, call, .. } = &self;
+        let Some(link) = channel.state().last_link().cloned() else { return };
+        let limit = channel.settings.request_timeout();
+        // A server that was asked for a task would take the notice as a reason not to name it.
+        let wait = match (link.era.tasks_are_opt_in(), &notice) {
+            (false, None) => TASK_ID_WAIT,
+            (false, Some(_)) => {
+                self.announce(notice.take()).await;
+                limit.0
+            }
+            (true, _) => limit.0,
+        };
+        let Ok(Ok(response)) = timeout_at(later(sent, wait), &mut response).await else {
+            return self.announce(notice).await;
+        };
+        if wire::check_decoded_size(response.as_bytes(), channel.settings.max_decoded_size).is_ok()
+            && let Ok(kind) = response.result_type()
+            && let Ok(Some(task)) = link.era.created_task(&response, kind, true)
+        {
+            let cancel = Request::about(method::CANCEL_TASK, &task.task_id);
+            let cancel = Exchange { channel, link: &link, call }.send(&cancel, limit);
+            let _ = channel.cleanup.in_turn(cancel).await;
+        }
+    }
+}
+
+/// Passes the notifications of `listen` request `id` to `tap`, until the result is dropped.
+fn tap_listen<'a>(
+    channel: &'a Channel,
+    id: i64,
+    tap: &Tap,
+    in_flight: &Arc<InFlight>,
+) -> impl Send + use<'a> {
+    let (tap, in_flight) = (tap.clone(), in_flight.clone());
+    let tap = Arc::new(move |kind| {
+        if matches!(kind, NotificationKind::Acknowledged(_)) {
+            in_flight.exempt();
+        }
+        tap(kind);
+    });
+    channel.subscriptions.tap_listen(id, Some(tap));
+    OnDrop::new(move || channel.subscriptions.tap_listen(id, None))
+}
+
+/// Finishes when a request that the link's session had accepted can no longer expect its answer.
+async fn session_ended(link: &Link) -> Error {
+    let Some(session) = &link.session else { return std::future::pending().await };
+    session.gone.cancelled().await;
+    Box::pin(sleep(SESSION_END_GRACE)).await;
+    Error::new(ErrorKind::ConnectionLost, "the session ended before the response")
 }

@@ -5,11 +5,12 @@ use http::HeaderMap;
 use serde::Deserialize;
 
 use super::era::Era;
-use super::{Request, Settings};
+use super::request::Request;
+use super::settings::Settings;
 use crate::error::Result;
-use crate::protocol::{LoggingLevel, ProtocolVersion, Task, method};
+use crate::protocol::{LoggingLevel, ProtocolVersion, RawJson, Task, method};
 use crate::transport::Properties;
-use crate::wire::{Members, Response, ResultType};
+use crate::wire::{self, Members, Response, ResultType};
 
 pub(super) struct Handshake;
 
@@ -68,12 +69,15 @@ impl Era for Handshake {
     ) -> Result<Option<Task>> {
         #[derive(Deserialize)]
         struct Created {
-            task: Option<Task>,
+            task: Option<RawJson>,
         }
         match kind {
             // The connection has healed into the other era in the middle of the call.
-            ResultType::Task => response.result().map(Some),
-            _ if asked => Ok(response.result::<Created>()?.task),
+            ResultType::Task => response.lenient().map(Some),
+            _ if asked => {
+                let task = response.result::<Created>()?.task;
+                task.map(|task| wire::decode_lenient(task.as_str().as_bytes())).transpose()
+            }
             _ => Ok(None),
         }
     }

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use http::HeaderMap;
 use serde::Serialize;
 
-use super::Tap;
-use crate::protocol::method;
+use crate::protocol::{NotificationKind, method};
 use crate::wire::Members;
+
+/// Hears the notifications of one subscription, beginning with its acknowledgement.
+pub(crate) type Tap = Arc<dyn Fn(NotificationKind) + Send + Sync>;
 
 /// A request without its id and `_meta`, so that it can be sent more than once.
 #[derive(Clone)]
@@ -18,9 +20,22 @@ pub(crate) struct Request {
     /// What the current step adds to `params`, such as the answers of an input round.
     pub step: Members,
     /// Arguments mirrored into headers.
-    pub mirrored: HeaderMap,
-    /// Hears the notifications of the subscription that this request opens.
-    pub tap: Option<Tap>,
+    pub mirrored: Option<Box<HeaderMap>>,
+    pub expects: Expects,
+}
+
+/// What the server is to answer with.
+#[derive(Clone)]
+pub(crate) enum Expects {
+    Response,
+    /// A response that may name a new task, which must be cancelled if nobody is left to see it.
+    ResponseOrTask,
+    /// A response that the server may hold back, so that no time limit applies.
+    LateResponse,
+    /// Notifications until the response. No time limit applies once they are acknowledged.
+    Subscription(Tap),
+    /// It is a notification.
+    Nothing,
 }
 
 impl Request {
@@ -30,8 +45,8 @@ impl Request {
             name: None,
             params: Members::default(),
             step: Members::default(),
-            mirrored: HeaderMap::new(),
-            tap: None,
+            mirrored: None,
+            expects: Expects::Response,
         }
     }
 
@@ -44,5 +59,9 @@ impl Request {
     pub fn with(mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Self {
         self.params = self.params.with(key, value);
         self
+    }
+
+    pub fn expecting(self, expects: Expects) -> Self {
+        Self { expects, ..self }
     }
 }

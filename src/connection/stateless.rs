@@ -4,7 +4,8 @@ use http::HeaderMap;
 use serde_json::json;
 
 use super::era::Era;
-use super::{Request, Settings};
+use super::request::Request;
+use super::settings::Settings;
 use crate::error::Result;
 use crate::protocol::{LoggingLevel, ProtocolVersion, Task, keys, method};
 use crate::transport::Properties;
@@ -36,7 +37,7 @@ impl Era for Stateless {
         if let Some(name) = &request.name {
             into.insert(headers::NAME, headers::encode(name));
         }
-        for (name, value) in &request.mirrored {
+        for (name, value) in request.mirrored.as_deref().into_iter().flatten() {
             into.insert(name, value.clone());
         }
     }
@@ -76,6 +77,6 @@ impl Era for Stateless {
         kind: ResultType,
         _asked: bool,
     ) -> Result<Option<Task>> {
-        (kind == ResultType::Task).then(|| response.result()).transpose()
+        (kind == ResultType::Task).then(|| response.lenient()).transpose()
     }
 }

@@ -3,7 +3,8 @@
 use tracing::Span;
 use tracing::field::Empty;
 
-use super::{Request, Settings};
+use super::request::Request;
+use super::settings::Settings;
 use crate::error::Error;
 use crate::protocol::{JsonObject, ProtocolVersion, method};
 use crate::wire::Members;

@@ -17,7 +17,8 @@ use super::jose::{DPOP, Nonce, Signer, secret_header};
 use super::registration::RegisteredClient;
 use super::settings::Settings;
 use super::{Scopes, join_scopes, refused, split_scopes, unix_time};
-use crate::error::{Error, ErrorKind, Result, excerpt, redact};
+use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::wire::secrets::redact;
 
 /// A token request.
 #[derive(Clone, Default)]

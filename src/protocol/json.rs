@@ -1,6 +1,7 @@
-//! JSON that stays text, and the lenient readers that protocol fields share.
+//! JSON that stays text, and the readers and writers that protocol fields share.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -79,13 +80,13 @@ where
 }
 
 /// Reads an object as a list, since a [`JsonObject`] sorts its members.
-pub(crate) fn members_in_order<'de, D: Deserializer<'de>>(
+pub(crate) fn members_in_order<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
-) -> Result<Vec<(String, Value)>, D::Error> {
-    struct InOrder;
+) -> Result<Vec<(String, T)>, D::Error> {
+    struct InOrder<T>(PhantomData<T>);
 
-    impl<'de> Visitor<'de> for InOrder {
-        type Value = Vec<(String, Value)>;
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for InOrder<T> {
+        type Value = Vec<(String, T)>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.write_str("an object")
@@ -96,7 +97,7 @@ pub(crate) fn members_in_order<'de, D: Deserializer<'de>>(
         }
     }
 
-    deserializer.deserialize_map(InOrder)
+    deserializer.deserialize_map(InOrder(PhantomData))
 }
 
 /// Reads a count that may have a fraction or a sign. Below zero counts as zero.

@@ -2,8 +2,9 @@ use std::fmt;
 
 use serde::de::{self, Deserializer, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
+use super::lenient::Lenient;
 use super::{ElicitRequest, ProtocolVersion, json};
 
 /// The id of a request, or a progress token.
@@ -64,7 +65,7 @@ impl<'de> Deserialize<'de> for RequestId {
 
 struct IdVisitor;
 
-impl Visitor<'_> for IdVisitor {
+impl<'de> Visitor<'de> for IdVisitor {
     type Value = RequestId;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -89,7 +90,18 @@ impl Visitor<'_> for IdVisitor {
     fn visit_str<E>(self, text: &str) -> Result<RequestId, E> {
         Ok(text.into())
     }
+
+    // This is how a number arrives if any crate turns on serde_json's `arbitrary_precision`.
+    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<RequestId, A::Error> {
+        let number = Number::deserialize(de::value::MapAccessDeserializer::new(map))?;
+        match number.as_u64() {
+            Some(number) => self.visit_u64(number),
+            None => self.visit_f64(number.as_f64().unwrap_or(f64::NAN)),
+        }
+    }
 }
+
+impl Lenient for RequestId {}
 
 object! {
     /// A JSON-RPC error, as the other side sent it.

@@ -34,6 +34,18 @@ macro_rules! object {
                 }
             }
         }
+
+        impl $crate::protocol::lenient::Lenient for $name {
+            #[inline]
+            fn mend(json: &str) -> Option<$crate::protocol::lenient::Mended> {
+                use $crate::protocol::lenient::{Field, mend_object};
+                let fields = [
+                    $(Field::required::<$type>(stringify!($field)),)*
+                    $($(Field::optional::<$option_type>(stringify!($option)),)*)?
+                ];
+                mend_object(json, stringify!($name), &fields)
+            }
+        }
     };
 }
 
@@ -63,6 +75,8 @@ macro_rules! open_enum {
                 }
             }
         }
+
+        impl $crate::protocol::lenient::Lenient for $name {}
 
         impl From<&str> for $name {
             fn from(text: &str) -> Self {
@@ -109,6 +123,14 @@ macro_rules! tagged {
             // This only shapes the output, which has its tag already. Input goes by `try_from`.
             #[serde(untagged)]
             Other($crate::protocol::JsonObject),
+        }
+
+        impl $crate::protocol::lenient::Lenient for $name {
+            #[inline]
+            fn mend(json: &str) -> Option<$crate::protocol::lenient::Mended> {
+                use $crate::protocol::lenient::{Lenient, mend_tagged};
+                mend_tagged(json, &[$(($tag, <$type as Lenient>::mend),)*])
+            }
         }
 
         impl TryFrom<$crate::protocol::JsonObject> for $name {

@@ -71,3 +71,8 @@ pub fn name_parameter(method: &str) -> Option<&'static str> {
         _ => None,
     }
 }
+
+/// Whether the request only reads what the server has at hand, and so seldom leads to a question.
+pub fn is_lookup(method: &str) -> bool {
+    is_repeatable(method) && !matches!(method, GET_PROMPT | READ_RESOURCE | TASK_RESULT)
+}

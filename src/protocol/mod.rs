@@ -4,6 +4,10 @@
 //! object keeps the members that it has no field for in `extra`, and each enum has an `Other`
 //! variant, so a value that is decoded and encoded again loses nothing. A `null` counts as absent.
 //! A later release may give a field or a variant to what is now in `extra` or `Other`.
+//!
+//! In what a server sends, an optional member or a list's entry that cannot be read is left out
+//! with a warning in `tracing`. It is kept in its object's `extra["mcp-dial/unreadable"]`, under
+//! the member's name.
 
 #[macro_use]
 mod macros;
@@ -16,6 +20,7 @@ mod input;
 pub(crate) mod json;
 mod jsonrpc;
 pub(crate) mod keys;
+pub(crate) mod lenient;
 mod lifecycle;
 mod logging;
 pub(crate) mod method;

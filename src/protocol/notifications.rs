@@ -1,6 +1,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::lenient::{self, Lenient};
 use super::{
     JsonObject, LogMessage, RawJson, RequestId, SubscriptionFilter, Task, json, keys, method,
 };
@@ -55,8 +56,8 @@ impl Notification {
         RequestId::deserialize(self.member::<JsonObject>("_meta")?.get(keys::SUBSCRIPTION_ID)?).ok()
     }
 
-    fn parse<T: DeserializeOwned>(&self) -> Option<T> {
-        self.params()?.parse().ok()
+    fn parse<T: Lenient>(&self) -> Option<T> {
+        lenient::parse(self.params()?.as_str())
     }
 
     fn member<T: DeserializeOwned>(&self, name: &str) -> Option<T> {

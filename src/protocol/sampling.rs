@@ -2,6 +2,7 @@ use serde::de::{Deserializer, Error};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
+use super::lenient::{Lenient, Mended};
 use super::{Content, JsonObject, Role, Tool, json};
 
 object! {
@@ -78,6 +79,12 @@ impl From<Content> for SamplingContent {
 impl From<Vec<Content>> for SamplingContent {
     fn from(blocks: Vec<Content>) -> Self {
         Self::Many(blocks)
+    }
+}
+
+impl Lenient for SamplingContent {
+    fn mend(json: &str) -> Option<Mended> {
+        if json.starts_with('[') { Vec::<Content>::mend(json) } else { Content::mend(json) }
     }
 }
 

@@ -53,17 +53,6 @@ impl SubscriptionFilter {
         self
     }
 
-    /// Whether `uri` is one of the resources, or a part of one.
-    pub(crate) fn covers(&self, uri: &str) -> bool {
-        const SEPARATORS: [char; 3] = ['/', '#', '?'];
-        self.uris().iter().any(|whole| {
-            let rest = uri.strip_prefix(whole.as_str());
-            rest.is_some_and(|rest| {
-                rest.is_empty() || rest.starts_with(SEPARATORS) || whole.ends_with(SEPARATORS)
-            })
-        })
-    }
-
     pub(crate) fn uris(&self) -> &[String] {
         self.resource_subscriptions.as_deref().unwrap_or_default()
     }

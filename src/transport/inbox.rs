@@ -2,26 +2,21 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use serde_json::value::RawValue;
 
+use super::outgoing::{Outgoing, Pending};
 use crate::error::Error;
 use crate::protocol::RequestId;
-use crate::wire::{Message, Outgoing, Response, each_message};
+use crate::wire::{Message, Response, Secrets, each_message};
 
 /// The client's end of an [`Inbox`].
 pub(crate) trait Receiver: Send + Sync {
-    fn notified(&self, method: &str, params: Option<&RawValue>);
-    fn requested(
-        self: Arc<Self>,
-        via: &Inbox,
-        id: RequestId,
-        method: &str,
-        params: Option<&RawValue>,
-    );
+    /// Takes every message, responses included.
+    fn received(self: Arc<Self>, via: &Inbox, message: Message<'_>, bytes: &Bytes);
     fn lost(&self, generation: u64, cause: Error);
-    fn missed(&self);
-    fn is_awaited(&self, call: Option<i64>) -> bool;
-    fn pause(&self, call: Option<i64>) -> Pause;
+    fn report_gap(&self);
+    fn note_secrets(&self, secrets: &Secrets);
+    fn is_awaited(&self, via: &Inbox) -> bool;
+    fn pause(&self, via: &Inbox) -> Pause;
 }
 
 /// Where a transport puts whatever the server says besides responses.
@@ -33,8 +28,8 @@ pub struct Inbox {
     pub(crate) receiver: Weak<dyn Receiver>,
     /// Tells this connection from the ones before and after it.
     pub(crate) generation: u64,
-    /// The call whose own stream is being read, if any.
-    pub(crate) call: Option<i64>,
+    /// The request whose own stream is being read, if any.
+    pub(crate) pending: Option<Arc<dyn Pending>>,
     pub(crate) max_message_size: usize,
 }
 
@@ -42,15 +37,17 @@ impl Inbox {
     /// Takes one message or batch. Notifications and requests go to the client, and each response
     /// goes to `on_response` with its id. What is not JSON-RPC is skipped.
     pub fn deliver(&self, frame: &Bytes, mut on_response: impl FnMut(Option<RequestId>, Response)) {
-        each_message(frame, |message, bytes| match message {
-            Message::Response { id } => on_response(id, Response::new(bytes.clone())),
-            Message::Notification { method, params } => {
-                self.tell(|receiver| receiver.notified(&method, params));
+        each_message(frame, |message, bytes| {
+            let response_id = match &message {
+                Message::Response { id } => Some(id.clone()),
+                _ => None,
+            };
+            self.tell(|receiver| receiver.received(self, message, bytes));
+            if let Some(id) = response_id {
+                let mut response = Response::new(bytes.clone());
+                response.was_delivered = true;
+                on_response(id, response);
             }
-            Message::Request { id, method, params } => {
-                self.tell(|receiver| receiver.requested(self, id, &method, params));
-            }
-            Message::Noise => tracing::debug!(bytes = bytes.len(), "skipped what is not JSON-RPC"),
         });
     }
 
@@ -62,30 +59,37 @@ impl Inbox {
 
     /// Reports that notifications may have been lost, though the connection lives on.
     pub fn missed(&self) {
-        self.tell(|receiver| receiver.missed());
+        self.tell(|receiver| receiver.report_gap());
     }
 
     /// The inbox for a stream that belongs to one request, so that the client knows which call a
     /// server's question is about.
     #[must_use]
     pub fn for_request(&self, request: &Outgoing) -> Self {
-        Self { call: request.call, ..self.clone() }
+        Self { pending: request.pending.clone(), ..self.clone() }
     }
 
     /// Stops the clock of this inbox's request, or else of all that are under way, while the
     /// transport waits for a person.
     pub fn pause(&self) -> Pause {
-        self.receiver.upgrade().map_or_else(|| Pause::new(()), |to| to.pause(self.call))
-    }
-
-    /// Whether a caller waits for this inbox's request, or else for the connection.
-    pub(crate) fn is_awaited(&self) -> bool {
-        self.receiver.upgrade().is_some_and(|receiver| receiver.is_awaited(self.call))
+        self.receiver.upgrade().map_or_else(|| Pause::new(()), |receiver| receiver.pause(self))
     }
 
     /// The size in bytes past which a transport must refuse a message.
     pub fn max_message_size(&self) -> usize {
         self.max_message_size
+    }
+
+    /// Whether a caller waits for this inbox's request, or else for the connection.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.receiver.upgrade().is_some_and(|receiver| receiver.is_awaited(self))
+    }
+
+    /// Tells the client what the server is about to be sent in confidence.
+    pub(crate) fn note_secrets(&self, secrets: &Secrets) {
+        if !secrets.is_empty() {
+            self.tell(|receiver| receiver.note_secrets(secrets));
+        }
     }
 
     fn tell(&self, event: impl FnOnce(Arc<dyn Receiver>)) {

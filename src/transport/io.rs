@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::outbox::Writer;
 use super::pipe::{Pipe, ended};
 use super::slot::Slot;
 use super::{Inbox, Outgoing, Response, Transport};
 use crate::error::{Error, ErrorKind, Result};
-use crate::util::{Background, lock};
+use crate::util::{lock, spawn};
 
 /// How long the other side gets to read what is left and hang up.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -31,7 +32,7 @@ type Halves = (Box<dyn AsyncRead + Send + Unpin>, Writer);
 /// ```
 pub struct Io {
     open: Box<dyn Fn() -> BoxFuture<'static, Result<Halves>> + Send + Sync>,
-    running: Slot<(Pipe, Background)>,
+    running: Slot<(Pipe, AbortOnDropHandle<()>)>,
 }
 
 impl Io {
@@ -70,10 +71,11 @@ impl Io {
 #[async_trait]
 impl Transport for Io {
     async fn start(&self, inbox: Inbox) -> Result<()> {
+        self.running.take().inspect(|(old, _)| old.replace());
         let (reader, writer) = (self.open)().await?;
         let (pipe, pump) = Pipe::open(inbox, reader, writer);
         let (multiplexer, guard) = (pipe.multiplexer.clone(), pipe.multiplexer.fail_on_drop());
-        let pump = Background::spawn(async move {
+        let pump = spawn(async move {
             let _guard = guard;
             multiplexer.fail(match pump.await {
                 Ok(()) => ended(),
@@ -95,9 +97,9 @@ impl Transport for Io {
     }
 
     async fn close(&self) -> Result<()> {
-        if let Some((pipe, mut pump)) = self.running.take() {
+        if let Some((pipe, pump)) = self.running.take() {
             pipe.close();
-            let _ = tokio::time::timeout(CLOSE_TIMEOUT, &mut pump.0).await;
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, pump).await;
         }
         Ok(())
     }

@@ -8,15 +8,16 @@ use bytes::Bytes;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::Inbox;
+use super::inbox::Inbox;
+use super::outgoing::Outgoing;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{RequestId, RpcError, method};
 use crate::util::{OnDrop, lock};
-use crate::wire::{Message, Outgoing, Response, classify};
+use crate::wire::{Message, Response, classify};
 
 /// How long a request gets to bring its own answer, before it is blamed for an error that may
 /// also be a complaint about a notification.
-const BENEFIT_OF_THE_DOUBT: Duration = Duration::from_secs(1);
+const IDLESS_ERROR_DELAY: Duration = Duration::from_secs(1);
 
 /// How long a write gets to finish once its reply is in.
 const WRITE_GRACE: Duration = Duration::from_millis(100);
@@ -44,12 +45,12 @@ struct State {
     /// Replies without an id, each with whether it is in doubt, and the requests that they can be
     /// for. Once the others have had their own answers, it is clear whose they are.
     unclaimed: Vec<(Result<Response>, bool)>,
-    suspects: BTreeSet<i64>,
+    candidates: BTreeSet<i64>,
 }
 
 struct Waiter {
     reply: oneshot::Sender<Result<Response>>,
-    /// A `listen` stays unanswered by design, so that is no evidence against it.
+    /// Never match a reply without an id to `listen`, which normally stays pending.
     listens: bool,
     may_have_run: bool,
 }
@@ -73,9 +74,9 @@ impl Multiplexer {
             state.check()?;
             state.newest_id = state.newest_id.max(id);
             let listens = request.method() == Some(method::LISTEN);
-            // Threads may register out of order, and `hold` looks only past the last suspect.
-            if !listens && state.suspects.last().is_some_and(|last| id < *last) {
-                state.suspects.insert(id);
+            // Threads may register out of order, and `hold` looks only past the last candidate.
+            if !listens && state.candidates.last().is_some_and(|last| id < *last) {
+                state.candidates.insert(id);
             }
             state.pending.insert(id, Waiter { reply: sender, listens, may_have_run: true });
         }
@@ -170,17 +171,17 @@ impl Multiplexer {
             Some(None) => {}
             None => state.hold(reply),
         }
-        if state.unclaimed.is_empty() || state.suspects.len() > state.unclaimed.len() {
+        if state.unclaimed.is_empty() || state.candidates.len() > state.unclaimed.len() {
             return;
         }
         let unclaimed = std::mem::take(&mut state.unclaimed);
         for (id, (reply, doubtful)) in
-            std::mem::take(&mut state.suspects).into_iter().zip(unclaimed)
+            std::mem::take(&mut state.candidates).into_iter().zip(unclaimed)
         {
             if doubtful {
                 let this = self.clone();
                 tokio::spawn(async move {
-                    sleep(BENEFIT_OF_THE_DOUBT).await;
+                    sleep(IDLESS_ERROR_DELAY).await;
                     lock(&this.0.state).answer(id, reply);
                 });
             } else {
@@ -199,17 +200,17 @@ impl State {
         let Some(waiter) = self.pending.remove(&id) else { return };
         let _ = waiter.reply.send(reply);
         self.doubt_after.take_if(|after| id > *after);
-        self.suspects.remove(&id);
+        self.candidates.remove(&id);
     }
 
     /// Keeps a reply without an id, until it is clear whose it is.
     fn hold(&mut self, reply: Result<Response>) {
-        let code = reply.as_ref().ok().and_then(Response::error).map(|error| error.code);
+        let code = reply.as_ref().ok().and_then(Response::error_code);
         let doubtful = self.doubt_after.is_some() && code.is_some();
         // A server that got as far as a request's method has read its id too.
         if !(doubtful && code == Some(RpcError::METHOD_NOT_FOUND)) {
-            let newer = self.pending.range(self.suspects.last().map_or(0, |id| id + 1)..);
-            self.suspects.extend(newer.filter(|(_, waiter)| !waiter.listens).map(|(id, _)| *id));
+            let newer = self.pending.range(self.candidates.last().map_or(0, |id| id + 1)..);
+            self.candidates.extend(newer.filter(|(_, waiter)| !waiter.listens).map(|(id, _)| *id));
             self.unclaimed.push((reply, doubtful));
         }
     }
@@ -217,7 +218,7 @@ impl State {
     fn abandon(&mut self, id: i64) {
         self.pending.remove(&id);
         self.doubt_after = Some(self.newest_id);
-        if self.suspects.remove(&id) {
+        if self.candidates.remove(&id) {
             self.unclaimed.pop();
         }
     }

@@ -8,14 +8,15 @@ use std::time::Duration;
 use tokio::io::AsyncRead;
 use tokio::time::timeout;
 
+use super::framing::{Frame, Framing};
 use super::outbox::{Outbox, Writer};
-use super::{Inbox, Multiplexer};
+use super::{Inbox, Multiplexer, Outgoing};
 use crate::error::{Error, ErrorKind, Result};
 use crate::util::OnDrop;
-use crate::wire::{Line, LineReader, Outgoing, Response};
+use crate::wire::{Line, LineReader, Response};
 
 /// How long replies that are already on their way get, once the other side is known to be gone.
-pub(super) const LAST_WORDS: Duration = Duration::from_millis(250);
+pub(super) const DRAIN_TIME: Duration = Duration::from_millis(250);
 
 /// The sending end.
 #[derive(Clone)]
@@ -51,6 +52,11 @@ impl Pipe {
         self.outbox.close();
     }
 
+    /// Fails the requests of a connection that the client has given up on, and starts anew.
+    pub fn replace(&self) {
+        self.multiplexer.fail(Error::new(ErrorKind::ConnectionLost, "the connection was replaced"));
+    }
+
     async fn write(&self, message: &Outgoing) -> Result<()> {
         if !self.outbox.send(message).await {
             // The failure is on its way, and will say why.
@@ -72,7 +78,7 @@ impl Pipe {
         drop(writing);
         match written {
             Ok(()) => reading.await,
-            Err(cause) => timeout(LAST_WORDS, reading).await.unwrap_or(Err(cause)),
+            Err(cause) => timeout(DRAIN_TIME, reading).await.unwrap_or(Err(cause)),
         }
     }
 }
@@ -83,9 +89,15 @@ pub(super) fn ended() -> Error {
 
 async fn read(reader: impl AsyncRead + Unpin, multiplexer: &Multiplexer) -> io::Result<()> {
     let mut lines = LineReader::new(reader, multiplexer.inbox().max_message_size);
+    let mut framing = Framing::new(multiplexer.inbox().max_message_size);
     while let Some(line) = lines.next().await? {
         match line {
-            Line::Whole(frame) => multiplexer.receive(&frame),
+            Line::Whole(line) => match framing.take(line) {
+                Ok(Some(Frame::Whole(frame))) => multiplexer.receive(&frame),
+                Ok(Some(Frame::TooLong(start))) => multiplexer.refuse(&start),
+                Ok(None) => {}
+                Err(cause) => multiplexer.fail(cause),
+            },
             Line::TooLong(start) => multiplexer.refuse(&start),
             // A server that dies in mid-reply is reported as dead, not as talking nonsense.
             Line::Unfinished(frame) => {

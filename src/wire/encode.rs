@@ -1,17 +1,17 @@
 //! Writes messages from parts that were encoded beforehand.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
-use http::HeaderMap;
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
+use super::decode::decode;
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{JsonObject, ProtocolVersion, RequestId, RpcError};
+use crate::protocol::{JsonObject, RawJson, RequestId, RpcError, json};
 
 /// The members of a JSON object, encoded and without the braces, so that they can be joined.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Members(Vec<u8>);
 
 impl Members {
@@ -49,9 +49,30 @@ impl Members {
         self.0.is_empty()
     }
 
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     /// Decodes the members again. This is for rare paths only.
     pub fn to_object(&self) -> Result<JsonObject> {
-        super::decode(&[b"{", self.0.as_slice(), b"}"].concat())
+        decode(&self.braced())
+    }
+
+    /// The members in order, with their values as they are written.
+    pub fn entries(&self) -> Result<Vec<(String, RawJson)>> {
+        entries(&self.braced())
+    }
+
+    /// Decodes one member.
+    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let found = self.entries()?.into_iter().find(|(key, _)| key == name);
+        found.and_then(|(_, value)| value.parse().ok()).ok_or_else(|| {
+            Error::new(ErrorKind::InvalidInput, format!("`{name}` is missing or of the wrong type"))
+        })
+    }
+
+    fn braced(&self) -> Vec<u8> {
+        [b"{", self.0.as_slice(), b"}"].concat()
     }
 
     fn push_key(&mut self, key: &str) {
@@ -63,6 +84,19 @@ impl Members {
         write_plain(&mut self.0, key);
         self.0.push(b':');
     }
+}
+
+impl<'a> FromIterator<&'a (String, RawJson)> for Members {
+    fn from_iter<I: IntoIterator<Item = &'a (String, RawJson)>>(entries: I) -> Self {
+        entries.into_iter().fold(Self::default(), |members, (key, value)| members.with(key, value))
+    }
+}
+
+/// The members of a JSON object in order, with their values as they are written.
+pub(crate) fn entries(object: &[u8]) -> Result<Vec<(String, RawJson)>> {
+    #[derive(Deserialize)]
+    struct Entries(#[serde(deserialize_with = "json::members_in_order")] Vec<(String, RawJson)>);
+    decode(object).map(|Entries(entries)| entries)
 }
 
 fn write_plain(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
@@ -108,7 +142,7 @@ pub(crate) fn reply(id: &RequestId, outcome: &Result<impl Serialize, RpcError>) 
         Ok(result) => members.with("result", result),
         Err(error) => members.with("error", error),
     };
-    one_line([b"{", members.0.as_slice(), b"}"].concat())
+    one_line(members.braced())
 }
 
 fn join(out: &mut Vec<u8>, members: &[u8]) {
@@ -124,53 +158,4 @@ fn one_line(mut json: Vec<u8>) -> Bytes {
         json.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
     }
     json.into()
-}
-
-/// An encoded message on its way to the server, with what a transport needs to know of it.
-#[derive(Clone)]
-pub struct Outgoing {
-    pub(crate) body: Bytes,
-    pub(crate) id: Option<i64>,
-    pub(crate) method: Option<Cow<'static, str>>,
-    pub(crate) version: Option<ProtocolVersion>,
-    pub(crate) headers: HeaderMap,
-    /// The call that this is a step of.
-    pub(crate) call: Option<i64>,
-}
-
-impl Outgoing {
-    /// The message: one JSON object, with no line break in it.
-    pub fn body(&self) -> &Bytes {
-        &self.body
-    }
-
-    /// The id, if this is a request.
-    pub fn id(&self) -> Option<RequestId> {
-        self.id.map(RequestId::Number)
-    }
-
-    /// The method, unless this answers a request of the server's.
-    pub fn method(&self) -> Option<&str> {
-        self.method.as_deref()
-    }
-
-    /// The revision that the message is written in. `initialize` has none yet.
-    pub fn version(&self) -> Option<&ProtocolVersion> {
-        self.version.as_ref()
-    }
-
-    /// The MCP headers and the caller's own, if the transport's properties say that it carries
-    /// headers.
-    pub fn headers(&self) -> &HeaderMap {
-        &self.headers
-    }
-}
-
-impl fmt::Debug for Outgoing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Outgoing")
-            .field("id", &self.id)
-            .field("method", &self.method)
-            .finish_non_exhaustive()
-    }
 }

@@ -10,12 +10,12 @@ use serde_json::Value;
 use crate::peer::*;
 
 /// Notifies within the subscription that `channel` opened, if it opened one.
-fn announce(channel: &Incoming, method: &str, params: Value) {
+pub fn announce(channel: &Incoming, method: &str, params: Value) {
     let meta = json!({"_meta": {"io.modelcontextprotocol/subscriptionId": channel.id()}});
     channel.notify(method, with(params, meta));
 }
 
-fn acknowledge(listen: &Incoming, agreed: &Value) {
+pub fn acknowledge(listen: &Incoming, agreed: &Value) {
     announce(listen, "notifications/subscriptions/acknowledged", json!({"notifications": agreed}));
 }
 

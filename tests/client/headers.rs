@@ -1,7 +1,7 @@
 //! The headers of a request.
 
 use mcp_dial::http::HeaderMap;
-use mcp_dial::{Client, ErrorKind, Http, json};
+use mcp_dial::{Client, ErrorKind, json};
 use serde_json::Value;
 use wiremock::{MockServer, Request};
 
@@ -9,7 +9,7 @@ use crate::mock::{self, body, error, header, methods, received, result};
 use crate::peer::*;
 
 /// Has a tool `query` whose arguments are mirrored, and one with these `properties`.
-async fn mirroring(era: Era, properties: Value) -> MockServer {
+pub async fn mirroring(era: Era, properties: Value) -> MockServer {
     let listing = json!({"tools": [
         {"name": "query", "inputSchema": {"type": "object", "properties": {
             "region": {"type": "string", "x-mcp-header": "Region"},
@@ -31,7 +31,8 @@ async fn mirroring(era: Era, properties: Value) -> MockServer {
 #[tokio::test]
 async fn a_modern_request_says_who_sends_it_and_what_it_is_about() {
     let server = mock::serve(Era::Modern, |_, _| None).await;
-    let client = Client::builder().client_info("host", "2").connect(server.uri()).await.unwrap();
+    let client =
+        Client::builder().client_info("host", "2").connect(http(server.uri())).await.unwrap();
     client.call_tool("echo", ()).meta("trace", 7).await.unwrap();
     client.read_resource("file:///a").await.unwrap_err();
     client.get_prompt("grüß", ()).await.unwrap_err();
@@ -57,7 +58,7 @@ async fn a_modern_request_says_who_sends_it_and_what_it_is_about() {
 #[tokio::test]
 async fn arguments_are_mirrored_and_stay_text() {
     let server = mirroring(Era::Modern, json!({})).await;
-    let client = Client::connect(server.uri()).await.unwrap();
+    let client = Client::connect(http(server.uri())).await.unwrap();
     client.list_tools().await.unwrap();
     for (region, sent) in [
         ("eu west", "eu west"),
@@ -87,7 +88,8 @@ async fn a_tool_with_an_invalid_annotation_is_hidden_in_the_modern_era_only() {
     ] {
         for (era, listed) in [(Era::Modern, 1), (Era::Legacy, 2)] {
             let server = mirroring(era, properties.clone()).await;
-            let tools = Client::connect(server.uri()).await.unwrap().list_tools().await.unwrap();
+            let tools =
+                Client::connect(http(server.uri())).await.unwrap().list_tools().await.unwrap();
             assert_eq!((tools.len(), tools[0].name.as_str()), (listed, "query"), "{properties}");
         }
     }
@@ -96,7 +98,7 @@ async fn a_tool_with_an_invalid_annotation_is_hidden_in_the_modern_era_only() {
 #[tokio::test]
 async fn a_mismatch_lists_and_tries_again_once() {
     let server = mirroring(Era::Modern, json!({})).await;
-    let client = Client::connect(server.uri()).await.unwrap();
+    let client = Client::connect(http(server.uri())).await.unwrap();
     client.call_tool("query", json!({"region": "eu"})).await.unwrap();
     let error = assert_fails(client.call_tool("other", ()).await, ErrorKind::Rpc, "-32020");
     assert!(!error.may_have_run());
@@ -106,7 +108,7 @@ async fn a_mismatch_lists_and_tries_again_once() {
 #[tokio::test]
 async fn a_calls_headers_win_over_the_functions_and_those_over_fixed_ones() {
     let server = mock::serve(Era::Modern, |_, _| None).await;
-    let fixed = Http::new(server.uri()).unwrap().header("a", "fixed").header("b", "fixed");
+    let fixed = http(server.uri()).header("a", "fixed").header("b", "fixed");
     let transport = fixed.header_fn(|| async {
         let mut headers = HeaderMap::new();
         headers.insert("b", "function".parse()?);

@@ -8,15 +8,23 @@ mod calls;
 mod changes;
 mod headers;
 mod input;
+mod intercept;
 mod lifecycle;
+mod liveness;
 mod negotiation;
 mod paging;
 #[cfg(unix)]
 mod processes;
+#[cfg(feature = "record")]
+mod record;
 mod recovery;
+mod seams;
 mod secrets;
 mod sessions;
+mod shapes;
+mod streams;
 mod tasks;
 mod tolerance;
 mod transports;
+mod waits;
 mod writing;

@@ -25,7 +25,7 @@ fn unsupported(request: &Request, versions: &[&str]) -> ResponseTemplate {
 #[tokio::test]
 async fn a_discovery_result_settles_it_in_one_request() {
     let server = probed(|r| result(r, discovered(&[LEGACY, "2099-01-01", MODERN]))).await;
-    let client = Client::connect(server.uri()).await.unwrap();
+    let client = Client::connect(http(server.uri())).await.unwrap();
     assert_eq!(client.protocol_version().unwrap().as_str(), MODERN);
     assert_eq!(client.initialize().await.unwrap().server_info.name, "peer");
     client.close().await.unwrap();
@@ -38,7 +38,7 @@ async fn the_newest_listed_legacy_version_is_offered() {
     let answers: [Answer; 2] = [|r| result(r, discovered(LISTED)), |r| unsupported(r, LISTED)];
     for answer in answers {
         let server = probed(answer).await;
-        Client::connect(server.uri()).await.unwrap();
+        Client::connect(http(server.uri())).await.unwrap();
         let offer = body(&received(&server, "initialize").await[0]);
         assert_eq!(offer["params"]["protocolVersion"], "2025-06-18");
     }
@@ -50,7 +50,7 @@ async fn no_version_in_common_names_both_lists() {
         [|r| result(r, discovered(&["2099-01-01"])), |r| unsupported(r, &["2099-01-01"])];
     for answer in answers {
         let server = probed(answer).await;
-        let outcome = Client::connect(server.uri()).await;
+        let outcome = Client::connect(http(server.uri())).await;
         let error = assert_fails(outcome, ErrorKind::Unsupported, "2099-01-01");
         assert!(error.to_string().contains(MODERN), "{error}");
         assert_eq!(methods(&server).await, ["server/discover"]);
@@ -77,20 +77,30 @@ async fn modern_errors_and_refusals_of_the_caller_are_reported() {
     let cases: [(Answer, _, _); 5] = [
         (|r| error(r, 400, -32020, json!({})), ErrorKind::Rpc, "-32020"),
         (|r| error(r, 400, -32021, json!({})), ErrorKind::Rpc, "-32021"),
-        (|_| ResponseTemplate::new(401), ErrorKind::Unauthorized, "401"),
-        (|_| ResponseTemplate::new(403), ErrorKind::Unauthorized, "403"),
+        (
+            |_| ResponseTemplate::new(401).insert_header("www-authenticate", "Bearer"),
+            ErrorKind::Unauthorized,
+            "401",
+        ),
+        (
+            |_| ResponseTemplate::new(403).insert_header("www-authenticate", "Bearer"),
+            ErrorKind::Unauthorized,
+            "403",
+        ),
         (|_| ResponseTemplate::new(429), ErrorKind::Http, "429"),
     ];
     for (answer, kind, words) in cases {
         let server = probed(answer).await;
-        assert_fails(Client::connect(server.uri()).await, kind, words);
+        assert_fails(Client::connect(http(server.uri())).await, kind, words);
         assert!(methods(&server).await.iter().all(|method| method == "server/discover"));
     }
 }
 
 #[tokio::test]
 async fn any_other_answer_means_legacy() {
-    let answers: [Answer; 9] = [
+    let answers: [Answer; 11] = [
+        |_| ResponseTemplate::new(401),
+        |_| ResponseTemplate::new(403),
         |r| error(r, 200, -32601, json!({})),
         |r| error(r, 200, -32602, json!({})),
         |r| result(r, json!({})),
@@ -106,7 +116,7 @@ async fn any_other_answer_means_legacy() {
     ];
     for answer in answers {
         let server = probed(answer).await;
-        let client = Client::connect(server.uri()).await.unwrap();
+        let client = Client::connect(http(server.uri())).await.unwrap();
         assert_eq!(client.protocol_version().unwrap().as_str(), LEGACY);
         let expected = ["server/discover", "initialize", "notifications/initialized"];
         assert_eq!(methods(&server).await[..3], expected);
@@ -117,8 +127,8 @@ async fn any_other_answer_means_legacy() {
 async fn a_pinned_version_skips_the_probe_or_the_fallback() {
     let server = mock::serve(Era::Legacy, |_, _| None).await;
     let modern = Client::builder().protocol_version(ProtocolVersion::V2026_07_28);
-    assert_fails(modern.connect(server.uri()).await, ErrorKind::Rpc, "pinned");
-    Client::builder().legacy_protocol_only().connect(server.uri()).await.unwrap();
+    assert_fails(modern.connect(http(server.uri())).await, ErrorKind::Rpc, "pinned");
+    Client::builder().legacy_protocol_only().connect(http(server.uri())).await.unwrap();
     assert_eq!(methods(&server).await[..2], ["server/discover", "initialize"]);
 }
 
@@ -128,7 +138,7 @@ async fn a_handshake_with_an_unknown_version_goes_no_further() {
         (method == "initialize").then(|| result(r, initialized("1999-01-01")))
     };
     let server = mock::serve(Era::Legacy, script).await;
-    assert_fails(Client::connect(server.uri()).await, ErrorKind::Unsupported, "1999-01-01");
+    assert_fails(Client::connect(http(server.uri())).await, ErrorKind::Unsupported, "1999-01-01");
     assert_eq!(methods(&server).await, ["server/discover", "initialize"]);
 }
 
@@ -173,7 +183,7 @@ async fn a_slow_starter_that_refuses_the_handshake_is_modern() {
 async fn a_url_falls_back_to_sse_in_either_era() {
     for era in [Era::Legacy, Era::Modern] {
         let peer = Peer::start(Wire::Sse, era).await;
-        let client = soon(Client::connect(peer.url())).await.unwrap();
+        let client = soon(Client::connect(http(peer.url()))).await.unwrap();
         assert!(client.transport::<Http>().unwrap().is_sse());
         assert_eq!(client.protocol_version().unwrap().is_modern(), era == Era::Modern);
         peer.assert_serves(&client).await;
@@ -192,7 +202,7 @@ async fn a_stream_that_names_no_endpoint_times_out() {
 #[tokio::test]
 async fn the_handshake_does_not_undercut_the_probes_retry_after() {
     let server = probed(|_| ResponseTemplate::new(503).insert_header("retry-after", "3600")).await;
-    let outcome = soon(Client::connect(server.uri())).await;
+    let outcome = soon(Client::connect(http(server.uri()))).await;
     assert_eq!(methods(&server).await, ["server/discover"]);
     assert_eq!(outcome.unwrap_err().retry_after(), Some(Duration::from_secs(3600)));
 }
@@ -208,4 +218,24 @@ async fn one_cut_probe_does_not_take_a_modern_server_for_a_legacy_one() {
     peer.next("server/discover").await.hang_up();
     peer.next("server/discover").await.reply(discovered(&[MODERN]));
     assert_eq!(done(healing).await.unwrap().protocol_version.as_str(), MODERN);
+}
+
+#[tokio::test]
+async fn a_key_that_is_refused_everywhere_is_reported_as_that() {
+    let server = mock::serve(Era::Legacy, |_, _| Some(ResponseTemplate::new(401))).await;
+    assert_fails(Client::connect(http(server.uri())).await, ErrorKind::Unauthorized, "401");
+    assert_eq!(methods(&server).await, ["server/discover", "initialize"]);
+}
+
+#[tokio::test]
+async fn an_offer_that_is_refused_with_a_list_is_followed_by_a_listed_one() {
+    let script = |method: &str, r: &Request| match body(r)["params"]["protocolVersion"].as_str() {
+        _ if method == "notifications/initialized" => Some(error(r, 400, -32600, json!({}))),
+        Some(LEGACY) => Some(error(r, 200, -32602, json!({"supported": ["2025-03-26"]}))),
+        offer => offer.map(|offer| result(r, initialized(offer))),
+    };
+    let server = mock::serve(Era::Legacy, script).await;
+    let client = Client::connect(http(server.uri())).await.unwrap();
+    assert_eq!(client.protocol_version().unwrap().as_str(), "2025-03-26");
+    assert_eq!(client.call_tool("work", ()).await.unwrap().text(), "done");
 }

@@ -101,3 +101,18 @@ async fn a_death_is_noticed_while_a_grandchild_holds_the_pipes() {
     let (child, _) = script("sleep 25 & read request; exit 9");
     assert_fails(soon(Client::connect(child)).await, ErrorKind::ConnectionLost, "exit status: 9");
 }
+
+#[test]
+fn a_child_inherits_where_the_trusted_certificates_lie() {
+    const NAME: &str = "NODE_EXTRA_CA_CERTS";
+    if std::env::var(NAME).as_deref() != Ok("/company.pem") {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let again = again.arg("a_child_inherits_where").env(NAME, "/company.pem").output().unwrap();
+        return assert!(again.status.success(), "{}", String::from_utf8_lossy(&again.stdout));
+    }
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let (child, lines) = script(&format!("echo ${NAME} >&2; cat"));
+        let _client = started(child).await;
+        assert_eq!(next_line(&lines).await, "/company.pem");
+    });
+}

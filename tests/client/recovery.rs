@@ -48,6 +48,7 @@ async fn a_lost_session_is_replaced_once_for_all_its_calls() {
         peer.always("tools/call", text("healed"));
         // The later refusals come when the new session is already there.
         let late = calls.split_off(4);
+        peer.lose_session(status, words);
         for wave in [calls, late] {
             wave.iter().for_each(|(_, request)| request.http(status, "", words));
             for (call, _) in wave {
@@ -62,7 +63,7 @@ async fn a_lost_session_is_replaced_once_for_all_its_calls() {
 #[tokio::test]
 async fn a_server_that_loses_every_session_is_given_up_on() {
     let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
-    peer.on("tools/call", |request| request.http(404, "", ""));
+    peer.on("tools/call", |request| request.refuse_session(404, ""));
     let outcome = soon(client.call_tool("work", ())).await;
     assert!(!assert_fails(outcome, ErrorKind::SessionExpired, "session").may_have_run());
     assert!((2..=5).contains(&peer.count("tools/call")));
@@ -76,7 +77,7 @@ async fn a_call_whose_question_dies_with_the_session_fails_at_once() {
     request.put(question());
     let handler = soon(questions.recv()).await.unwrap();
     let (_other, refused) = peer.call(&client).await;
-    refused.http(404, "", "");
+    refused.refuse_session(404, "");
     soon(handler).await.unwrap_err();
     assert!(done(call).await.unwrap_err().may_have_run());
 }
@@ -120,7 +121,7 @@ async fn the_level_and_the_subscriptions_are_restored(wire: Wire, era: Era) {
 
     let _call = tokio::spawn(client.call_tool("work", ()).idempotent());
     match (peer.next("tools/call").await, wire, era) {
-        (request, Wire::Streamable, Era::Legacy) => request.http(404, "", ""),
+        (request, Wire::Streamable, Era::Legacy) => request.refuse_session(404, ""),
         (request, ..) => request.hang_up(),
     }
     if era == Era::Legacy {
@@ -260,7 +261,7 @@ async fn a_post_refused_for_its_sse_session_goes_to_a_new_stream() {
     let (peer, client) = Peer::pair(Wire::Sse, Era::Legacy).await;
     let healed = peer.clone();
     peer.on("tools/call", move |request| {
-        request.http(404, "", "Could not find session");
+        request.refuse_session(404, "Could not find session");
         healed.always("tools/call", text("healed"));
     });
     assert_eq!(soon(client.call_tool("work", ())).await.unwrap().text(), "healed");
@@ -324,7 +325,7 @@ async fn a_tools_own_error_is_not_taken_for_a_refusal() {
             (method == "tools/call").then(|| mock::error(request, status, code, data.clone()))
         })
         .await;
-        let client = Client::connect(server.uri()).await.unwrap();
+        let client = Client::connect(http(server.uri())).await.unwrap();
         let error = assert_fails(client.call_tool("pay", ()).await, ErrorKind::Rpc, "refused");
         assert!(error.may_have_run(), "{error}");
         assert_eq!(mock::received(&server, "tools/call").await.len(), 1, "{error}");

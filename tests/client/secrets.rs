@@ -36,7 +36,7 @@ async fn debug_and_the_callers_own_mistakes_show_none() {
 #[tokio::test]
 async fn headers_that_a_server_repeats_are_blanked_out() {
     let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
-    let client = Client::connect(Http::new(peer.url()).unwrap().bearer_token(TOKEN)).await.unwrap();
+    let client = Client::connect(http(peer.url()).bearer_token(TOKEN)).await.unwrap();
     let echoes: [fn(Incoming); 4] = [
         |r| r.http(401, "", format!("bad token {TOKEN}")),
         |r| r.http(500, "", format!("{:?}", r.headers)),
@@ -53,7 +53,7 @@ async fn headers_that_a_server_repeats_are_blanked_out() {
 #[tokio::test]
 async fn a_token_repeated_on_the_sse_stream_is_blanked_out() {
     let peer = Peer::start(Wire::Sse, Era::Legacy).await;
-    let client = Client::connect(Sse::new(peer.url()).unwrap().bearer_token(TOKEN)).await.unwrap();
+    let client = Client::connect(sse(peer.url()).bearer_token(TOKEN)).await.unwrap();
     peer.on("tools/call", |r| r.fail(-32000, &format!("bad token {TOKEN}")));
     assert_discreet(assert_fails(
         soon(client.call_tool("work", ())).await,
@@ -90,8 +90,7 @@ async fn a_variable_that_a_child_repeats_is_blanked_out() {
 async fn a_redirect_is_followed_within_the_origin_only() {
     let elsewhere = mock::serve(Era::Legacy, |_, _| None).await;
     let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
-    let client =
-        Client::connect(Http::new(peer.url()).unwrap().header("x-key", TOKEN)).await.unwrap();
+    let client = Client::connect(http(peer.url()).header("x-key", TOKEN)).await.unwrap();
     for status in [307, 308] {
         let (call, request) = peer.call(&client).await;
         request.http(status, "location: /mcp/\r\n", "");
@@ -124,17 +123,82 @@ async fn traces_show_none() {
     const KEY: &str = "key-only-here-83b2";
     let log = tempfile::NamedTempFile::new().unwrap();
     // For the whole process: a thread's own subscriber misses events that another test saw first.
-    let ours = Targets::new().with_target("mcp_dial", tracing::Level::TRACE);
     let lines = tracing_subscriber::fmt::layer().with_writer(log.reopen().unwrap());
-    tracing_subscriber::registry().with(lines.with_filter(ours)).init();
+    let with_spans = lines.with_span_events(tracing_subscriber::fmt::format::FmtSpan::NEW);
+    let not_the_mocks =
+        Targets::new().with_default(tracing::Level::TRACE).with_target("wiremock", None);
+    tracing_subscriber::registry().with(with_spans.with_filter(not_the_mocks)).init();
 
+    let child = Peer::start(Wire::Stdio, Era::Modern).await.child().env("KEY", KEY);
+    soon(Client::connect(child)).await.unwrap().close().await.unwrap();
     let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
-    let transport = Http::new(format!("{}?key={KEY}", peer.url())).unwrap().bearer_token(KEY);
+    let transport = http(format!("{}?key={KEY}", peer.url())).bearer_token(KEY);
     let client = Client::connect(transport).await.unwrap();
-    peer.on("tools/call", |r| r.http(404, "", format!("nobody with {:?}", r.headers)));
+    for method in ["tools/call", "ping"] {
+        peer.on(method, |r| r.http(404, "", format!("nobody with {:?}", r.headers)));
+    }
     soon(client.call_tool("traced", json!({"password": KEY}))).await.unwrap_err();
 
     let traces = std::fs::read_to_string(log.path()).unwrap();
     assert!(traces.contains("tools/call traced") && traces.contains("nobody with"), "{traces}");
     assert!(!traces.contains(KEY) && !traces.contains(SESSION), "{traces}");
+}
+
+#[tokio::test]
+async fn a_token_is_blanked_out_however_it_is_escaped() {
+    let peer = Peer::start(Wire::Streamable, Era::Modern).await;
+    let client = Client::connect(http(peer.url()).bearer_token("start/mid+end==")).await.unwrap();
+    for written in
+        [r"start\/mid\u002Bend\u003d=", r"start\\\/mid\\u002bend==", "start%2Fmid%2Bend%3D%3D"]
+    {
+        for body in [
+            r#"{"error":{"code":1,"message":"bad @ here","data":{"@":["@"]}}}"#,
+            r#"{"detail":"bad @ here"}"#,
+            r#"{"cut":"bad @ here"#,
+        ] {
+            peer.on("tools/call", move |r| r.http(401, "", body.replace('@', written)));
+            let outcome = soon(client.call_tool("work", ())).await;
+            let error = assert_fails(outcome, ErrorKind::Unauthorized, "bad [redacted] here");
+            assert!(!format!("{:?}", error.rpc()).contains("mid"), "{:?}", error.rpc());
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_error_of_a_failed_task_is_blanked_out() {
+    let peer = Peer::start(Wire::Streamable, Era::Modern).await;
+    let client = Client::connect(http(peer.url()).bearer_token(TOKEN)).await.unwrap();
+    let words = format!("bad token {TOKEN}");
+    for failure in
+        [json!({"error": {"code": 1, "message": words}}), json!({"statusMessage": words})]
+    {
+        peer.always("tasks/get", with(crate::tasks::task("failed"), failure));
+        let error = soon(client.task_result("t1")).await.unwrap_err();
+        assert!(error.to_string().contains("bad token"), "{error}");
+        assert_discreet((error.rpc(), &error, client.get_task("t1").await.unwrap()));
+    }
+}
+
+#[tokio::test]
+async fn what_the_protocol_needs_of_an_error_is_not_blanked_out() {
+    let visit = format!("https://login.invalid/?session={SESSION}");
+    let data = json!({"supported": [LEGACY], "elicitations": [{"message": "?", "url": visit}]});
+    let server = mock::serve(Era::Legacy, move |method, r| match method {
+        "server/discover" => Some(mock::error(r, 400, -32022, data.clone())),
+        "tools/call" => Some(mock::error(r, 200, -32042, data.clone())),
+        _ => None,
+    });
+    let server = server.await;
+    let client =
+        Client::connect(http(format!("{}?api-version={LEGACY}", server.uri()))).await.unwrap();
+    let error = client.call_tool("work", ()).await.unwrap_err();
+    assert_eq!(error.rpc().unwrap().required_elicitations().unwrap()[0].url, Some(visit));
+}
+
+#[tokio::test]
+async fn a_password_in_the_url_is_sent_as_a_header() {
+    let server = mock::serve(Era::Modern, |_, _| None).await;
+    Client::connect(http(server.uri().replace("//", "//me:p%40ss@"))).await.unwrap();
+    let request = &mock::received(&server, "server/discover").await[0];
+    assert_eq!(mock::header(request, "authorization"), Some("Basic bWU6cEBzcw=="));
 }

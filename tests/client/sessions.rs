@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use mcp_dial::protocol::ProtocolVersion;
-use mcp_dial::{Client, ErrorKind, StreamableHttp, json};
+use mcp_dial::{Client, ErrorKind, json};
 use wiremock::ResponseTemplate;
 
 use crate::mock::{self, header, methods, received};
@@ -13,7 +13,7 @@ use crate::peer::*;
 #[tokio::test]
 async fn every_request_after_the_handshake_names_the_session_and_closing_deletes_it() {
     let server = mock::serve(Era::Legacy, |_, _| None).await;
-    let client = Client::connect(server.uri()).await.unwrap();
+    let client = Client::connect(http(server.uri())).await.unwrap();
     client.call_tool("echo", ()).await.unwrap();
     assert_eq!(client.session_id().as_deref(), Some(SESSION));
     client.close().await.unwrap();
@@ -31,7 +31,7 @@ async fn every_request_after_the_handshake_names_the_session_and_closing_deletes
 #[tokio::test]
 async fn a_detached_session_is_joined_without_a_handshake() {
     let server = mock::serve(Era::Legacy, |_, _| None).await;
-    let quiet = || StreamableHttp::new(server.uri()).unwrap().continuous_listening(false);
+    let quiet = || streamable(server.uri()).continuous_listening(false);
     let first = Client::connect(quiet()).await.unwrap();
     let (id, version) = (first.session_id().unwrap(), first.protocol_version().unwrap());
     first.detach().await.unwrap();
@@ -48,7 +48,7 @@ async fn a_detached_session_is_joined_without_a_handshake() {
 #[tokio::test]
 async fn initialize_always_gets_a_new_session() {
     let server = mock::serve(Era::Legacy, |_, _| None).await;
-    let client = Client::new(StreamableHttp::new(server.uri()).unwrap().session("older"));
+    let client = Client::new(streamable(server.uri()).session("older"));
     client.resume(ProtocolVersion::V2025_11_25).await.unwrap();
     assert_eq!(client.session_id().as_deref(), Some("older"));
     client.initialize().await.unwrap();
@@ -60,7 +60,7 @@ async fn initialize_always_gets_a_new_session() {
 async fn a_404_on_the_get_stream_leaves_the_session_alone() {
     let server =
         mock::serve(Era::Legacy, |m, _| (m == "GET").then(|| ResponseTemplate::new(404))).await;
-    Client::connect(server.uri()).await.unwrap().call_tool("echo", ()).await.unwrap();
+    Client::connect(http(server.uri())).await.unwrap().call_tool("echo", ()).await.unwrap();
     assert_eq!(received(&server, "initialize").await.len(), 1);
 }
 
@@ -70,7 +70,7 @@ async fn a_server_that_answers_neither_get_nor_delete_holds_nothing_up() {
     peer.hold("GET");
     peer.hold("DELETE");
     let brief = Duration::from_millis(200);
-    let transport = StreamableHttp::new(peer.url()).unwrap().listen_timeout(brief);
+    let transport = streamable(peer.url()).listen_timeout(brief);
     let client = soon(Client::connect(transport.close_timeout(brief))).await.unwrap();
     peer.assert_serves(&client).await;
     soon(client.close()).await.unwrap();
@@ -129,12 +129,12 @@ async fn dropping_the_last_clone_deletes_the_session() {
 #[tokio::test]
 async fn the_session_of_a_failed_handshake_is_deleted_but_not_one_that_was_only_named() {
     let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
-    let named = Client::new(StreamableHttp::new(peer.url()).unwrap().session("theirs"));
+    let named = Client::new(streamable(peer.url()).session("theirs"));
     named.start().await.unwrap();
     named.close().await.unwrap();
 
     peer.always("initialize", initialized("1999-01-01"));
-    assert_fails(soon(Client::connect(peer.url())).await, ErrorKind::Unsupported, "1999");
+    assert_fails(soon(Client::connect(http(peer.url()))).await, ErrorKind::Unsupported, "1999");
     assert_eq!(peer.next("DELETE").await.headers["mcp-session-id"], SESSION);
 }
 

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::peer::*;
 
-fn task(status: &str) -> Value {
+pub fn task(status: &str) -> Value {
     json!({"taskId": "t1", "status": status, "pollInterval": 10, "pollIntervalMs": 10})
 }
 
@@ -20,11 +20,15 @@ fn confirming() -> ClientBuilder {
 }
 
 /// A peer whose tool `work` always becomes a task.
-async fn tasking(wire: Wire, era: Era, builder: ClientBuilder) -> (Peer, Client) {
+pub async fn tasking(wire: Wire, era: Era, builder: ClientBuilder) -> (Peer, Client) {
     let peer = Peer::start(wire, era).await;
     let capabilities =
         json!({"tools": {}, "tasks": {"cancel": {}, "requests": {"tools": {"call": {}}}}});
     peer.always("initialize", with(initialized(LEGACY), json!({"capabilities": capabilities})));
+    let extension = json!({"capabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}}});
+    if era == Era::Modern {
+        peer.always("server/discover", with(discovered(&[MODERN]), extension));
+    }
     peer.always(
         "tools/list",
         json!({"tools": [{"name": "work", "execution": {"taskSupport": "required"}}]}),
@@ -40,7 +44,7 @@ async fn tasking(wire: Wire, era: Era, builder: ClientBuilder) -> (Peer, Client)
     (peer, client)
 }
 
-async fn finish(peer: &Peer) {
+pub async fn finish(peer: &Peer) {
     let poll = peer.next("tasks/get").await;
     if peer.era == Era::Modern {
         return poll.reply(with(task("completed"), json!({"result": text("finished")})));

@@ -93,6 +93,10 @@ async fn lines_are_read_among_noise() {
             r.write(format!("{}\n{json}\n", json!({"id": r.id(), "msg": "got it"})))
         }),
         ("a BOM", |r, json| r.write(format!("\u{feff}{json}\n"))),
+        ("a terminal's title", |r, json| {
+            r.write(format!("\x1b]0;t\x07\x1b]2;t\x1b\\\x1b[0m{json}\n"))
+        }),
+        ("indentation", |r, _| r.write(format!("{{\n  stray\n{:#}\n", r.response(text(WORDS))))),
         ("split characters", |r, json| trickle(r, json + "\n")),
         ("a batch", |r, json| {
             r.write(format!("[{{\"jsonrpc\":\"2.0\",\"method\":\"x\"}},{json}]\n"))
@@ -170,7 +174,10 @@ async fn a_bad_http_answer_fails_its_own_call_which_is_not_repeated() {
         (|r| r.hang_up(), ErrorKind::ConnectionLost, "broke"),
     ];
     for era in [Era::Modern, Era::Legacy] {
-        let (peer, client) = Peer::pair(Wire::Streamable, era).await;
+        let peer = Peer::start(Wire::Streamable, era).await;
+        // With a GET stream open, a 202 could mean that the response comes there.
+        let client =
+            Client::connect(streamable(peer.url()).continuous_listening(false)).await.unwrap();
         for (answer, kind, words) in cases {
             let (call, request) = peer.call(&client).await;
             answer(request);
@@ -186,7 +193,7 @@ async fn any_success_acknowledges_a_notification() {
     for (status, body) in [(204, ""), (200, "null"), (200, "Accepted")] {
         let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
         peer.on("notifications/initialized", move |notice| notice.http(status, JSON, body));
-        peer.assert_serves(&soon(Client::connect(peer.url())).await.unwrap()).await;
+        peer.assert_serves(&soon(Client::connect(http(peer.url()))).await.unwrap()).await;
     }
 }
 

@@ -85,3 +85,15 @@ async fn a_childs_input_outlives_the_runtime_that_first_filled_it() {
     assert!(soon(echo()).await.unwrap().text() == long);
     assert_eq!(peer.count("server/discover"), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_given_up_before_any_of_it_is_written_is_never_sent() {
+    let (client, mut theirs) = narrow().await;
+    join_all((0..5).map(|_| client.call_tool("work", ()).timeout(Duration::from_secs(1)))).await;
+    let mut heard = String::new();
+    soon(async { tokio::join!(client.close(), theirs.read_to_string(&mut heard)) })
+        .await
+        .1
+        .unwrap();
+    assert_eq!(heard.matches("tools/call").count(), 1, "{heard}");
+}

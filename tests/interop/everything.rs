@@ -172,3 +172,27 @@ async fn joins_a_session_and_ends_it(server: Server) {
 
     assert_eq!(join().await.ping().await.unwrap_err().kind(), ErrorKind::SessionExpired);
 }
+
+test_on_each_transport!(is_recorded_and_replayed);
+async fn is_recorded_and_replayed(mut server: Server) {
+    use mcp_dial::record::{Recorder, Replay};
+
+    let host = || {
+        Client::builder()
+            .on_elicitation(|_, _| async { Ok(ElicitResult::accept(json!({"name": "Ada"}))) })
+    };
+    let session = async |client: Client| {
+        let work =
+            client.call_tool("trigger-long-running-operation", json!({"duration": 1, "steps": 3}));
+        let worked = text_after_progress(work, 3).await;
+        (worked, text(client.call_tool("trigger-elicitation-request", ())).await)
+    };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let recorder = Recorder::create(&file).unwrap();
+    let real = session(server.connect_with(host().on_message(recorder.callback())).await).await;
+    recorder.finish().unwrap();
+    server.kill().await;
+
+    assert!(real.1.contains("Ada"), "{real:?}");
+    assert_eq!(session(host().connect(Replay::open(&file).unwrap()).await.unwrap()).await, real);
+}

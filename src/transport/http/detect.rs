@@ -95,11 +95,11 @@ impl Transport for Http {
     }
 
     async fn fall_back(&self, refusal: Error, inbox: Inbox) -> Result<()> {
-        let wrong_door = match refusal.status() {
+        let wrong_transport = match refusal.status() {
             Some(status) => matches!(status.as_u16(), 400 | 404..=406 | 415 | 501),
             None => refusal.kind() == ErrorKind::InvalidResponse,
         };
-        if self.is_sse() || !wrong_door || refusal.rpc().is_some_and(RpcError::is_modern) {
+        if self.is_sse() || !wrong_transport || refusal.rpc().is_some_and(RpcError::is_modern) {
             return Err(refusal);
         }
         let sse = Sse::at(self.streamable.endpoint.clone());

@@ -1,19 +1,21 @@
-//! Sends one HTTP request to a server: adds the caller's headers and credentials, and follows
-//! redirects and challenges.
+//! Sends one HTTP request to a server: adds the caller's headers, credentials and cookies, and
+//! follows redirects and challenges.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LOCATION};
+use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use url::Url;
 
+use super::address::Address;
+use super::authorizer::{Attempt, Verdict};
+use super::default_stack::{self, DefaultStack};
+use super::failure::network_error;
 use super::options::Options;
 use super::reply::Reply;
-use super::{Attempt, Verdict, client};
+use super::stack::HttpStack;
 use crate::error::{Error, ErrorKind, Result};
-use crate::transport::secrets::Secrets;
 use crate::transport::{Inbox, Properties};
 
 const MAX_REDIRECTS: u32 = 5;
@@ -21,15 +23,17 @@ const MAX_REFUSALS: u32 = 5;
 
 #[derive(Clone)]
 pub(super) struct Endpoint {
-    pub url: Url,
+    pub address: Address,
     pub options: Options,
-    client: OnceLock<reqwest::Client>,
+    default_stack: OnceLock<Arc<dyn HttpStack>>,
+    #[cfg(feature = "cookies")]
+    cookies: super::cookies::Cookies,
 }
 
 pub(super) struct HttpRequest {
     pub method: Method,
     pub headers: HeaderMap,
-    pub body: Option<Bytes>,
+    pub body: Bytes,
     /// Whether it is [`Attempt::interactive`] for as long as a caller waits.
     pub interactive: bool,
 }
@@ -41,88 +45,85 @@ impl HttpRequest {
         const JSON: HeaderValue = HeaderValue::from_static("application/json");
         headers.insert(ACCEPT, ACCEPTED);
         headers.insert(CONTENT_TYPE, JSON);
-        Self { method: Method::POST, headers, body: Some(body), interactive }
+        Self { method: Method::POST, headers, body, interactive }
     }
 
     pub fn get_events(mut headers: HeaderMap, interactive: bool) -> Self {
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        Self { method: Method::GET, headers, body: None, interactive }
+        Self { method: Method::GET, headers, body: Bytes::new(), interactive }
     }
 }
 
 impl Endpoint {
     pub fn new(url: &str) -> Result<Self> {
-        // The URL is not repeated, as it may hold a key.
-        let invalid = |cause: &dyn fmt::Display| {
-            let example = "a server's URL looks like http://localhost:8080/mcp";
-            Error::new(ErrorKind::InvalidInput, format!("invalid URL: {cause}; {example}"))
-        };
-        let no_scheme = "it does not start with http:// or https:// (to run a program, use Stdio)";
-        match Url::parse(url) {
-            Ok(url) if matches!(url.scheme(), "http" | "https") => {
-                Ok(Self { url, options: Options::default(), client: OnceLock::new() })
-            }
-            Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => Err(invalid(&no_scheme)),
-            Err(cause) => Err(invalid(&cause)),
-        }
+        Ok(Self {
+            address: Address::parse(url)?,
+            options: Options::default(),
+            default_stack: OnceLock::new(),
+            #[cfg(feature = "cookies")]
+            cookies: Default::default(),
+        })
     }
 
-    /// Checks the options and builds the HTTP client, the first time.
-    pub fn client(&self) -> Result<&reqwest::Client> {
-        if let Some(client) = self.client.get() {
-            return Ok(client);
-        }
+    /// Checks the options, and builds the default stack the first time that it is needed.
+    pub fn stack(&self) -> Result<&Arc<dyn HttpStack>> {
         self.options.mistake.clone().map_or(Ok(()), Err)?;
-        let client = client::build(&self.url, &self.options)?;
-        Ok(self.client.get_or_init(|| client))
+        if let Some(stack) = self.options.stack.as_ref().or(self.default_stack.get()) {
+            return Ok(stack);
+        }
+        let Options { client, configure, .. } = &self.options;
+        let stack = DefaultStack::new(&self.address.url, client.as_ref(), configure)?;
+        Ok(self.default_stack.get_or_init(|| Arc::new(stack)))
     }
 
     pub fn properties(&self, cancels_by_drop: bool) -> Properties {
         let Options { header_fn, authorizer, .. } = &self.options;
-        let generation = authorizer.as_ref().map_or(0, |it| it.generation(&self.url));
+        let generation = authorizer.as_ref().map_or(0, |it| it.generation(&self.address.url));
         let identity = header_fn.is_none().then_some(generation);
         Properties { cancels_by_drop, carries_headers: true, identity }
     }
 
-    pub fn origin(&self) -> String {
-        self.url.origin().ascii_serialization()
-    }
-
-    /// Resolves a URL that the server named, and refuses one at another origin.
-    pub fn resolve(&self, base: &Url, reference: &str) -> Result<Url> {
-        let refuse = |message| Err(Error::new(ErrorKind::InvalidResponse, message));
-        match base.join(reference) {
-            Ok(url) if url.origin() == self.url.origin() => Ok(url),
-            Ok(url) => refuse(format!(
-                "the server points to another origin, {}; if you trust it, connect to it directly",
-                url.origin().ascii_serialization()
-            )),
-            Err(cause) => refuse(format!("the server points to an invalid URL: {cause}")),
-        }
-    }
-
     /// Returns the final reply, whatever its status.
-    pub async fn send(&self, url: &Url, mut request: HttpRequest, inbox: &Inbox) -> Result<Reply> {
+    pub async fn send(
+        &self,
+        to: &Address,
+        mut request: HttpRequest,
+        inbox: &Inbox,
+    ) -> Result<Reply> {
+        let uses_cookies = self.uses_cookies(&request.headers);
         self.add_own_headers(&mut request.headers).await?;
         let (mut redirected, mut redirects, mut refusals) = (None, 0, 0);
         loop {
-            let url = redirected.as_ref().unwrap_or(url);
-            let (method, interactive) =
-                (&request.method, request.interactive && inbox.is_awaited());
-            let attempt = Attempt { endpoint: &self.url, method, url, refusals, interactive };
+            let to = redirected.as_ref().unwrap_or(to);
+            let (endpoint, method, url) = (&self.address.url, &request.method, &to.url);
+            let interactive =
+                request.interactive && self.options.authorizer.is_some() && inbox.is_awaited();
+            let attempt = Attempt { endpoint, method, url, refusals, interactive };
             let credentials = self.authorize(&attempt, inbox).await?;
-            let reply = self.execute(url, &request, &credentials).await?;
-            if self.challenged(&attempt, &reply, &credentials, inbox).await? {
+            let mut reply = self.execute(to, &request, &credentials, uses_cookies, inbox).await?;
+            let verdict =
+                Verdict { status: reply.status, headers: &reply.headers, sent: &credentials };
+            if self.challenged(&attempt, &verdict, inbox).await? {
                 refusals += 1;
-            } else if let Some(location) = redirect(method, &reply)
+            } else if let Some(location) = redirect(method, &verdict)
                 && redirects < MAX_REDIRECTS
             {
                 redirects += 1;
-                redirected = Some(self.resolve(url, location)?);
+                redirected = Some(Address::resolve(url, location)?);
             } else {
+                reply.has_authorizer = self.options.authorizer.is_some();
+                reply.redirected_to = redirected.map(|to| Box::new(to.url)).or(reply.redirected_to);
                 return Ok(reply);
             }
         }
+    }
+
+    /// Stateless requests with credentials of their own may be different users', who must not get
+    /// each other's cookies.
+    fn uses_cookies(&self, headers: &HeaderMap) -> bool {
+        let is_personal =
+            self.options.header_fn.is_some() || headers.values().any(HeaderValue::is_sensitive);
+        !(is_personal && headers.contains_key(crate::wire::headers::METHOD))
     }
 
     /// The protocol's and the call's headers win over the function's, and those over fixed ones.
@@ -140,7 +141,11 @@ impl Endpoint {
             })?);
         }
         fill(&self.options.headers);
-        if !cfg!(feature = "gzip") {
+        let is_foreign = self.options.stack.is_some();
+        if is_foreign {
+            headers.entry(USER_AGENT).or_insert(default_stack::USER_AGENT);
+        }
+        if is_foreign || !cfg!(feature = "gzip") {
             // Saying nothing would allow any encoding.
             headers
                 .entry(ACCEPT_ENCODING)
@@ -159,71 +164,68 @@ impl Endpoint {
     async fn challenged(
         &self,
         attempt: &Attempt<'_>,
-        reply: &Reply,
-        sent: &HeaderMap,
+        verdict: &Verdict<'_>,
         inbox: &Inbox,
     ) -> Result<bool> {
         let Some(authorizer) = &self.options.authorizer else { return Ok(false) };
-        let verdict = Verdict { status: reply.status(), headers: reply.headers(), sent };
         if !matches!(verdict.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            authorizer.observe(attempt, &verdict);
+            authorizer.observe(attempt, verdict);
             return Ok(false);
         }
         if attempt.refusals >= MAX_REFUSALS {
             return Ok(false);
         }
         let _pause = attempt.interactive.then(|| inbox.pause());
-        let again = authorizer.challenged(attempt, &verdict).await;
+        let again = authorizer.challenged(attempt, verdict).await;
         again.map_err(|error| error.with_may_have_run(false))
     }
 
+    #[cfg_attr(not(feature = "cookies"), expect(unused_variables))]
     async fn execute(
         &self,
-        url: &Url,
+        to: &Address,
         what: &HttpRequest,
         credentials: &HeaderMap,
+        uses_cookies: bool,
+        inbox: &Inbox,
     ) -> Result<Reply> {
-        let client = self.client()?;
-        let builder = client.request(what.method.clone(), url.clone());
-        let mut request = builder.build().map_err(|cause| self.unreachable(cause))?;
-        // reqwest has turned any user name and password in the URL into a header.
-        let from_url = std::mem::replace(request.headers_mut(), what.headers.clone());
+        let mut request = http::Request::new(what.body.clone());
+        *request.method_mut() = what.method.clone();
+        *request.uri_mut() = to.uri.clone();
         let headers = request.headers_mut();
-        for (name, value) in from_url.iter().chain(credentials) {
+        *headers = what.headers.clone();
+        if let Some(basic_auth) = &to.basic_auth {
+            headers.insert(AUTHORIZATION, secret(basic_auth));
+        }
+        for (name, value) in credentials {
             headers.insert(name, secret(value));
         }
-        let mut secrets = Secrets::default();
-        secrets.add_headers(headers);
-        secrets.add_url(url);
-        *request.body_mut() = what.body.clone().map(Into::into);
-        let response = client.execute(request).await.map_err(|cause| self.unreachable(cause))?;
-        Ok(Reply::new(response, secrets))
-    }
-
-    fn unreachable(&self, cause: reqwest::Error) -> Error {
-        let origin = self.origin();
-        let (kind, what) = match &cause {
-            _ if cause.is_connect() => (ErrorKind::Connect, format!("cannot connect to {origin}")),
-            _ if cause.is_builder() => (ErrorKind::InvalidInput, format!("cannot use {origin}")),
-            _ if cause.is_timeout() => (ErrorKind::Timeout, format!("{origin} did not answer")),
-            _ => (ErrorKind::ConnectionLost, format!("the connection to {origin} broke")),
-        };
-        let error = super::reply::network_error(kind, what, cause);
-        if kind == ErrorKind::Connect && self.url.scheme() == "https" && !cfg!(feature = "rustls") {
-            return error.and("https needs the `rustls` feature");
+        #[cfg(feature = "cookies")]
+        if uses_cookies {
+            self.cookies.add_to(headers, &to.url);
         }
-        error
+        let mut secrets = to.secrets.clone();
+        secrets.add_headers(headers);
+        inbox.note_secrets(&secrets);
+
+        let response = self.stack()?.send(request).await;
+        let response = response.map_err(|cause| network_error(cause, to, &secrets))?;
+        #[cfg(feature = "cookies")]
+        if uses_cookies {
+            self.cookies.take_from(response.headers(), &to.url);
+        }
+        Ok(Reply::new(response, secrets))
     }
 }
 
 /// A POST is repeated only for the statuses which promise that it was not acted on.
-fn redirect<'a>(method: &Method, reply: &'a Reply) -> Option<&'a str> {
-    match reply.status().as_u16() {
+fn redirect<'a>(method: &Method, reply: &Verdict<'a>) -> Option<&'a str> {
+    match reply.status.as_u16() {
         307 | 308 => {}
         301..=303 if method == Method::GET => {}
         _ => return None,
     }
-    reply.headers().get(LOCATION)?.to_str().ok()
+    reply.headers.get(LOCATION)?.to_str().ok()
 }
 
 pub(super) fn secret(value: &HeaderValue) -> HeaderValue {
@@ -234,6 +236,6 @@ pub(super) fn secret(value: &HeaderValue) -> HeaderValue {
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.origin())
+        f.write_str(&self.address.origin())
     }
 }

@@ -3,21 +3,26 @@
 #[macro_use]
 mod options;
 
+mod address;
 mod authorizer;
-mod client;
+mod body;
+#[cfg(feature = "cookies")]
+mod cookies;
+mod default_stack;
 mod detect;
 mod endpoint;
 mod events;
+mod failure;
 mod reply;
 mod sse;
+mod stack;
 mod streamable;
 
 pub use authorizer::{Attempt, Authorizer, Verdict};
-pub use detect::Http;
-pub use sse::Sse;
-pub use streamable::StreamableHttp;
 #[cfg(feature = "oauth")]
-pub(crate) use {
-    client::{client_builder, is_loopback},
-    options::Configure,
-};
+pub(crate) use default_stack::{Configure, client_builder, is_loopback};
+pub use detect::Http;
+pub(crate) use reply::NoChallenge;
+pub use sse::Sse;
+pub use stack::{HttpBody, HttpStack};
+pub use streamable::StreamableHttp;

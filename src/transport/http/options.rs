@@ -5,11 +5,12 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use http::HeaderMap;
 
-use super::Authorizer;
+use super::authorizer::Authorizer;
+use super::default_stack::Configure;
+use super::stack::HttpStack;
 use crate::error::{BoxError, Error};
 
 type HeaderFn = dyn Fn() -> BoxFuture<'static, Result<HeaderMap, BoxError>> + Send + Sync;
-pub(crate) type Configure = dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync;
 
 #[derive(Clone, Default)]
 pub(super) struct Options {
@@ -17,6 +18,7 @@ pub(super) struct Options {
     pub header_fn: Option<Arc<HeaderFn>>,
     pub configure: Vec<Arc<Configure>>,
     pub client: Option<reqwest::Client>,
+    pub stack: Option<Arc<dyn HttpStack>>,
     pub authorizer: Option<Arc<dyn Authorizer>>,
     /// A bad header, which is reported on connecting so that the setters can be chained.
     pub mistake: Option<Error>,
@@ -82,6 +84,13 @@ macro_rules! http_options {
         #[doc(alias = "WithHTTPBasicClient")]
         pub fn reqwest_client(mut self, client: reqwest::Client) -> Self {
             self.options().client = Some(client);
+            self
+        }
+
+        /// Sends every request through an [`HttpStack`](crate::transport::HttpStack) of your own.
+        /// `configure_client` and `reqwest_client` then have no effect.
+        pub fn http_stack(mut self, stack: impl $crate::transport::HttpStack) -> Self {
+            self.options().stack = Some(std::sync::Arc::new(stack));
             self
         }
     };

@@ -6,33 +6,33 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{Stream, TryFutureExt};
-use http::HeaderMap;
-use url::Url;
+use http::{HeaderMap, StatusCode};
+use tokio_util::task::AbortOnDropHandle;
 
+use super::address::Address;
 use super::endpoint::{Endpoint, HttpRequest};
 use super::events::{Bookmark, Event, Events};
 use super::options::Options;
-use super::reply::{describe, release};
 use crate::error::{Error, ErrorKind, Result};
-use crate::transport::secrets::Secrets;
 use crate::transport::slot::Slot;
 use crate::transport::{Inbox, Multiplexer, Outgoing, Properties, Response, Transport};
-use crate::util::Background;
+use crate::util::spawn;
+use crate::wire::{self, Message, Secrets};
 
 /// How much is read of a body that should have been a stream, to say what it was.
-const GLANCE: usize = 256 * 1024;
+const DESCRIBED_SIZE: usize = 256 * 1024;
 
 /// The HTTP+SSE transport, which Streamable HTTP replaced. [`Http`](super::Http) falls back to it
 /// by itself.
 #[must_use]
 pub struct Sse {
     endpoint: Arc<Endpoint>,
-    running: Slot<(Arc<Channel>, Background)>,
+    running: Slot<(Arc<Channel>, AbortOnDropHandle<()>)>,
 }
 
 struct Channel {
     multiplexer: Multiplexer,
-    post_to: Url,
+    post_to: Address,
     /// Those that opened the stream.
     secrets: Secrets,
 }
@@ -56,15 +56,21 @@ impl Sse {
     async fn post(&self, channel: &Channel, message: &Outgoing) -> Result<Secrets> {
         let inbox = channel.multiplexer.inbox().for_request(message);
         let (headers, body) = (message.headers.clone(), message.body.clone());
-        let request = HttpRequest::post(headers, body, message.call.is_some());
+        let request = HttpRequest::post(headers, body, message.pending.is_some());
         let reply = self.endpoint.send(&channel.post_to, request, &inbox).await?;
-        let reply = reply.success_in_session().await.inspect_err(|error| {
-            if error.kind() == ErrorKind::SessionExpired {
-                channel.multiplexer.fail(error.clone());
-            }
-        })?;
-        let secrets = reply.secrets.clone();
-        release(reply.into_chunks());
+        let mut reply = reply.success(&inbox).await?;
+        let secrets = reply.body.secrets.clone();
+        // Some servers put the response here, and leave the stream silent.
+        if message.id.is_none()
+            || reply.status != StatusCode::OK
+            || reply.is_labelled_event_stream()
+        {
+            reply.body.release();
+        } else if let Ok(body) = reply.body.read(inbox.max_message_size).await
+            && let Message::Response { id: Some(_) } = wire::classify(&body)
+        {
+            channel.multiplexer.receive(&body);
+        }
         Ok(secrets)
     }
 }
@@ -74,22 +80,24 @@ impl Transport for Sse {
     async fn start(&self, inbox: Inbox) -> Result<()> {
         self.close().await?;
         let request = HttpRequest::get_events(HeaderMap::new(), true);
-        let mut reply =
-            self.endpoint.send(&self.endpoint.url, request, &inbox).await?.success().await?;
+        let address = &self.endpoint.address;
+        let mut reply = self.endpoint.send(address, request, &inbox).await?.success(&inbox).await?;
         if !reply.is_event_stream().await? {
-            let body = reply.body(GLANCE).await.unwrap_or_default();
-            let sent = describe(&reply.secrets.redact(&body));
-            let message = format!("the server sent {sent} instead of an event stream");
+            let body = reply.body.read(DESCRIBED_SIZE).await.unwrap_or_default();
+            let message =
+                format!("the server sent {} instead of an event stream", reply.describe(&body));
             return Err(Error::new(ErrorKind::InvalidResponse, message));
         }
 
-        let (base, secrets) = (reply.url().clone(), reply.secrets.clone());
-        let mut events = Events::new(reply.into_chunks(), inbox.max_message_size);
+        let base = reply.redirected_to.filter(|url| url.origin() == address.url.origin());
+        let secrets = reply.body.secrets.clone();
+        let mut events = Events::new(reply.body, inbox.max_message_size);
         let multiplexer = Multiplexer::new(inbox);
-        let post_to = self.endpoint.resolve(&base, &relay(&mut events, &multiplexer).await?)?;
+        let reference = relay(&mut events, &multiplexer).await?;
+        let post_to = Address::resolve(base.as_deref().unwrap_or(&address.url), &reference)?;
         let channel = Arc::new(Channel { multiplexer: multiplexer.clone(), post_to, secrets });
         let guard = multiplexer.fail_on_drop();
-        let reader = Background::spawn(async move {
+        let reader = spawn(async move {
             let _guard = guard;
             loop {
                 if let Err(cause) = relay(&mut events, &multiplexer).await {
@@ -106,8 +114,9 @@ impl Transport for Sse {
         let mut secrets = channel.secrets.clone();
         secrets.add_headers(&request.headers);
         let post = self.post(&channel, &request).map_ok(|sent| secrets.extend(&sent));
-        let response = channel.multiplexer.request(&request, post).await?;
-        Ok(secrets.redact_error(response))
+        let mut response = channel.multiplexer.request(&request, post).await?;
+        response.secrets = secrets;
+        Ok(response)
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {

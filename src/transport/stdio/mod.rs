@@ -13,15 +13,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
 
 use self::process::Program;
 use self::stderr::{OnLine, Stderr};
 use self::supervisor::Running;
-use super::secrets::Secrets;
 use super::slot::Slot;
 use super::{Inbox, Outgoing, Response, Transport};
 use crate::error::Result;
-use crate::util::Outcome;
+use crate::wire::Secrets;
 
 /// Starts a program and talks to it over its standard input and output.
 ///
@@ -45,8 +45,8 @@ pub struct Stdio {
     on_stderr: Option<OnLine>,
     shutdown_timeout: Duration,
     running: Slot<Running>,
-    /// The end of the last child. It outlasts `running`, since a wait for it may be cut short.
-    ended: Slot<Outcome<()>>,
+    /// Cancelled when the last child has ended. It outlasts `running`, since a wait for it may be cut short.
+    ended: Slot<CancellationToken>,
 }
 
 impl Stdio {
@@ -102,6 +102,17 @@ impl Stdio {
         self
     }
 
+    /// Adjusts the command at every start, after the arguments, environment and directory are set.
+    /// It may also replace it. The three standard streams, the process group and on Windows the
+    /// creation flags are set afterwards. Variables set here count as secrets.
+    pub fn configure_command(
+        mut self,
+        configure: impl Fn(&mut std::process::Command) + Send + Sync + 'static,
+    ) -> Self {
+        self.program.configure.push(Box::new(configure));
+        self
+    }
+
     /// Hands each line of the program's standard error to a brief callback. Without one, the
     /// lines go to `tracing` at the debug level.
     pub fn on_stderr(mut self, callback: impl Fn(&str) + Send + Sync + 'static) -> Self {
@@ -125,24 +136,25 @@ impl Stdio {
 #[async_trait]
 impl Transport for Stdio {
     async fn start(&self, inbox: Inbox) -> Result<()> {
-        // Two instances at once might fight over a file or a port.
+        // Two instances at once might fight over a file or a port. `shutdown_timeout` bounds this.
+        let pause = self.running.get(|old| old.pipe.replace()).map(|()| inbox.pause());
         self.close().await?;
-        let stderr = Stderr::new(&self.program, self.secrets.clone(), self.on_stderr.clone());
-        let (reporter, ended) = Outcome::new();
-        self.ended.set(ended);
-        self.running.set(Running::start(
-            &self.program,
-            stderr,
-            self.shutdown_timeout,
-            inbox,
-            reporter,
-        )?);
+        drop(pause);
+        let mut secrets = self.secrets.clone();
+        let child = self.program.spawn(&mut secrets)?;
+        let stderr = Stderr::new(&self.program, secrets, self.on_stderr.clone());
+        let ended = CancellationToken::new();
+        self.ended.set(ended.clone());
+        let grace = self.shutdown_timeout;
+        self.running.set(Running::start(child, stderr, grace, inbox, ended.drop_guard()));
         Ok(())
     }
 
     async fn request(&self, request: Outgoing) -> Result<Response> {
-        let response = self.running.get(|running| running.pipe.clone())?.request(&request).await?;
-        Ok(self.secrets.redact_error(response))
+        let (pipe, secrets) = self.running.get(|it| (it.pipe.clone(), it.secrets.clone()))?;
+        let mut response = pipe.request(&request).await?;
+        response.secrets = secrets;
+        Ok(response)
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {
@@ -154,7 +166,7 @@ impl Transport for Stdio {
             running.pipe.close();
         }
         if let Some(ended) = self.ended.cloned() {
-            ended.wait().await;
+            ended.cancelled().await;
         }
         Ok(())
     }

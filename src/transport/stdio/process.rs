@@ -10,6 +10,7 @@ use tokio::process::{ChildStderr, ChildStdout, Command};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::transport::outbox::Writer;
+use crate::wire::Secrets;
 
 /// What a program needs in order to run at all.
 #[rustfmt::skip]
@@ -23,6 +24,14 @@ const INHERITED: &[&str] = if cfg!(windows) {
     &["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"]
 };
 
+/// Where the trusted certificates lie. Behind a company's proxy, npx and uvx need them to fetch.
+#[rustfmt::skip]
+const CERTIFICATES: &[&str] = &[
+    "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE",
+];
+
+type Configure = dyn Fn(&mut std::process::Command) + Send + Sync;
+
 #[derive(Default)]
 pub(super) struct Program {
     pub name: OsString,
@@ -30,37 +39,56 @@ pub(super) struct Program {
     pub env: Vec<(OsString, OsString)>,
     pub inherit_env: bool,
     pub dir: Option<PathBuf>,
+    pub configure: Vec<Box<Configure>>,
 }
 
 pub(super) type Pipes = (Writer, ChildStdout, ChildStderr);
 
 impl Program {
-    pub fn spawn(&self) -> Result<(Tree, Pipes)> {
-        self.try_spawn().map_err(|cause| self.explain(cause))
+    /// Adds to `secrets` the variables that the caller's callbacks set.
+    pub fn spawn(&self, secrets: &mut Secrets) -> Result<(Tree, Pipes)> {
+        let mut command = self.command();
+        if !self.configure.is_empty() {
+            self.configure.iter().for_each(|configure| configure(&mut command));
+            let is_harmless = |name| INHERITED.iter().chain(CERTIFICATES).any(|it| name == *it);
+            let values = command.get_envs().filter(|(name, _)| !is_harmless(*name));
+            values.filter_map(|(_, value)| value).for_each(|it| secrets.add(&it.to_string_lossy()));
+        }
+        Self::try_spawn(command.into()).map_err(|cause| self.explain(cause))
     }
 
-    fn try_spawn(&self) -> io::Result<(Tree, Pipes)> {
-        let mut command = Command::new(self.locate().unwrap_or_else(|| self.name.clone().into()));
+    fn command(&self) -> std::process::Command {
+        let program = self.locate().unwrap_or_else(|| self.name.clone().into());
+        let mut command = std::process::Command::new(program);
         if !self.inherit_env {
-            let inherited = INHERITED.iter().filter_map(|n| Some((n, std::env::var_os(n)?)));
-            command.env_clear().envs(inherited);
+            let names = INHERITED.iter().chain(CERTIFICATES);
+            command.env_clear().envs(names.filter_map(|n| Some((n, std::env::var_os(n)?))));
         }
         command.args(&self.args).envs(self.env.iter().map(|(name, value)| (name, value)));
+        if let Some(dir) = &self.dir {
+            command.current_dir(dir);
+        }
+        command
+    }
+
+    fn try_spawn(mut command: Command) -> io::Result<(Tree, Pipes)> {
         #[cfg(unix)]
         let (input, theirs) = super::input::Input::new()?;
         #[cfg(not(unix))]
         let theirs = Stdio::piped();
         command.stdin(theirs).stdout(Stdio::piped()).stderr(Stdio::piped());
-        if let Some(dir) = &self.dir {
-            command.current_dir(dir);
-        }
 
         let mut command = CommandWrap::from(command);
         command.wrap(KillOnDrop);
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
         #[cfg(windows)]
-        command.wrap(process_wrap::tokio::JobObject);
+        {
+            const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+            let mut flags = process_wrap::tokio::CreationFlags(Default::default());
+            flags.0.0 = CREATE_NO_WINDOW;
+            command.wrap(flags).wrap(process_wrap::tokio::JobObject);
+        }
 
         let mut child = command.spawn()?;
         let no_pipes = || io::Error::other("it has no pipes");
@@ -81,7 +109,8 @@ impl Program {
     /// is not ours, which stalls the whole process for a time that grows with its memory.
     #[cfg(not(windows))]
     fn locate(&self) -> Option<PathBuf> {
-        if self.name.as_encoded_bytes().contains(&b'/') {
+        // A callback may yet change the `PATH`.
+        if self.name.as_encoded_bytes().contains(&b'/') || !self.configure.is_empty() {
             return None;
         }
         let given = self.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.clone());

@@ -7,9 +7,8 @@ use tokio::process::ChildStderr;
 
 use super::process::Program;
 use crate::error::excerpt;
-use crate::transport::secrets::Secrets;
 use crate::util::{contain, lock};
-use crate::wire::{Line, LineReader};
+use crate::wire::{Line, LineReader, Secrets};
 
 const KEPT_LINES: usize = 20;
 const LONGEST_LINE: usize = 64 * 1024;
@@ -18,7 +17,7 @@ pub(super) type OnLine = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub(super) struct Stderr {
     pub program: String,
-    secrets: Secrets,
+    pub secrets: Secrets,
     on_line: Option<OnLine>,
     tail: Mutex<VecDeque<String>>,
 }
@@ -47,7 +46,7 @@ impl Stderr {
     }
 
     fn record(&self, line: &str) {
-        let safe = excerpt(&self.secrets.redact(line.as_bytes()));
+        let safe = excerpt(&self.secrets.redact(line));
         match &self.on_line {
             Some(callback) => contain(|| callback(line)),
             None => tracing::debug!(target: "mcp_dial::stderr", program = self.program, "{safe}"),

@@ -9,54 +9,57 @@ use tokio::process::ChildStderr;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tokio_util::sync::DropGuard;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::process::{Program, Tree};
+use super::process::{Pipes, Tree};
 use super::stderr::Stderr;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind};
 use crate::transport::Inbox;
-use crate::transport::pipe::{LAST_WORDS, Pipe};
-use crate::util::{Background, Reporter, spawn_on};
+use crate::transport::pipe::{DRAIN_TIME, Pipe};
+use crate::util::{spawn, spawn_on};
+use crate::wire::Secrets;
 
 /// A live child. Dropping this ends it in the background.
 pub(super) struct Running {
     pub pipe: Pipe,
     pub process_id: Option<u32>,
+    pub secrets: Secrets,
     _stop_on_drop: oneshot::Sender<()>,
 }
 
 impl Running {
     pub fn start(
-        program: &Program,
+        (tree, (input, output, errors)): (Tree, Pipes),
         stderr: Stderr,
         shutdown_timeout: Duration,
         inbox: Inbox,
-        ended: Reporter<()>,
-    ) -> Result<Self> {
-        let (tree, (input, output, errors)) = program.spawn()?;
-        let process_id = tree.id();
+        ended: DropGuard,
+    ) -> Self {
+        let (process_id, secrets) = (tree.id(), stderr.secrets.clone());
+        inbox.note_secrets(&secrets);
         let (pipe, pump) = Pipe::open(inbox, output, input);
         let (_stop_on_drop, stop) = oneshot::channel();
         let guard = pipe.multiplexer.fail_on_drop();
         let supervisor = Supervisor {
             tree,
             pipe: pipe.clone(),
-            output: Background::spawn(pump.map(drop)),
+            output: spawn(pump.map(drop)),
             stderr,
             step: shutdown_timeout / 2,
         };
         spawn_on(&Handle::current(), async move {
-            let _guard = guard;
+            let _guards = (guard, ended);
             supervisor.run(errors, stop).await;
-            ended.report(());
         });
-        Ok(Self { pipe, process_id, _stop_on_drop })
+        Self { pipe, process_id, secrets, _stop_on_drop }
     }
 }
 
 struct Supervisor {
     tree: Tree,
     pipe: Pipe,
-    output: Background,
+    output: AbortOnDropHandle<()>,
     stderr: Stderr,
     /// How long the child gets after each request to end.
     step: Duration,
@@ -65,7 +68,7 @@ struct Supervisor {
 impl Supervisor {
     async fn run(self, errors: ChildStderr, stop: oneshot::Receiver<()>) {
         let Self { mut tree, pipe, mut output, stderr, step } = self;
-        let mut output = maybe_done(&mut output.0);
+        let mut output = maybe_done(&mut output);
         let mut errors = pin!(maybe_done(stderr.drain(errors)));
         let died = tokio::select! {
             biased;
@@ -74,11 +77,11 @@ impl Supervisor {
             _ = meanwhile(&mut errors, tree.exited()) => true,
         };
         if died {
-            let status = timeout(LAST_WORDS, tree.exited()).await.ok().flatten();
+            let status = timeout(DRAIN_TIME, tree.exited()).await.ok().flatten();
             // A descendant may be holding the pipes open.
             tree.kill();
-            let _ = timeout(LAST_WORDS, join(&mut output, &mut errors)).await;
-            pipe.multiplexer.fail(obituary(&stderr, status));
+            let _ = timeout(DRAIN_TIME, join(&mut output, &mut errors)).await;
+            pipe.multiplexer.fail(death_report(&stderr, status));
         } else {
             // The end of its input is the signal to end.
             pipe.close();
@@ -90,7 +93,7 @@ impl Supervisor {
             let _ = timeout(step, meanwhile(&mut errors, join(tree.exited(), &mut output))).await;
             tree.kill();
         }
-        let _ = timeout(LAST_WORDS, meanwhile(&mut errors, tree.exited())).await;
+        let _ = timeout(DRAIN_TIME, meanwhile(&mut errors, tree.exited())).await;
     }
 }
 
@@ -104,7 +107,7 @@ async fn meanwhile<T>(side: &mut (impl FusedFuture + Unpin), main: impl Future<O
     .await
 }
 
-fn obituary(stderr: &Stderr, status: Option<std::process::ExitStatus>) -> Error {
+fn death_report(stderr: &Stderr, status: Option<std::process::ExitStatus>) -> Error {
     let program = &stderr.program;
     let what = match status {
         Some(status) => format!("`{program}` ended ({status})"),

@@ -101,6 +101,12 @@ impl Incoming {
         let _ = self.own.send(Output::HangUp);
     }
 
+    /// Answers as a server that has forgotten the session.
+    pub fn refuse_session(&self, status: u16, body: &'static str) {
+        self.peer.lose_session(status, body);
+        self.http(status, "", body);
+    }
+
     pub fn acknowledge(&self) {
         if matches!(self.peer.wire, Wire::Streamable | Wire::Sse) {
             self.http(202, "", "");

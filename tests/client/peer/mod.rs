@@ -4,6 +4,7 @@
 //! [`Peer::on`] has set a rule for its method.
 
 mod incoming;
+mod stack;
 mod wires;
 
 use std::collections::HashMap;
@@ -12,14 +13,14 @@ use std::time::Duration;
 
 use mcp_dial::protocol::CallToolResult;
 use mcp_dial::transport::Transport;
-use mcp_dial::{Client, ClientBuilder, Error, ErrorKind, InProcess, Io, Result, Sse};
-use mcp_dial::{StreamableHttp, json};
+use mcp_dial::{Client, ClientBuilder, Error, ErrorKind, InProcess, Io, Result, json};
 use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 pub use self::incoming::Incoming;
+pub use self::stack::*;
 
 pub const MODERN: &str = "2026-07-28";
 pub const LEGACY: &str = "2025-11-25";
@@ -49,7 +50,7 @@ type Rule = Arc<dyn Fn(Incoming) + Send + Sync>;
 pub struct Peer {
     pub wire: Wire,
     pub era: Era,
-    address: String,
+    pub address: String,
     state: Arc<Mutex<State>>,
     arrived: Arc<Notify>,
 }
@@ -61,6 +62,8 @@ struct State {
     methods: Vec<String>,
     /// The newest pipe or GET stream.
     stream: Option<Incoming>,
+    /// How a ping is refused, until the next handshake.
+    lost_session: Option<(u16, &'static str)>,
 }
 
 impl Peer {
@@ -93,8 +96,8 @@ impl Peer {
     pub fn transport(&self) -> Box<dyn Transport> {
         let address = self.address.clone();
         match self.wire {
-            Wire::Streamable => Box::new(StreamableHttp::new(self.url()).unwrap()),
-            Wire::Sse => Box::new(Sse::new(self.url()).unwrap()),
+            Wire::Streamable => Box::new(streamable(self.url())),
+            Wire::Sse => Box::new(sse(self.url())),
             Wire::Stdio => Box::new(self.child()),
             Wire::Io => Box::new(Io::dial(move || TcpStream::connect(address.clone()))),
             Wire::InProcess => Box::new(InProcess::new(self.clone())),
@@ -114,6 +117,11 @@ impl Peer {
     pub fn hold(&self, method: &'static str) {
         let peer = self.clone();
         self.on(method, move |message| peer.queue(message));
+    }
+
+    /// Refuses pings with this status and body, until the next handshake.
+    pub fn lose_session(&self, status: u16, body: &'static str) {
+        self.state.lock().unwrap().lost_session = Some((status, body));
     }
 
     /// The oldest waiting message with this method. The client's answers have the method `answer`.
@@ -170,6 +178,10 @@ impl Peer {
         let rule = {
             let mut state = self.state.lock().unwrap();
             state.methods.push(message.method.clone());
+            state.lost_session.take_if(|_| message.method == "initialize");
+            if let Some((status, body)) = state.lost_session.filter(|_| message.method == "ping") {
+                return message.http(status, "", body);
+            }
             state.rules.get(message.method.as_str()).cloned()
         };
         if let Some(rule) = rule {

@@ -6,15 +6,18 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use super::session::Session;
+use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
 use crate::error::{Error, ErrorKind, Result};
+use crate::transport::http::body::Body;
 use crate::transport::http::events::{Bookmark, Event, Events};
-use crate::transport::http::reply::{Reply, describe, release};
+use crate::transport::http::reply::Reply;
 use crate::transport::{Inbox, Response};
-use crate::util::backoff;
 
-/// How many resumptions in a row may fail, or end at once with nothing to show.
-const MAX_FRUITLESS: u32 = 3;
-const AT_ONCE: Duration = Duration::from_secs(1);
+const RESUMING: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+
+/// How long resuming goes on while the server cannot be reached. While it answers, only the
+/// request's own limits end that.
+const UNREACHABLE_TIME: Duration = Duration::from_secs(5);
 
 /// Reads the response to request `id`. With a session, a stream that breaks is resumed.
 pub(super) async fn read(
@@ -24,25 +27,19 @@ pub(super) async fn read(
     session: Option<&Session>,
 ) -> Result<Response> {
     let mut search = Search { id, inbox, stray_error: None };
-    let secrets = reply.secrets.clone();
-    let response = if reply.is_event_stream().await? {
-        Box::pin(search.in_stream(reply, session)).await?
-    } else {
-        let body = reply.body(inbox.max_message_size).await?;
-        search.in_frame(&body).or(search.stray_error).or_else(|| bare_error(&body)).ok_or_else(
-            || {
-                let sent = describe(&secrets.redact(&body));
-                let message = format!("the server sent {sent} instead of the response");
-                Error::new(ErrorKind::InvalidResponse, message)
-            },
-        )?
-    };
-    Ok(secrets.redact_error(response))
+    if reply.is_event_stream().await? {
+        return Box::pin(search.in_stream(reply.body, session)).await;
+    }
+    let body = reply.body.read(inbox.max_message_size).await?;
+    search.in_frame(&body).or(search.stray_error).or_else(|| bare_error(&body)).ok_or_else(|| {
+        let message = format!("the server sent {} instead of the response", reply.describe(&body));
+        Error::new(ErrorKind::InvalidResponse, message)
+    })
 }
 
 /// An error that lacks even "jsonrpc" is still plain enough as the body of a POST's reply.
 fn bare_error(body: &Bytes) -> Option<Response> {
-    Some(Response::new(body.clone())).filter(|response| response.error().is_some())
+    Some(Response::new(body.clone())).filter(|response| response.error_code().is_some())
 }
 
 struct Search<'a> {
@@ -58,56 +55,41 @@ impl Search<'_> {
         self.inbox.deliver(frame, |id, response| {
             if id.is_none_or(|id| id.as_number() == self.id) {
                 found.get_or_insert(response);
-            } else if response.error().is_some() {
+            } else if response.error_code().is_some() {
                 self.stray_error = Some(response);
             }
         });
         found
     }
 
-    async fn in_stream(&mut self, first: Reply, session: Option<&Session>) -> Result<Response> {
-        let mut bookmark = Bookmark::default();
-        let (mut reply, mut fruitless) = (Result::<Reply>::Ok(first), 0);
+    async fn in_stream(&mut self, mut body: Body, session: Option<&Session>) -> Result<Response> {
+        let (mut bookmark, mut backoff) = (Bookmark::default(), RESUMING);
         loop {
-            let began = Instant::now();
-            let cause = match reply {
-                Ok(reply) => match self.in_events(reply, &mut bookmark, &mut fruitless).await {
-                    Err(cause) if cause.kind() == ErrorKind::ConnectionLost => cause,
-                    outcome => return outcome,
-                },
-                Err(refusal) => {
-                    let message = format!("the stream broke and cannot be resumed: {refusal}");
-                    let cause = Error::new(ErrorKind::ConnectionLost, message);
-                    if !refusal.is_retryable() || refusal.retry_after().is_some() {
-                        return Err(cause);
-                    }
-                    cause
-                }
+            let cause = match self.in_events(body, &mut bookmark, &mut backoff).await {
+                Err(cause) if cause.kind() == ErrorKind::ConnectionLost => cause,
+                outcome => return outcome,
             };
-            fruitless = if began.elapsed() < AT_ONCE { fruitless + 1 } else { 1 };
-            let resumable = bookmark.header().is_some() && fruitless <= MAX_FRUITLESS;
-            let Some(session) = session.filter(|_| resumable && self.stray_error.is_none()) else {
+            let resumable = bookmark.header().is_some() && self.stray_error.is_none();
+            let Some(session) = session.filter(|_| resumable) else {
                 return self.stray_error.take().ok_or(cause);
             };
-            sleep(bookmark.retry.unwrap_or_default().max(backoff(fruitless + 1))).await;
-            reply = Box::pin(session.get(&bookmark)).await;
+            body = Box::pin(resume(session, &bookmark, &mut backoff)).await?;
         }
     }
 
     async fn in_events(
         &mut self,
-        reply: Reply,
+        mut body: Body,
         bookmark: &mut Bookmark,
-        fruitless: &mut u32,
+        backoff: &mut Backoff,
     ) -> Result<Response> {
-        let mut chunks = reply.into_chunks();
-        let mut events = Events::new(&mut chunks, self.inbox.max_message_size);
+        let mut events = Events::new(&mut body, self.inbox.max_message_size);
         while let Some(event) = events.next(bookmark).await? {
-            *fruitless = 0;
             match event {
                 Event::Message(frame) => {
+                    backoff.reset();
                     if let Some(response) = self.in_frame(&frame) {
-                        release(chunks);
+                        body.release();
                         return Ok(response);
                     }
                 }
@@ -119,5 +101,28 @@ impl Search<'_> {
             }
         }
         Err(Error::new(ErrorKind::ConnectionLost, "the stream ended before the response"))
+    }
+}
+
+async fn resume(session: &Session, bookmark: &Bookmark, backoff: &mut Backoff) -> Result<Body> {
+    let (mut retry_after, mut last_reached) = (None, Instant::now());
+    loop {
+        sleep(backoff.fail(bookmark.retry.max(retry_after))).await;
+        let fault = match session.get(bookmark).await {
+            Ok(reply) if reply.is_labelled_event_stream() => return Ok(reply.body),
+            Ok(_) => Error::new(ErrorKind::InvalidResponse, "the server sent no event stream"),
+            Err(fault) => fault,
+        };
+        retry_after = fault.retry_after();
+        if fault.status().is_some() {
+            last_reached = Instant::now();
+        }
+        if !fault.may_pass()
+            || retry_after > Some(LONGEST_RETRY_AFTER)
+            || last_reached.elapsed() > UNREACHABLE_TIME
+        {
+            let message = format!("the stream broke and cannot be resumed: {fault}");
+            return Err(Error::new(ErrorKind::ConnectionLost, message));
+        }
     }
 }

@@ -1,74 +1,75 @@
 //! Keeps a session's GET stream open.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use http::StatusCode;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::session::Session;
+use crate::backoff::Backoff;
 use crate::error::Result;
-use crate::transport::Inbox;
 use crate::transport::http::events::{Bookmark, Event, Events};
 use crate::transport::http::reply::Reply;
-use crate::util::{HEALTHY, backoff};
+use crate::util::OnDrop;
+
+const REOPENING: Backoff = Backoff::new(Duration::from_millis(400), Duration::from_secs(30));
+
+/// How long the response's head gets. It grows, as some servers send none before their first event.
+const HEAD_TIME: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(600));
 
 /// How often a stream that was once open may be refused, before it is given up.
 const MAX_REFUSALS: u32 = 10;
 
-/// Starts the backoff at some 400 ms, since nobody is waiting for this stream.
-const FIRST_STEP: u32 = 5;
-
 /// Runs until the server turns out to offer no stream. `opened` is dropped after the first try.
 pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
+    let _closed = OnDrop::new(|| session.late_replies.close());
     let mut opened = Some(opened);
     let mut bookmark = Bookmark::default();
-    let (mut refusals_left, mut step) = (0, FIRST_STEP);
+    let (mut refusals_left, mut reopening, mut head_times) = (0, REOPENING, HEAD_TIME);
+    let mut head_time = head_times.fail(None);
     loop {
         let began = Instant::now();
-        let reply = Box::pin(session.get(&bookmark)).await;
+        let reply = Box::pin(timeout(head_time, session.get(&bookmark))).await;
         let first_try = opened.take().is_some();
         let mut retry_after = None;
         match reply {
-            Ok(reply) if reply.is_labelled_event_stream() => {
+            Ok(Ok(reply)) if reply.is_labelled_event_stream() => {
                 if !first_try && bookmark.header().is_none() {
                     session.inbox.missed();
                 }
                 refusals_left = MAX_REFUSALS;
-                if relay(reply, &session.inbox, &mut bookmark)
-                    .await
-                    .is_err_and(|e| !e.is_retryable())
-                {
+                if relay(reply, &session, &mut bookmark).await.is_err_and(|e| !e.is_retryable()) {
                     // Resuming would only bring the same oversized event again.
                     bookmark.last_id.clear();
                 }
             }
-            Err(refusal) if refusal.is_retryable() => retry_after = refusal.retry_after(),
-            Err(refusal)
-                if refusals_left > 0
-                    && refusal.status() != Some(StatusCode::METHOD_NOT_ALLOWED) =>
-            {
+            Err(_silence) => head_time = head_times.fail(None),
+            Ok(Err(fault)) if fault.may_pass() => retry_after = fault.retry_after(),
+            Ok(Err(refusal)) if refusals_left > 0 && refusal.status().is_none_or(|s| s != 405) => {
                 refusals_left -= 1;
                 // Only a POST can tell whether the session is gone. This makes a `watch` send one.
                 session.inbox.missed();
                 bookmark.last_id.clear();
             }
-            _ => return,
+            Ok(Err(error)) if !first_try => {
+                session.inbox.missed();
+                return tracing::warn!(%error, "gave up on the stream of notifications");
+            }
+            _ => return tracing::debug!("the server offers no stream of notifications"),
         }
-        if began.elapsed() >= HEALTHY {
-            step = FIRST_STEP;
-        }
-        let asked = bookmark.retry.max(retry_after).unwrap_or_default();
-        sleep(asked.max(backoff(step))).await;
-        step = step.saturating_add(1);
+        reopening.reset_if_healthy(began.elapsed());
+        sleep(reopening.fail(bookmark.retry.max(retry_after))).await;
     }
 }
 
-async fn relay(reply: Reply, inbox: &Inbox, bookmark: &mut Bookmark) -> Result<()> {
-    let mut events = Events::new(reply.into_chunks(), inbox.max_message_size);
+async fn relay(reply: Reply, session: &Session, bookmark: &mut Bookmark) -> Result<()> {
+    let mut events = Events::new(reply.body, session.inbox.max_message_size);
     while let Some(event) = events.next(bookmark).await? {
         if let Event::Message(frame) = event {
-            inbox.deliver(&frame, |_, _| {});
+            session
+                .inbox
+                .deliver(&frame, |id, response| session.late_replies.deliver(id, response));
         }
     }
     Ok(())

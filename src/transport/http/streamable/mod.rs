@@ -1,6 +1,7 @@
 //! Streamable HTTP: each message is a POST, answered by JSON or by a stream of events.
 
 mod answer;
+mod late_replies;
 mod listener;
 mod session;
 
@@ -9,19 +10,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::HeaderValue;
+use http::{HeaderValue, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::session::Session;
 use super::endpoint::{Endpoint, secret};
 use super::options::Options;
-use super::reply::release;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::protocol::{ProtocolVersion, method};
 use crate::transport::slot::Slot;
 use crate::transport::{Inbox, Outgoing, Properties, Response, Transport};
-use crate::util::Background;
+use crate::util::spawn;
 use crate::wire::headers::{self, SESSION_ID};
 
 /// The Streamable HTTP transport, with or without sessions. [`Http`](super::Http) is the same, but
@@ -43,7 +44,7 @@ pub struct StreamableHttp {
     listen_timeout: Duration,
     close_timeout: Duration,
     session: Slot<Arc<Session>>,
-    listener: Slot<Background>,
+    listener: Slot<AbortOnDropHandle<()>>,
 }
 
 impl StreamableHttp {
@@ -105,10 +106,10 @@ impl StreamableHttp {
 #[async_trait]
 impl Transport for StreamableHttp {
     async fn start(&self, inbox: Inbox) -> Result<()> {
-        self.endpoint.client()?;
+        self.endpoint.stack()?;
         self.listener.take();
         let id = if self.current().is_ok() { None } else { self.joined.clone() };
-        self.session.set(Session::new(self.endpoint.clone(), inbox, id));
+        self.session.set(Session::new(self.endpoint.clone(), inbox, id).into());
         Ok(())
     }
 
@@ -117,39 +118,46 @@ impl Transport for StreamableHttp {
         let (id, inbox) = (request.id, session.inbox.for_request(&request));
         let initializes = request.method() == Some(method::INITIALIZE);
         let resumable = !request.version().is_some_and(ProtocolVersion::is_modern);
+        let late_reply = id.and_then(|id| session.late_replies.expect(id));
         let reply = session.post(request, &inbox).await?;
-        let session = if initializes {
-            let id = reply.headers().get(SESSION_ID).filter(|id| !id.is_empty()).map(secret);
-            let opened = Session::new(self.endpoint.clone(), session.inbox.clone(), id);
+        let opened = initializes.then(|| {
+            let id = reply.headers.get(SESSION_ID).filter(|id| !id.is_empty());
+            Arc::new(session.with_id(id.map(secret)))
+        });
+        if let Some(opened) = &opened {
             self.session.get(|current| *current = opened.clone())?;
-            opened
-        } else {
-            session
-        };
-        tokio::select! {
-            biased;
-            response = answer::read(reply, id, &inbox, resumable.then_some(&session)) => response,
-            error = session.abandoned() => Err(error),
         }
+        let session = resumable.then_some(opened.as_deref().unwrap_or(&session));
+        let late_reply = late_reply.filter(|_| reply.status == StatusCode::ACCEPTED);
+        let secrets = reply.body.secrets.clone();
+        let mut response = match (answer::read(reply, id, &inbox, session).await, late_reply) {
+            (Err(none), Some(late)) if none.kind() == ErrorKind::InvalidResponse => {
+                late.wait().await.ok_or(none)?
+            }
+            (response, _) => response?,
+        };
+        response.secrets = secrets;
+        Ok(response)
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {
         let session = self.current()?;
         let inbox = session.inbox.for_request(&message);
-        release(session.post(message, &inbox).await?.into_chunks());
+        session.post(message, &inbox).await?.body.release();
         Ok(())
     }
 
     async fn established(&self, version: &ProtocolVersion) -> Result<()> {
         let session = self.session.get(|session| {
-            let settled = Arc::make_mut(session);
+            let mut settled = session.with_id(session.id.clone().filter(|_| !version.is_modern()));
             settled.version = Some(headers::encode(version.as_str()));
-            settled.id.take_if(|_| version.is_modern());
+            *session = Arc::new(settled);
             session.clone()
         })?;
         if self.continuous_listening && !version.is_modern() {
             let (opened, opening) = oneshot::channel();
-            self.listener.set(Background::spawn(listener::listen(session, opened)));
+            session.late_replies.open();
+            self.listener.set(spawn(listener::listen(session, opened)));
             // A server drops what it sends before the stream is there.
             let _ = timeout(self.listen_timeout, opening).await;
         }

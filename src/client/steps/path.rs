@@ -1,0 +1,94 @@
+//! The one path of every request that the caller makes.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::watch::WatchSlot;
+use super::{cached, intercepted, listing, rounds, subscribe, task, tool, watch};
+use crate::client::scope::Scope;
+use crate::connection::{Request, Tap};
+use crate::error::Result;
+use crate::protocol::method;
+use crate::wire::Response;
+
+/// What a method needs beside being sent.
+#[derive(Clone)]
+pub(in crate::client) enum Plan {
+    /// Input rounds only. A task is returned as it came.
+    AsIs,
+    /// Input rounds, up to a result that is not a task.
+    Complete,
+    /// The same, through the cache.
+    Cached {
+        fresh: bool,
+    },
+    /// A tool call, up to its result.
+    ToolResult,
+    /// A tool call, as a task where the server allows it.
+    ToolTask,
+    TaskState,
+    /// Polling, at this interval unless the server names one.
+    TaskEnd(Duration),
+    TaskResult,
+    Ping,
+    Discover,
+    /// A log level or a subscription, which is restored in each new session.
+    Setting,
+    Listen(Tap),
+    Watch(WatchSlot),
+}
+
+/// Takes a request through the interceptors, and then through the steps of its plan.
+pub(in crate::client) async fn perform(
+    scope: &Scope,
+    request: Request,
+    plan: Plan,
+) -> Result<Response> {
+    if scope.core.interceptors.is_empty() {
+        return follow(scope, request, plan).await;
+    }
+    let rest = move |scope: Scope, request: Request| {
+        let (plan, lists_tools) = (plan.clone(), request.method == method::LIST_TOOLS);
+        async move {
+            let response = follow(&scope, request, plan).await?;
+            // Calls depend on the tools as they are, not as an interceptor shows them.
+            if lists_tools {
+                listing::index_page(&scope, &response);
+            }
+            Ok(response)
+        }
+        .boxed()
+    };
+    intercepted::run(scope, request, rest).boxed().await
+}
+
+/// Each of these ends in `Connection::send`. All but the commonest are boxed, which keeps the
+/// future of a tool call small.
+async fn follow(scope: &Scope, request: Request, plan: Plan) -> Result<Response> {
+    let step = match plan {
+        Plan::ToolResult => return tool::result(scope, request).await,
+        Plan::ToolTask => tool::task(scope, request).boxed(),
+        Plan::AsIs => rounds::as_is(scope, request).boxed(),
+        Plan::Complete => rounds::complete(scope, request).boxed(),
+        Plan::Cached { fresh } => cached::send(scope, request, fresh).boxed(),
+        Plan::TaskState => task::state(scope, request).boxed(),
+        Plan::TaskEnd(interval) => task::end(scope, request, interval).boxed(),
+        Plan::TaskResult => task::result(scope, request).boxed(),
+        Plan::Ping => ping(scope, request).boxed(),
+        Plan::Discover => discover(scope, request).boxed(),
+        Plan::Setting => subscribe::set(scope, request).boxed(),
+        Plan::Listen(tap) => subscribe::listen(scope, request, tap).boxed(),
+        Plan::Watch(slot) => watch::begin(scope, request, slot).boxed(),
+    };
+    step.await
+}
+
+async fn ping(scope: &Scope, request: Request) -> Result<Response> {
+    let method = scope.link().await?.era.ping().method;
+    scope.send(&Request { method, ..request }).await
+}
+
+async fn discover(scope: &Scope, request: Request) -> Result<Response> {
+    scope.connection().send_unlinked(&request, &scope.call).await
+}

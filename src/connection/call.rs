@@ -1,0 +1,112 @@
+//! The state of one call, shared by its requests and by what the server says about them.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::HeaderMap;
+use tokio::time::Instant;
+
+use super::time::Pauses;
+use crate::protocol::{JsonObject, Progress, method};
+use crate::util::{contain, lock};
+
+type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
+
+/// What the setters of a call have set.
+#[derive(Clone, Default)]
+pub(crate) struct CallOptions {
+    pub method: Cow<'static, str>,
+    pub name: Option<Arc<str>>,
+    pub timeout: Option<Duration>,
+    pub request_timeout: Option<Duration>,
+    pub on_progress: Option<OnProgress>,
+    pub meta: JsonObject,
+    pub headers: HeaderMap,
+    pub idempotent: bool,
+    pub fresh: bool,
+    pub unattended: bool,
+}
+
+impl CallOptions {
+    pub fn new(method: impl Into<Cow<'static, str>>) -> Self {
+        Self { method: method.into(), ..Self::default() }
+    }
+}
+
+pub(crate) struct CallState {
+    pub id: i64,
+    pub options: CallOptions,
+    /// The call that an interceptor made this one from. Its record is the one that counts.
+    original: Option<Arc<CallState>>,
+    record: Record,
+}
+
+#[derive(Default)]
+struct Record {
+    /// How many requests for the call's own method may have reached the server.
+    runs: AtomicU32,
+    /// Whether nobody waits for it any more, so that it must not start a login.
+    is_left: AtomicBool,
+    last_progress: Mutex<Option<Instant>>,
+    /// Those of all its requests, for the limits on steps that span several.
+    pauses: Pauses,
+}
+
+impl CallState {
+    pub fn new(id: i64, options: CallOptions) -> Arc<Self> {
+        Arc::new(Self { id, options, original: None, record: Record::default() })
+    }
+
+    /// The same call with other options.
+    pub fn with_options(self: &Arc<Self>, options: CallOptions) -> Arc<Self> {
+        let original = Some(self.original.as_ref().unwrap_or(self).clone());
+        Arc::new(Self { id: self.id, options, original, record: Record::default() })
+    }
+
+    /// Whether a request is what the caller asked for, and not a step on the way.
+    pub fn is_for(&self, method: &str) -> bool {
+        self.options.method == method || self.options.method == method::PING
+    }
+
+    pub fn may_have_run(&self) -> bool {
+        self.record().runs.load(Relaxed) > 0
+    }
+
+    pub(super) fn count_run(&self) {
+        self.record().runs.fetch_add(1, Relaxed);
+    }
+
+    /// Takes back [`count_run`](Self::count_run), for a request that certainly never ran.
+    pub(super) fn uncount_run(&self) {
+        self.record().runs.fetch_sub(1, Relaxed);
+    }
+
+    pub fn is_attended(&self) -> bool {
+        !self.options.unattended && !self.record().is_left.load(Relaxed)
+    }
+
+    pub fn leave_unattended(&self) {
+        self.record().is_left.store(true, Relaxed);
+    }
+
+    pub(super) fn progressed(&self, progress: &Progress) {
+        *lock(self.last_progress()) = Some(Instant::now());
+        if let Some(callback) = &self.options.on_progress {
+            contain(|| callback(progress));
+        }
+    }
+
+    pub(super) fn last_progress(&self) -> &Mutex<Option<Instant>> {
+        &self.record().last_progress
+    }
+
+    pub(super) fn pauses(&self) -> &Pauses {
+        &self.record().pauses
+    }
+
+    fn record(&self) -> &Record {
+        &self.original.as_deref().unwrap_or(self).record
+    }
+}

@@ -1,0 +1,55 @@
+//! One message that has been handed to the transport and is not yet settled.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use tokio_util::sync::CancellationToken;
+
+use super::call::CallState;
+use super::time::Pauses;
+use crate::transport::{Inbox, Pause, Pending};
+use crate::util::OnDrop;
+
+pub(super) struct InFlight {
+    pub call: Arc<CallState>,
+    pub pauses: Pauses,
+    /// Made only when needed, which for most requests is never.
+    abandoned: OnceLock<CancellationToken>,
+}
+
+impl InFlight {
+    pub fn new(call: &Arc<CallState>) -> Arc<Self> {
+        Arc::new(Self { call: call.clone(), pauses: Pauses::default(), abandoned: OnceLock::new() })
+    }
+
+    /// The request whose own stream `inbox` reads.
+    pub fn of(inbox: &Inbox) -> Option<Arc<Self>> {
+        let pending: Arc<dyn Any + Send + Sync> = inbox.pending.clone()?;
+        pending.downcast().ok()
+    }
+
+    pub fn pause(self: Arc<Self>) -> Pause {
+        let began = self.pauses.begin();
+        self.call.pauses().begin();
+        Pause::new(OnDrop::new(move || {
+            self.pauses.end(began);
+            self.call.pauses().end(began);
+        }))
+    }
+
+    /// Lifts the time limits for good.
+    pub fn exempt(&self) {
+        self.pauses.begin();
+    }
+
+    /// Is cancelled when the client gives up on the request.
+    pub fn abandoned(&self) -> &CancellationToken {
+        self.abandoned.get_or_init(CancellationToken::new)
+    }
+}
+
+impl Pending for InFlight {
+    fn is_abandoned(&self) -> bool {
+        self.abandoned.get().is_some_and(CancellationToken::is_cancelled)
+    }
+}

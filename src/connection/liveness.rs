@@ -1,0 +1,185 @@
+//! Settles whether a session or a peer is gone. The evidence is always a ping, never the words of
+//! an error: a tool that has run may fail with any words, and any status.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::call::{CallOptions, CallState};
+use super::channel::Channel;
+use super::exchange::Exchange;
+use super::link::{Link, Session, SessionCheck};
+use super::request::Expects;
+use super::time::Limit;
+use crate::error::{Error, ErrorKind};
+use crate::protocol::{RpcError, method};
+use crate::util::{OnDrop, later, lock, spawn_on};
+
+/// The longest that a failed call waits to learn whether its session is gone.
+const SESSION_CHECK_TIME: Duration = Duration::from_secs(5);
+
+/// Looks into the failure of a request in a session. If a ping fails the same way, the session is
+/// given up, and a request that was refused with it never ran.
+pub(super) async fn check_session(exchange: Exchange<'_>, method: &str, error: Error) -> Error {
+    let Exchange { channel, link, .. } = exchange;
+    let Some(session) = &link.session else { return error };
+    // A server may also report a lost session as an ordinary JSON-RPC error.
+    let is_plain_error = error.status().is_none() && session.has_id && method != method::PING;
+    if !(is_refusal(&error) || is_plain_error && may_be_about_session(&error)) {
+        return error;
+    }
+    let ping_error = ping_session(exchange, session).await;
+    let is_same = ping_error.as_ref().is_some_and(|ping_error| is_same(ping_error, &error));
+    if is_same && is_plain_error {
+        // Other calls are left to finish, since a rate limit looks the same.
+        channel.inbox(link.generation).lost(session_expired(error.clone()));
+        return error;
+    }
+    // The channel may have ended first, and then there is no session left to ping.
+    let has_ended = !channel.state().is_up(link.generation) && ping_error.is_none();
+    if is_same || has_ended && error.status() == Some(StatusCode::NOT_FOUND) {
+        return session_expired(error).with_may_have_run(false);
+    }
+    error
+}
+
+/// Returns the error of a ping that was sent after this began. Callers share pings where they can.
+async fn ping_session(exchange: Exchange<'_>, session: &Session) -> Option<Error> {
+    let Exchange { channel, link, call } = exchange;
+    let asked = channel.new_id();
+    let mut last = session.last_check.lock().await;
+    if last.as_ref().is_none_or(|last| last.id < asked) && channel.state().is_up(link.generation) {
+        let id = channel.new_id();
+        let limit = Limit(SESSION_CHECK_TIME.min(channel.settings.request_timeout), "the check");
+        // It needs the call's own credentials, and nothing else of the call.
+        let (headers, unattended) = (call.options.headers.clone(), true);
+        let call =
+            &CallState::new(id, CallOptions { headers, unattended, ..CallOptions::default() });
+        let error = Exchange { call, ..exchange }.send(&link.era.ping(), limit).await.err();
+        let error = error.filter(|error| error.status().is_some() || error.rpc().is_some());
+        if let Some(refusal) = error.clone().filter(is_refusal) {
+            channel.inbox(link.generation).lost(session_expired(refusal));
+            session.gone.cancel();
+        }
+        *last = Some(SessionCheck { id, error });
+    }
+    last.as_ref()?.error.clone()
+}
+
+/// Servers refuse a lost session with 404, as they should, or with 400.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.status(), Some(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST))
+        && error.may_have_run()
+        && !error.has_code(RpcError::METHOD_NOT_FOUND)
+}
+
+/// Whether it is a JSON-RPC error, other than those that can only be about the request itself.
+fn may_be_about_session(error: &Error) -> bool {
+    let about_request =
+        [RpcError::METHOD_NOT_FOUND, RpcError::INVALID_PARAMS, RpcError::URL_ELICITATION_REQUIRED];
+    error.rpc().is_some_and(|rpc| !about_request.contains(&rpc.code)) && error.may_have_run()
+}
+
+fn is_same(one: &Error, other: &Error) -> bool {
+    let code = |error: &Error| error.rpc().map(|rpc| rpc.code);
+    let message = |error: &Error| error.rpc().map(|rpc| rpc.message.clone());
+    (one.status(), code(one)) == (other.status(), code(other))
+        && (one.status() == Some(StatusCode::NOT_FOUND) || message(one) == message(other))
+}
+
+fn session_expired(error: Error) -> Error {
+    error.with_kind(ErrorKind::SessionExpired).and("the session is gone")
+}
+
+/// Tells a peer that has stopped answering from one that is busy.
+///
+/// Once a request has gone unanswered for `request_timeout`, with no sign of life since, the peer
+/// is pinged. If twice that time passes with still no sign, the next call replaces it. Until that
+/// call, a peer that was only busy can still answer and keep its state.
+#[derive(Default)]
+pub(super) struct Silence {
+    /// Spares most calls the lock.
+    is_suspected: AtomicBool,
+    suspicion: Mutex<Option<Suspicion>>,
+    /// The requests under way that were allowed more time than others. A peer may be busy with one.
+    long_requests: AtomicUsize,
+}
+
+struct Suspicion {
+    signs_of_life: u64,
+    deadline: Instant,
+    _ping: AbortOnDropHandle<()>,
+}
+
+impl Silence {
+    pub fn allow_long_request(&self) -> impl Send + use<'_> {
+        self.long_requests.fetch_add(1, Relaxed);
+        OnDrop::new(|| _ = self.long_requests.fetch_sub(1, Relaxed))
+    }
+
+    /// A request was given up on. `waited` says whether it had been given the whole timeout.
+    pub fn unanswered(&self, channel: &Arc<Channel>, link: &Arc<Link>, waited: bool) {
+        let signs_of_life = channel.signs_of_life.load(Relaxed);
+        let mut suspicion = lock(&self.suspicion);
+        if !(link.is_stateful
+            && channel.settings.healing
+            && channel.state().is_current(link.generation))
+            || suspicion.as_ref().is_some_and(|earlier| earlier.signs_of_life == signs_of_life)
+        {
+            return;
+        }
+        let Some(runtime) = channel.cleanup.runtime() else { return };
+        let timeout = channel.settings.request_timeout;
+        let ping_at = later(Instant::now(), if waited { Duration::ZERO } else { timeout });
+        let ping = ping_if_silent(channel.clone(), link.clone(), ping_at, signs_of_life);
+        let _ping = AbortOnDropHandle::new(spawn_on(&runtime, ping));
+        let deadline = later(ping_at, timeout.saturating_mul(2));
+        *suspicion = Some(Suspicion { signs_of_life, deadline, _ping });
+        self.is_suspected.store(true, Relaxed);
+    }
+
+    pub fn is_suspected(&self) -> bool {
+        self.is_suspected.load(Relaxed)
+    }
+
+    /// Gives up the link if its peer has stopped answering.
+    pub fn judge(&self, channel: &Channel, link: &Link) {
+        let signs_of_life = channel.signs_of_life.load(Relaxed);
+        let Some(deadline) = lock(&self.suspicion).as_ref().and_then(|suspicion| {
+            (suspicion.signs_of_life == signs_of_life).then_some(suspicion.deadline)
+        }) else {
+            return self.forget();
+        };
+        if deadline <= Instant::now() && self.long_requests.load(Relaxed) == 0 {
+            let message = "the server has stopped answering, even a ping";
+            channel.inbox(link.generation).lost(Error::new(ErrorKind::ConnectionLost, message));
+            link.session.iter().for_each(|session| session.gone.cancel());
+            self.forget();
+        }
+    }
+
+    pub fn forget(&self) {
+        let mut suspicion = lock(&self.suspicion);
+        self.is_suspected.store(false, Relaxed);
+        *suspicion = None;
+    }
+}
+
+async fn ping_if_silent(channel: Arc<Channel>, link: Arc<Link>, at: Instant, signs_of_life: u64) {
+    sleep_until(at).await;
+    if channel.signs_of_life.load(Relaxed) == signs_of_life
+        && channel.state().is_current(link.generation)
+    {
+        let options = CallOptions { unattended: true, ..CallOptions::default() };
+        let call = &CallState::new(channel.new_id(), options);
+        let ping = link.era.ping().expecting(Expects::LateResponse);
+        let exchange = Exchange { channel: &channel, link: &link, call };
+        let _ = exchange.send(&ping, channel.settings.request_timeout()).await;
+    }
+    // However the ping ended, it was not by silence.
+    channel.signs_of_life.fetch_add(1, Relaxed);
+}

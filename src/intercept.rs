@@ -1,0 +1,148 @@
+//! What the callbacks of [`ClientBuilder::intercept`](crate::ClientBuilder::intercept) and
+//! [`ClientBuilder::on_message`](crate::ClientBuilder::on_message) are given.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use http::HeaderMap;
+
+use crate::error::Result;
+use crate::protocol::{JsonObject, RawJson, method};
+use crate::wire::Secrets;
+
+/// A request of the caller's, before the client has done anything with it.
+#[derive(Clone)]
+pub struct Request {
+    pub(crate) method: Cow<'static, str>,
+    pub(crate) params: Vec<(String, RawJson)>,
+    pub(crate) meta: JsonObject,
+    pub(crate) headers: HeaderMap,
+}
+
+impl Request {
+    /// The method, such as `tools/call`. It is the same in both eras: a ping is always `ping`.
+    pub fn method(&self) -> &str {
+        &self.method
+    }
+
+    /// The tool, prompt, resource or task that it is about.
+    pub fn name(&self) -> Option<String> {
+        self.param(method::name_parameter(&self.method).unwrap_or("uri"))?.parse().ok()
+    }
+
+    /// The parameters other than `_meta`, in order.
+    pub fn params(&self) -> impl Iterator<Item = (&str, &RawJson)> {
+        self.params.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// One parameter, such as `arguments`.
+    pub fn param(&self, name: &str) -> Option<&RawJson> {
+        self.params().find_map(|(key, value)| (key == name).then_some(value))
+    }
+
+    /// Adds or replaces a parameter. For `_meta`, use [`meta_mut`](Self::meta_mut).
+    pub fn set_param(&mut self, name: impl Into<String>, value: impl Into<RawJson>) {
+        let name = name.into();
+        self.remove_param(&name);
+        self.params.push((name, value.into()));
+    }
+
+    /// Takes a parameter out.
+    pub fn remove_param(&mut self, name: &str) -> Option<RawJson> {
+        let index = self.params.iter().position(|(key, _)| key == name)?;
+        Some(self.params.remove(index).1)
+    }
+
+    /// What was set with [`Call::meta`](crate::Call::meta).
+    pub fn meta(&self) -> &JsonObject {
+        &self.meta
+    }
+
+    /// Changes the `_meta` of every request that this one leads to.
+    pub fn meta_mut(&mut self) -> &mut JsonObject {
+        &mut self.meta
+    }
+
+    /// What was set with [`Call::header`](crate::Call::header).
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// Changes the HTTP headers of every request that this one leads to. They count as secrets.
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        &mut self.headers
+    }
+}
+
+/// Leaves out the parameters and headers, which may hold secrets.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("method", &self.method).finish_non_exhaustive()
+    }
+}
+
+/// The interceptors that were added later, and after them the client itself.
+#[derive(Clone)]
+pub struct Next(Arc<dyn Fn(Request) -> BoxFuture<'static, Result<RawJson>> + Send + Sync>);
+
+impl Next {
+    pub(crate) fn new(
+        run: impl Fn(Request) -> BoxFuture<'static, Result<RawJson>> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(run))
+    }
+
+    /// Passes a request on, and gives its final result as the server wrote it. Each run of a tool
+    /// call runs the tool.
+    pub async fn run(&self, request: Request) -> Result<RawJson> {
+        (self.0)(request).await
+    }
+}
+
+impl fmt::Debug for Next {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Next").finish_non_exhaustive()
+    }
+}
+
+/// One JSON-RPC message on the wire.
+pub struct Message<'a> {
+    pub(crate) direction: Direction,
+    pub(crate) bytes: &'a [u8],
+    pub(crate) secrets: Secrets,
+}
+
+/// Which way a [`Message`] goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Direction {
+    /// From the client to the server.
+    Sent,
+    /// From the server to the client.
+    Received,
+}
+
+impl Message<'_> {
+    /// Which way it goes.
+    pub fn direction(&self) -> Direction {
+        self.direction
+    }
+
+    /// The message, without the framing of its transport.
+    pub fn bytes(&self) -> &[u8] {
+        self.bytes
+    }
+
+    /// The message with the connection's secrets blanked out: header values, tokens, session ids,
+    /// the values of the URL's query and a child's variables.
+    pub fn redacted(&self) -> String {
+        self.secrets.redact_json(&String::from_utf8_lossy(self.bytes))
+    }
+}
+
+impl fmt::Debug for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Message({:?}, {} bytes)", self.direction, self.bytes.len())
+    }
+}

@@ -1,0 +1,54 @@
+//! The format: JSON Lines, with a header and then one line for each message.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::RawJson;
+
+const FORMAT: &str = "mcp-dial-recording";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    format: String,
+    version: u32,
+}
+
+impl Default for Header {
+    fn default() -> Self {
+        Self { format: FORMAT.into(), version: VERSION }
+    }
+}
+
+/// A message that is not valid JSON is held as a string.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Line {
+    Sent(RawJson),
+    Received(RawJson),
+}
+
+pub(super) fn read(path: &Path) -> Result<Vec<Line>> {
+    let what = format!("cannot read the recording {}", path.display());
+    let invalid = |cause: &dyn std::fmt::Display| {
+        Error::new(ErrorKind::InvalidInput, format!("{what}: {cause}"))
+    };
+    let text = std::fs::read_to_string(path).map_err(|cause| io_error(&what, cause))?;
+    let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    match Header::deserialize(&mut json) {
+        Ok(Header { format, version: VERSION }) if format == FORMAT => {}
+        Ok(Header { format, version }) if format == FORMAT => {
+            return Err(invalid(&format!(
+                "it has version {version}, which needs a newer mcp-dial"
+            )));
+        }
+        _ => return Err(invalid(&"its first line is not the header of a recording")),
+    }
+    json.into_iter().collect::<Result<_, _>>().map_err(|cause| invalid(&cause))
+}
+
+pub(super) fn io_error(what: &str, cause: std::io::Error) -> Error {
+    Error::caused_by(ErrorKind::Io, what, &cause).with_may_have_run(false).with_detail(cause)
+}

@@ -1,0 +1,104 @@
+//! Sorts a recording by which message of the client's led to each of the server's.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::Value;
+
+use super::file::Line;
+use super::matching::essence;
+use crate::protocol::{RawJson, RequestId, keys, method};
+
+/// A request or a notification of the client's, and what the server sent because of it.
+pub(super) struct Scene {
+    pub method: String,
+    pub params: Value,
+    pub id: Option<i64>,
+    /// Progress, logs and questions, before the response.
+    pub during: Vec<Value>,
+    pub response: Option<RawJson>,
+    /// What came between the response and the client's next message.
+    pub after: Vec<Value>,
+    pub was_cancelled: bool,
+}
+
+#[derive(Default)]
+struct Sorter {
+    scenes: Vec<Scene>,
+    /// These hold indexes into `scenes`.
+    by_id: HashMap<i64, usize>,
+    by_token: HashMap<String, usize>,
+    unanswered: BTreeSet<usize>,
+    last_active: usize,
+}
+
+pub(super) fn scenes(lines: Vec<Line>) -> Vec<Scene> {
+    let mut sorter = Sorter::default();
+    for line in lines {
+        match line {
+            Line::Sent(json) => sorter.sent(&json.parse().unwrap_or_default()),
+            Line::Received(json) => drop(sorter.received(json)),
+        }
+    }
+    sorter.scenes
+}
+
+pub(super) fn number(id: Option<&Value>) -> Option<i64> {
+    serde_json::from_value::<RequestId>(id?.clone()).ok()?.as_number()
+}
+
+pub(super) fn subscription_id(message: &mut Value) -> Option<&mut Value> {
+    message.pointer_mut("/params/_meta")?.get_mut(keys::SUBSCRIPTION_ID)
+}
+
+impl Sorter {
+    fn sent(&mut self, message: &Value) {
+        // The client's answers are not scenes: what follows them belongs to the request that asked.
+        let Some(name) = message["method"].as_str() else { return };
+        let cancelled =
+            number(message.pointer("/params/requestId")).filter(|_| name == method::CANCELLED);
+        if let Some(index) = cancelled.and_then(|id| self.by_id.get(&id)) {
+            self.unanswered.remove(index);
+            self.scenes.get_mut(*index).into_iter().for_each(|scene| scene.was_cancelled = true);
+        }
+        let (id, index) = (number(message.get("id")), self.scenes.len());
+        if let Some(id) = id {
+            self.by_id.insert(id, index);
+            // These two may never be answered, and must not be taken for the cause of all that follows.
+            self.unanswered
+                .extend((!matches!(name, method::LISTEN | method::DISCOVER)).then_some(index));
+        }
+        if let Some(token) = message.pointer("/params/_meta/progressToken") {
+            self.by_token.insert(token.to_string(), index);
+        }
+        self.last_active = index;
+        let (during, response, after, was_cancelled) = Default::default();
+        let (method, params) = (name.to_owned(), essence(message));
+        self.scenes.push(Scene { method, params, id, during, response, after, was_cancelled });
+    }
+
+    fn received(&mut self, json: RawJson) -> Option<()> {
+        let mut message: Value = json.parse().ok()?;
+        let newest = self.unanswered.last().copied().unwrap_or(self.last_active);
+        let index = match message["method"].as_str() {
+            None => {
+                let index =
+                    number(message.get("id")).map_or(Some(&newest), |id| self.by_id.get(&id));
+                self.last_active = *index?;
+                self.unanswered.remove(&self.last_active);
+                self.scenes.get_mut(self.last_active)?.response.get_or_insert(json);
+                return Some(());
+            }
+            Some(method::PROGRESS) => {
+                *self.by_token.get(&message.pointer("/params/progressToken")?.to_string())?
+            }
+            Some(method::ACKNOWLEDGED) => {
+                *self.by_id.get(&number(subscription_id(&mut message).as_deref())?)?
+            }
+            Some(_) => newest,
+        };
+        let scene = self.scenes.get_mut(index)?;
+        let is_over = scene.response.is_some() || scene.id.is_none();
+        if is_over { &mut scene.after } else { &mut scene.during }.push(message);
+        Some(())
+    }
+}

@@ -1,0 +1,164 @@
+//! reqwest as an [`HttpStack`], and how its client is set up.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{HeaderValue, Uri};
+use reqwest::redirect::Policy;
+use url::{Host, Url};
+
+use super::stack::{HttpBody, HttpStack};
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::util::lock;
+
+pub(crate) type Configure = dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync;
+
+type Sent = Result<http::Response<HttpBody>, BoxError>;
+
+pub(super) const USER_AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("mcp-dial/", env!("CARGO_PKG_VERSION")));
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[cfg(feature = "http2")]
+const HTTP2_PING: Duration = Duration::from_secs(60);
+
+/// Node and uvicorn hang up after 5 s. A tool call written to a connection that is just being
+/// closed could not be sent again, which is worse than opening a new one.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub(super) struct DefaultStack {
+    client: reqwest::Client,
+    /// reqwest wants a `Url`, and parsing the same one for each request would be dear.
+    last_target: Mutex<Option<(Uri, Url)>>,
+}
+
+impl DefaultStack {
+    pub fn new(
+        url: &Url,
+        given: Option<&reqwest::Client>,
+        configure: &[Arc<Configure>],
+    ) -> Result<Self> {
+        let client = match given {
+            Some(client) => client.clone(),
+            None => client_builder(url, configure)?.build().map_err(|cause| unusable(&cause))?,
+        };
+        Ok(Self { client, last_target: Mutex::default() })
+    }
+
+    fn url_of(&self, uri: &Uri) -> Result<Url, url::ParseError> {
+        match &mut *lock(&self.last_target) {
+            Some((last, url)) if last == uri => Ok(url.clone()),
+            other => Ok(other.insert((uri.clone(), uri.to_string().parse()?)).1.clone()),
+        }
+    }
+}
+
+#[async_trait]
+impl HttpStack for DefaultStack {
+    async fn send(&self, request: http::Request<Bytes>) -> Sent {
+        execute(&self.client, self.url_of(request.uri())?, request).await
+    }
+}
+
+#[async_trait]
+impl HttpStack for reqwest::Client {
+    async fn send(&self, request: http::Request<Bytes>) -> Sent {
+        execute(self, request.uri().to_string().parse()?, request).await
+    }
+}
+
+async fn execute(client: &reqwest::Client, url: Url, request: http::Request<Bytes>) -> Sent {
+    let (head, body) = request.into_parts();
+    let asked = (head.method == http::Method::GET).then(|| url.clone());
+    let mut request = reqwest::Request::new(head.method, url);
+    *request.headers_mut() = head.headers;
+    *request.body_mut() = (!body.is_empty()).then(|| body.into());
+    let mut response = client.execute(request).await?;
+    // A client of the caller's may follow redirects, and an `endpoint` event is relative to the last.
+    if let Some(moved) =
+        asked.filter(|asked| asked != response.url()).map(|_| response.url().clone())
+    {
+        response.extensions_mut().insert(moved);
+    }
+    Ok(http::Response::from(response).map(HttpBody::new))
+}
+
+/// A builder for requests to the origin of `url`. It follows no redirects.
+pub(crate) fn client_builder(
+    url: &Url,
+    callbacks: &[Arc<Configure>],
+) -> Result<reqwest::ClientBuilder> {
+    // A shared TLS configuration would override a callback's certificates.
+    if !callbacks.is_empty() {
+        return Ok(callbacks.iter().fold(defaults(url), |builder, adjust| adjust(builder)));
+    }
+    #[cfg(feature = "rustls")]
+    return Ok(match url.scheme() {
+        "https" => defaults(url).tls_backend_preconfigured(shared_tls()?),
+        // Plain HTTP needs no root certificates, and must work on a machine that has none.
+        _ => defaults(url).tls_certs_only([]),
+    });
+    #[cfg(not(feature = "rustls"))]
+    Ok(defaults(url))
+}
+
+fn defaults(url: &Url) -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder()
+        .user_agent(USER_AGENT)
+        .redirect(Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT);
+    // Its default cuts off a large request after 30 s if the server is too busy to read it.
+    #[cfg(any(target_os = "android", target_os = "fuchsia", target_os = "linux"))]
+    let builder = builder.tcp_user_timeout(None);
+    // Otherwise another crate that turns on reqwest's `native-tls` would switch ours to that.
+    #[cfg(feature = "rustls")]
+    let builder = builder.tls_backend_rustls();
+    // All requests share one HTTP/2 connection, so one that has gone silent must be replaced.
+    #[cfg(feature = "http2")]
+    let builder =
+        builder.http2_keep_alive_interval(HTTP2_PING).http2_keep_alive_timeout(2 * HTTP2_PING);
+    // Bypass proxies for localhost: they would reach their own machine.
+    if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// Loading the system's root certificates takes milliseconds, so it is done once.
+#[cfg(feature = "rustls")]
+fn shared_tls() -> Result<rustls::ClientConfig> {
+    use std::sync::OnceLock;
+
+    use rustls::crypto::{CryptoProvider, aws_lc_rs};
+    use rustls_platform_verifier::BuilderVerifierExt;
+
+    static SHARED: OnceLock<rustls::ClientConfig> = OnceLock::new();
+    if let Some(config) = SHARED.get() {
+        return Ok(config.clone());
+    }
+    let installed = CryptoProvider::get_default().cloned();
+    let provider = installed.unwrap_or_else(|| Arc::new(aws_lc_rs::default_provider()));
+    let mut config = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .and_then(BuilderVerifierExt::with_platform_verifier)
+        .map_err(|cause| unusable(&cause))?
+        .with_no_client_auth();
+    if cfg!(feature = "http2") {
+        config.alpn_protocols.push(b"h2".into());
+    }
+    config.alpn_protocols.push(b"http/1.1".into());
+    Ok(SHARED.get_or_init(|| config).clone())
+}
+
+fn unusable(cause: &(dyn std::error::Error + 'static)) -> Error {
+    Error::caused_by(ErrorKind::InvalidInput, "cannot set up the HTTP client", cause)
+}

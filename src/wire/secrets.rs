@@ -1,0 +1,162 @@
+//! Keeps what was sent in confidence out of errors, even where a server repeats it.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderValue};
+use serde_json::Value;
+
+use crate::protocol::{ProtocolVersion, RpcError};
+
+pub(crate) const BLANK: &str = "[redacted]";
+
+/// Shorter values match by chance.
+const SHORTEST: usize = 6;
+
+/// Held as header values, since most are that already and so cost nothing to keep.
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Option<Arc<Vec<HeaderValue>>>);
+
+impl Secrets {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn add_headers(&mut self, headers: &HeaderMap) {
+        headers.values().filter(|value| value.is_sensitive()).for_each(|value| self.push(value));
+    }
+
+    pub fn add(&mut self, text: &str) {
+        let lines = text.lines().filter_map(|line| HeaderValue::from_str(line).ok());
+        lines.for_each(|line| self.push(&line));
+    }
+
+    pub fn extend(&mut self, more: &Self) {
+        more.values().iter().for_each(|value| self.push(value));
+    }
+
+    /// Forgets all but the `count` that were added last.
+    pub fn keep_newest(&mut self, count: usize) {
+        if let Some(values) = self.0.as_mut().filter(|values| values.len() > count) {
+            let excess = values.len() - count;
+            Arc::make_mut(values).drain(..excess);
+        }
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        let values = self.values().iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
+        // A token may be repeated without its scheme.
+        redact(text, values.flat_map(|value| [value, value.rsplit(' ').next().unwrap_or(value)]))
+    }
+
+    /// Redacts within strings only, so that the text stays JSON.
+    pub fn redact_json(&self, json: &str) -> String {
+        if self.redact(json) == json {
+            return json.to_owned();
+        }
+        let mut is_escaped = false;
+        let is_quote = |c| {
+            let was_escaped = std::mem::replace(&mut is_escaped, false);
+            is_escaped = c == '\\' && !was_escaped;
+            c == '"' && !was_escaped
+        };
+        // Every other piece between quotes is the inside of a string.
+        let pieces = json.split(is_quote).enumerate();
+        let pieces =
+            pieces.map(|(n, piece)| if n % 2 == 1 { self.redact(piece) } else { piece.into() });
+        Vec::from_iter(pieces).join("\"")
+    }
+
+    /// Leaves alone the URLs of an elicitation, which the user must be able to visit.
+    pub fn redact_error(&self, mut error: RpcError) -> RpcError {
+        if !self.is_empty() {
+            error.message = self.redact(&error.message);
+            let spared = (error.code == RpcError::URL_ELICITATION_REQUIRED)
+                .then_some(["url", "elicitationId"].as_slice());
+            if let Some(data) = &mut error.data {
+                self.redact_value(data, spared.unwrap_or_default());
+            }
+        }
+        error
+    }
+
+    fn redact_value(&self, value: &mut Value, spared: &[&str]) {
+        match value {
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|it| self.redact_value(it, spared)),
+            Value::Object(members) => {
+                for (key, mut member) in std::mem::take(members) {
+                    if !spared.contains(&key.as_str()) {
+                        self.redact_value(&mut member, spared);
+                    }
+                    members.insert(self.redact(&key), member);
+                }
+            }
+            Value::Number(number) if self.redact(&number.to_string()) == BLANK => {
+                *value = BLANK.into();
+            }
+            _ => {}
+        }
+    }
+
+    fn values(&self) -> &[HeaderValue] {
+        self.0.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    fn push(&mut self, value: &HeaderValue) {
+        if !self.values().contains(value) {
+            Arc::make_mut(self.0.get_or_insert_default()).push(value.clone());
+        }
+    }
+}
+
+/// Blanks out secrets, whether they are written as they are, with JSON escapes or percent-encoded.
+pub(crate) fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    let secrets = secrets.into_iter().filter(|it| it.len() >= SHORTEST && !is_version(it));
+    secrets.fold(text.to_owned(), |text, secret| {
+        let text = text.replace(secret, BLANK);
+        if text.contains(['\\', '%']) { blank_escaped(&text, secret) } else { text }
+    })
+}
+
+/// A revision of the protocol is no secret, though a URL's `api-version` may spell one.
+fn is_version(text: &str) -> bool {
+    ProtocolVersion::SUPPORTED.iter().any(|version| version.as_str() == text)
+}
+
+fn blank_escaped(text: &str, secret: &str) -> String {
+    let plain = |text: &str| Vec::from_iter(unescaped(text).map(|(_, byte)| byte));
+    let (haystack, needle) = (plain(text), plain(secret));
+    if needle.len() < SHORTEST {
+        return text.to_owned();
+    }
+    let mut starts = memchr::memmem::find_iter(&haystack, &needle).peekable();
+    let (mut blanked, mut hidden_until) = (Vec::new(), 0);
+    for (index, (written, _)) in unescaped(text).enumerate() {
+        if starts.next_if_eq(&index).is_some() {
+            blanked.extend(BLANK.as_bytes());
+            hidden_until = index + needle.len();
+        } else if index >= hidden_until {
+            blanked.extend(written);
+        }
+    }
+    String::from_utf8_lossy(&blanked).into_owned()
+}
+
+/// Each byte that `text` stands for, after the bytes that spell it. A run of backslashes counts
+/// as one, since JSON inside JSON doubles them.
+fn unescaped(text: &str) -> impl Iterator<Item = (&[u8], u8)> {
+    let hex = |digits: [u8; 2]| u8::from_str_radix(str::from_utf8(&digits).ok()?, 16).ok();
+    let mut rest = text.as_bytes();
+    std::iter::from_fn(move || {
+        let backslashes = rest.iter().take_while(|byte| **byte == b'\\').count();
+        let (length, byte) = match *rest.get(backslashes..)? {
+            [b'u', b'0', b'0', high, low, ..] if backslashes > 0 => {
+                hex([high, low]).map_or((1, b'u'), |byte| (5, byte))
+            }
+            [b'%', high, low, ..] => hex([high, low]).map_or((1, b'%'), |byte| (3, byte)),
+            [byte, ..] => (1, byte),
+            [] => (0, *rest.first()?),
+        };
+        Some((rest.split_off(..backslashes + length)?, byte))
+    })
+}

@@ -1,0 +1,51 @@
+//! Estimates the memory that a message takes once it is decoded.
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// A map's first node, which has room for eleven members.
+const OBJECT: usize = 640;
+/// A list's first block, which has room for four entries.
+const LIST: usize = 128;
+/// A value, with its key or with the slack of its list.
+const VALUE: usize = 64;
+
+/// Refuses JSON that would decode to over `limit` bytes.
+pub(crate) fn check_decoded_size(json: &[u8], limit: usize) -> Result<()> {
+    // Each estimate is tighter and dearer than the one before. `{"":}` is the densest JSON.
+    if json.len().saturating_mul(OBJECT / 4) <= limit
+        || counting_text(json) <= limit
+        || skipping_text(json) <= limit
+    {
+        return Ok(());
+    }
+    let message = format!("a message would decode to over {limit} bytes (max_decoded_size)");
+    Err(Error::new(ErrorKind::Limit, message))
+}
+
+fn cost(byte: u8) -> usize {
+    match byte {
+        b'{' => OBJECT,
+        b'[' => LIST,
+        b',' => VALUE,
+        _ => 0,
+    }
+}
+
+fn counting_text(json: &[u8]) -> usize {
+    let costs =
+        b"{[,".map(|byte| memchr::memchr_iter(byte, json).count().saturating_mul(cost(byte)));
+    costs.into_iter().fold(json.len(), usize::saturating_add)
+}
+
+fn skipping_text(json: &[u8]) -> usize {
+    let (mut size, mut in_text, mut bytes) = (json.len(), false, json.iter());
+    while let Some(&byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_text = !in_text,
+            _ if !in_text => size = size.saturating_add(cost(byte)),
+            _ => {}
+        }
+    }
+    size
+}

@@ -1,0 +1,97 @@
+//! Whether a session or a peer is gone is settled by a ping.
+
+use std::time::Duration;
+
+use mcp_dial::{Client, ErrorKind, json};
+use tokio::time::sleep;
+
+use crate::peer::*;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+#[tokio::test]
+async fn no_error_makes_a_tool_run_twice_while_its_session_answers() {
+    for wire in [Wire::Streamable, Wire::Sse] {
+        let (peer, client) = Peer::pair(wire, Era::Legacy).await;
+        let checkout = r#"{"jsonrpc":"2.0","error":{"code":-32000,"message":"No valid session"}}"#;
+        let errors = [(400, checkout), (400, "Server not initialized"), (404, ""), (404, checkout)];
+        for (status, words) in errors {
+            peer.on("tools/call", move |request| request.http(status, "", words));
+            let error = soon(client.call_tool("pay", ())).await.unwrap_err();
+            assert!(error.may_have_run() && error.status().unwrap() == status, "{error}");
+        }
+        assert_eq!((peer.count("tools/call"), peer.count("initialize")), (errors.len(), 1));
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_fails_unlike_the_ping_is_not_sent_again() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
+    let (call, request) = peer.call(&client).await;
+    peer.lose_session(404, "");
+    request.http(400, "", "Paid, and logged out");
+    assert!(assert_fails(done(call).await, ErrorKind::Http, "Paid").may_have_run());
+    peer.assert_serves(&client).await;
+    assert_eq!((peer.count("tools/call"), peer.count("initialize")), (2, 2));
+}
+
+#[tokio::test]
+async fn a_session_that_fails_every_request_with_status_200_is_replaced() {
+    const LOST: &str = r#"{"jsonrpc":"2.0","error":{"code":-32002,"message":"Who are you?"}}"#;
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
+    let (call, request) = peer.call(&client).await;
+    peer.lose_session(200, LOST);
+    request.http(200, "", LOST);
+    assert!(assert_fails(done(call).await, ErrorKind::Rpc, "Who").may_have_run());
+    peer.assert_serves(&client).await;
+    assert_eq!(peer.count("initialize"), 2);
+}
+
+/// A client whose one call has timed out, and the ping that followed.
+async fn after_a_timeout() -> (Peer, Client, Incoming) {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    peer.hold("ping");
+    assert_fails(client.call_tool("work", ()).await, ErrorKind::Timeout, "request_timeout");
+    peer.next("tools/call").await;
+    let ping = peer.next("ping").await;
+    (peer, client, ping)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_that_answers_not_even_a_ping_is_replaced() {
+    let (peer, client, _ping) = after_a_timeout().await;
+    sleep(2 * MINUTE).await;
+    peer.assert_serves(&client).await;
+    assert_eq!(peer.count("initialize"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_that_was_only_busy_is_kept_however_long_that_took() {
+    let (peer, client, ping) = after_a_timeout().await;
+    sleep(60 * MINUTE).await;
+    ping.reply(json!({}));
+    sleep(Duration::from_secs(1)).await;
+    peer.assert_serves(&client).await;
+    assert_eq!(peer.count("initialize"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_is_not_replaced_under_a_call_that_was_given_more_time() {
+    let (peer, client, _ping) = after_a_timeout().await;
+    let patient = tokio::spawn(client.call_tool("slow", ()).request_timeout(60 * MINUTE));
+    let request = peer.next("tools/call").await;
+    sleep(10 * MINUTE).await;
+    assert_fails(client.ping().await, ErrorKind::Timeout, "request_timeout");
+    request.reply(text("at last"));
+    assert_eq!(done(patient).await.unwrap().text(), "at last");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_peer_is_found_out_though_every_caller_gives_up_early() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    peer.hold("ping");
+    for _ in 0..20 {
+        client.call_tool("work", ()).timeout(MINUTE / 6).await.unwrap_err();
+    }
+    assert_eq!(peer.count("initialize"), 2);
+}

@@ -1,0 +1,104 @@
+//! Recording a session, and replaying it.
+
+use futures::StreamExt;
+use mcp_dial::protocol::{ElicitResult, SubscriptionFilter};
+use mcp_dial::record::{Recorder, Replay};
+use mcp_dial::{Change, Client, ClientBuilder, ErrorKind, json};
+use tempfile::NamedTempFile;
+
+use crate::peer::*;
+
+fn host() -> ClientBuilder {
+    Client::builder()
+        .on_elicitation(|_, _| async { Ok(ElicitResult::accept(json!({"name": "Ann"}))) })
+}
+
+/// The result of a call, and the progress that came before it.
+async fn work(client: Client) -> (String, Vec<f64>) {
+    let (report, reports) = std::sync::mpsc::channel();
+    let call =
+        client.call_tool("work", json!({"n": 1})).on_progress(move |p| _ = report.send(p.progress));
+    (call.await.unwrap().text().into(), reports.try_iter().collect())
+}
+
+everywhere!(a_call_with_progress_and_a_question_is_replayed);
+async fn a_call_with_progress_and_a_question_is_replayed(wire: Wire, era: Era) {
+    let file = NamedTempFile::new().unwrap();
+    let recorder = Recorder::create(&file).unwrap();
+    let (peer, client) = Peer::pair_with(wire, era, host().on_message(recorder.callback())).await;
+    peer.always("tools/list", tools(&["work"]));
+    client.list_tools().await.unwrap();
+    let call = tokio::spawn(work(client));
+    let request = peer.next("tools/call").await;
+    request.progress(1);
+    let (_, request) = request.ask(question()).await;
+    request.progress(2);
+    request.reply(text("done"));
+    let real = done(call).await;
+    recorder.finish().unwrap();
+
+    let client = soon(host().connect(Replay::open(&file).unwrap())).await.unwrap();
+    assert_eq!((soon(work(client.clone())).await, &real.1[..]), (real.clone(), &[1.0, 2.0][..]));
+    assert_eq!(client.list_tools().await.unwrap(), client.list_tools().await.unwrap());
+    let again = client.call_tool("work", json!({"n": 1})).await;
+    assert_fails(again, ErrorKind::InvalidInput, "not this often");
+    let other = client.call_tool("work", json!({"n": 2})).await;
+    assert_fails(other, ErrorKind::InvalidInput, r#"nearest is tools/call {"arguments":{"n":1}"#);
+}
+
+#[tokio::test]
+async fn a_change_is_replayed_after_the_call_that_caused_it() {
+    let file = NamedTempFile::new().unwrap();
+    let recorder = Recorder::create(&file).unwrap();
+    let (peer, client) =
+        Peer::pair_with(Wire::Io, Era::Modern, host().on_message(recorder.callback())).await;
+    let watching = tokio::spawn(client.watch(SubscriptionFilter::new().tools()));
+    let listen = peer.next("subscriptions/listen").await;
+    crate::changes::acknowledge(&listen, &json!({"toolsListChanged": true}));
+    let mut watch = done(watching).await.unwrap();
+    peer.assert_serves(&client).await;
+    crate::changes::announce(&listen, "notifications/tools/list_changed", json!({}));
+    soon(watch.next()).await;
+
+    let client = Client::connect(Replay::open(&file).unwrap()).await.unwrap();
+    client.ping().await.unwrap();
+    let mut watch = soon(client.watch(SubscriptionFilter::new().tools())).await.unwrap();
+    client.call_tool("work", ()).await.unwrap();
+    assert_eq!(soon(watch.next()).await.unwrap().unwrap(), Change::Tools);
+}
+
+#[tokio::test]
+async fn secrets_are_not_written_and_anything_matches_in_their_place() {
+    let file = NamedTempFile::new().unwrap();
+    let recorder = Recorder::create(&file).unwrap().redact("hunter\"22");
+    let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
+    let transport = http(format!("{}?limit=1000000", peer.url())).bearer_token("token-7c1e99");
+    let client = host().on_message(recorder.callback()).connect(transport).await.unwrap();
+    peer.on("tools/call", |r| {
+        r.reply(with(text(&format!("{:?}", r.headers)), json!({"n": 1000000})))
+    });
+    client.call_tool("login", json!({"password": "hunter\"22"})).await.unwrap();
+
+    let written = std::fs::read_to_string(&file).unwrap();
+    assert!(
+        !["hunter", "token-7c1e99", SESSION].iter().any(|it| written.contains(it)),
+        "{written}"
+    );
+    let client = Client::connect(Replay::open(&file).unwrap()).await.unwrap();
+    let result = client.call_tool("login", json!({"password": "other"})).await.unwrap();
+    assert_eq!(result.extra["n"], 1000000);
+}
+
+#[test]
+fn a_file_that_is_no_recording_of_this_version_is_refused_by_name() {
+    let header = |version| json!({"format": "mcp-dial-recording", "version": version}).to_string();
+    let open = |text: String| {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        Replay::open(&file)
+    };
+    open(format!("\u{feff}{}\r\n\r\n{{\"sent\": {{}}}}\r\n", header(1))).unwrap();
+    assert_fails(open(header(2)), ErrorKind::InvalidInput, "version 2");
+    assert_fails(open(String::new()), ErrorKind::InvalidInput, "header");
+    assert_fails(open(header(1) + "\n{\"sent\": {"), ErrorKind::InvalidInput, "line 2");
+}

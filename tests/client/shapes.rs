@@ -1,0 +1,108 @@
+//! A member or an entry that cannot be read costs only itself.
+
+use mcp_dial::protocol::{CallToolResult, Content};
+use mcp_dial::{Client, ErrorKind, json};
+use serde_json::Value;
+
+use crate::peer::*;
+
+const UNREADABLE: &str = "mcp-dial/unreadable";
+
+async fn result_of(client: Client, peer: &Peer, json: &str) -> mcp_dial::Result<CallToolResult> {
+    let (call, request) = peer.call(&client).await;
+    request.write(format!("{{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":{json}}}\n", request.id()));
+    done(call).await
+}
+
+#[tokio::test]
+async fn an_unreadable_entry_or_member_is_set_aside_and_the_rest_is_untouched() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    const SCHEMA: &str = r#"{"z":1,"a":123456789012345678901}"#;
+    peer.on("tools/list", |request| {
+        let odd = r#"{"name":"b","title":["x"],"annotations":{"readOnlyHint":"maybe"}}"#;
+        let tools = format!(r#"[{{"name":"a","inputSchema":{SCHEMA}}},{{"name":null}},{odd},7]"#);
+        let id = request.id();
+        request
+            .write(format!("{{\"id\":{id},\"result\":{{\"tools\":{tools},\"nextCursor\":2}}}}\n"));
+    });
+    let page = client.list_tools_by_page(None).await.unwrap();
+    let [a, b] = &page.tools[..] else { panic!("{page:?}") };
+    assert_eq!((a.input_schema.as_str(), page.next_cursor.as_deref()), (SCHEMA, Some("2")));
+    assert_eq!(page.extra[UNREADABLE], json!({"tools": [{"name": null}, 7]}));
+    assert_eq!((&b.title, &b.extra[UNREADABLE]), (&None, &json!({"title": ["x"]})));
+    assert_eq!(b.annotations.as_ref().unwrap().read_only_hint, None);
+}
+
+#[tokio::test]
+async fn what_has_one_plain_meaning_gets_that_meaning() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    for json in [
+        r#"{"content":[{"type":"text","text":"ok"},{"type":"text"}],"isError":true}"#,
+        r#"{"content":["ok"],"isError":"true"}"#,
+        r#"{"content":"ok","isError":1,"_meta":[]}"#,
+        r#"{"_meta":{},"_meta":{},"content":[{"type":"text","type":"text","text":"ok"}],"isError":true}"#,
+        r#"{"content":[{"type":"text","text":"ok","annotations":{"priority":"high"}}],"isError":true}"#,
+    ] {
+        let result = result_of(client.clone(), &peer, json).await.unwrap();
+        assert_eq!((&*result.text(), result.is_error()), ("ok", true), "{json}");
+    }
+    peer.always("prompts/get", json!({"messages": [{"role": "user", "content": "Look."}]}));
+    assert_eq!(
+        client.get_prompt("p", ()).await.unwrap().messages[0].content,
+        Content::text("Look.")
+    );
+    peer.always("ping", json!([]));
+    client.ping().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_mistyped_ornament_or_capability_does_not_stop_the_handshake() {
+    let peer = Peer::start(Wire::InProcess, Era::Legacy).await;
+    let about = json!({"name": "peer", "version": 2, "icons": [{"src": "a:b", "sizes": "16x16"}]});
+    let offers = json!({"tools": [{"name": "a"}], "logging": [], "prompts": true, "resources": 7});
+    peer.always(
+        "initialize",
+        with(initialized(LEGACY), json!({"serverInfo": about, "capabilities": offers})),
+    );
+    let server = Client::new(peer.transport()).initialize().await.unwrap();
+    let offers = server.capabilities;
+    assert!(offers.tools.is_some() && offers.logging.is_some() && offers.prompts.is_some());
+    assert_eq!((offers.resources, &*server.server_info.version), (None, "2"));
+    assert_eq!(server.server_info.icons.unwrap()[0].sizes, None);
+}
+
+#[tokio::test]
+async fn every_float_keeps_its_last_digit() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    let floats = Vec::from_iter((1..2000).map(|n| f64::from(n).sqrt() * 1e-3));
+    let result = result_of(client, &peer, &json!({"structuredContent": floats}).to_string()).await;
+    assert_eq!(result.unwrap().parse::<Vec<f64>>().unwrap(), floats);
+}
+
+#[tokio::test]
+async fn a_raw_result_keeps_integers_beyond_64_bits() {
+    const RESULT: &str = r#"{"structuredContent":{"n":123456789012345678901}}"#;
+    let passing =
+        Client::builder().intercept(|request, next| async move { Ok(next.run(request).await?) });
+    let (peer, client) = Peer::pair_with(Wire::InProcess, Era::Legacy, passing).await;
+    peer.on("tools/call", |r| r.write(format!("{{\"id\":{},\"result\":{RESULT}}}\n", r.id())));
+    assert_eq!(client.call_tool_raw("work", ()).await.unwrap().as_str(), RESULT);
+}
+
+#[tokio::test]
+async fn a_message_is_refused_for_what_it_decodes_to_and_not_for_its_text() {
+    let builder = Client::builder().max_decoded_size(1 << 20);
+    let (peer, client) = Peer::pair_with(Wire::InProcess, Era::Legacy, builder).await;
+    let mut heard = client.notifications();
+    let rows = Value::from(vec![json!({"a": 0}); 5000]);
+    peer.stream().notify("notifications/huge", json!({"rows": rows}));
+    peer.stream().notify("notifications/small", json!({}));
+    let next = futures::StreamExt::next(&mut heard);
+    assert_eq!(soon(next).await.unwrap().unwrap().method(), "notifications/small");
+
+    let as_data =
+        result_of(client.clone(), &peer, &json!({"structuredContent": rows}).to_string()).await;
+    assert_fails(as_data, ErrorKind::Limit, "max_decoded_size");
+    let as_text = result_of(client, &peer, &text(&rows.to_string()).to_string()).await;
+    assert_eq!(as_text.unwrap().text(), rows.to_string());
+}
