@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use url::Url;
 
+use super::options::EntryOptions;
 use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::JsonObject;
 use crate::transport::{Http, Sse, Stdio, Transport};
 
 /// One server of a [`Config`](super::Config), with its variables filled in.
@@ -24,7 +26,28 @@ pub enum Entry {
 }
 
 impl Entry {
+    /// Its time limits, its rules for tools and its other keys. A disabled or invalid entry has
+    /// none.
+    pub fn options(&self) -> Option<&EntryOptions> {
+        match self {
+            Self::Stdio(StdioEntry { options, .. }) | Self::Http(HttpEntry { options, .. }) => {
+                Some(options)
+            }
+            Self::Disabled | Self::Invalid(_) => None,
+        }
+    }
+
+    pub(super) fn options_mut(&mut self) -> Option<&mut EntryOptions> {
+        match self {
+            Self::Stdio(StdioEntry { options, .. }) | Self::Http(HttpEntry { options, .. }) => {
+                Some(options)
+            }
+            Self::Disabled | Self::Invalid(_) => None,
+        }
+    }
+
     /// The transport to this server, not yet started. Fails for a disabled or invalid entry.
+    /// Applying the entry's [`options`](Self::options) is then up to you.
     ///
     /// ```no_run
     /// # use mcp_dial::{Client, config::Config};
@@ -44,7 +67,7 @@ impl Entry {
     ) -> Result<Box<dyn Transport>> {
         match self {
             Self::Stdio(entry) => {
-                let mut stdio = Stdio::command(&entry.command).args(&entry.args).envs(&entry.env);
+                let mut stdio = Stdio::command(entry.program()?).args(&entry.args).envs(&entry.env);
                 if let Some(cwd) = &entry.cwd {
                     stdio = stdio.current_dir(cwd);
                 }
@@ -80,12 +103,33 @@ pub struct StdioEntry {
     pub env: BTreeMap<String, String>,
     /// The directory to start it in.
     pub cwd: Option<PathBuf>,
+    /// Its time limits, its rules for tools and its other keys.
+    pub options: EntryOptions,
 }
 
 impl StdioEntry {
     /// A program with no arguments.
     pub fn new(command: impl Into<String>) -> Self {
-        Self { command: command.into(), args: Vec::new(), env: BTreeMap::new(), cwd: None }
+        Self {
+            command: command.into(),
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            cwd: None,
+            options: EntryOptions::default(),
+        }
+    }
+
+    /// A relative path starts from `cwd`. Left to the system, that would hold on Unix only.
+    fn program(&self) -> Result<PathBuf> {
+        let program = Path::new(&self.command);
+        match &self.cwd {
+            Some(cwd) if program.is_relative() && program.components().count() > 1 => {
+                std::path::absolute(cwd.join(program)).map_err(|cause| {
+                    Error::new(ErrorKind::Connect, format!("{}: {cause}", cwd.display()))
+                })
+            }
+            _ => Ok(program.to_owned()),
+        }
     }
 }
 
@@ -95,6 +139,7 @@ impl fmt::Debug for StdioEntry {
             .field("command", &self.command)
             .field("env", &self.env.keys())
             .field("cwd", &self.cwd)
+            .field("options", &self.options)
             .finish_non_exhaustive()
     }
 }
@@ -109,6 +154,14 @@ pub struct HttpEntry {
     pub headers: BTreeMap<String, String>,
     /// How to speak to it.
     pub transport: HttpTransport,
+    /// The settings for a login, under the same keys whatever the host: `clientId`,
+    /// `clientSecret`, `scopes`, `redirectUri`, `callbackPort`, `assumePkce`, `acceptIssuer`,
+    /// `resource`, `parameters` and `offlineAccess`.
+    pub oauth: Option<JsonObject>,
+    /// The entry says not to log in to this server.
+    pub oauth_disabled: bool,
+    /// Its time limits, its rules for tools and its other keys.
+    pub options: EntryOptions,
 }
 
 /// The transport that an [`HttpEntry`] asks for.
@@ -124,7 +177,14 @@ pub enum HttpTransport {
 impl HttpEntry {
     /// An endpoint with no headers, whose transport is detected.
     pub fn new(url: Url) -> Self {
-        Self { url, headers: BTreeMap::new(), transport: HttpTransport::Detect }
+        Self {
+            url,
+            headers: BTreeMap::new(),
+            transport: HttpTransport::Detect,
+            oauth: None,
+            oauth_disabled: false,
+            options: EntryOptions::default(),
+        }
     }
 }
 
@@ -134,6 +194,7 @@ impl fmt::Debug for HttpEntry {
             .field("origin", &self.url.origin().ascii_serialization())
             .field("headers", &self.headers.keys())
             .field("transport", &self.transport)
+            .field("options", &self.options)
             .finish_non_exhaustive()
     }
 }

@@ -1,273 +1,155 @@
-//! From the text of a file to entries. It works on the syntax tree, which knows each value's line
-//! and keeps a number as it was written.
+//! From a file to its entries, by the dialect of its host.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use http::{HeaderName, HeaderValue};
-use jsonc_parser::ast::{Object, Value};
-use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions};
-use url::Url;
+use super::dialect::{Dialect, Source};
+use super::document::Document;
+use super::entry::Entry;
+use super::field::{Checked, Field, Mistake};
+use super::folders::{Folders, absolute};
+use super::host::Host;
+use super::variables::{Hook, Variables};
+use super::{hosts, locate, server};
+use crate::error::{Error, Result};
+use crate::protocol::JsonObject;
 
-use super::variables::Variables;
-use super::{Config, Entry, HttpEntry, HttpTransport, StdioEntry, env_file};
-use crate::error::{Error, ErrorKind, Result, excerpt};
-
-const MAX_FILE_SIZE: u64 = 16 << 20;
-
-const JSON_WITH_COMMENTS: ParseOptions = ParseOptions {
-    allow_comments: true,
-    allow_trailing_commas: true,
-    allow_loose_object_property_names: false,
-    allow_missing_commas: false,
-    allow_single_quoted_strings: false,
-    allow_hexadecimal_numbers: false,
-    allow_unary_plus_numbers: false,
-    allow_bare_decimal_point_numbers: false,
-    allow_non_finite_numbers: false,
-    allow_extended_string_escapes: false,
-};
-
-pub(super) fn text_of(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let name = path.display();
-    if let Err(cause) =
-        File::open(path).and_then(|f| f.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
-    {
-        return Err(Error::caused_by(ErrorKind::Io, name, &cause).with_detail(cause));
-    }
-    if bytes.len() as u64 > MAX_FILE_SIZE {
-        let message = format!("{name}: the file is over the limit of {MAX_FILE_SIZE} bytes");
-        return Err(Error::new(ErrorKind::Limit, message));
-    }
-    String::from_utf8(bytes).map_err(|_| invalid(format!("{name}: save the file as UTF-8")))
+pub(super) enum Input<'a> {
+    File(&'a Path),
+    Text(&'a str),
 }
 
-pub(super) fn config(file: &str, text: &str, mut variables: Variables<'_>) -> Result<Config> {
-    let text = text.trim_start_matches('\u{feff}');
-    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSON_WITH_COMMENTS)
-        .map_err(|error| {
-            let (line, column) = (error.line_display(), error.column_display());
-            invalid(format!("{file}:{line}:{column}: {}", error.kind()))
-        })?;
-    let line_ends: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-    let report = |subject: &str, Mistake { offset, problem }| {
-        let line = line_ends.partition_point(|&end| end < offset) + 1;
-        invalid(format!("{file}:{line}: {subject}{problem}"))
+pub(super) struct Contents {
+    pub host: Option<Host>,
+    pub servers: BTreeMap<String, Entry>,
+    pub extra: JsonObject,
+}
+
+pub(super) fn read(
+    input: Input<'_>,
+    host: Option<Host>,
+    folders: &Folders,
+    hook: Hook<'_>,
+) -> Result<Contents> {
+    let path = match input {
+        Input::File(path) => Some(absolute(path)),
+        Input::Text(_) => None,
     };
+    let (by_path, project) = path.as_ref().and_then(|it| locate::by_path(it, folders)).unzip();
+    let named_host = host.or(by_path);
+    let parser = hosts::dialect(named_host).parser;
+    let document = match input {
+        Input::File(path) => Document::read(path, parser)?,
+        Input::Text(text) => Document::parse("configuration".into(), text, parser)?,
+    };
+    let host = named_host.or_else(|| locate::by_content(&document.root()));
+    let dialect = hosts::dialect(host);
 
-    let mut config = Config::default();
-    let Some(root) = &parsed.value else { return Ok(config) };
-    let sections = sections(root).map_err(|mistake| report("", mistake))?;
-    for server in sections.into_iter().flat_map(|section| &section.properties) {
-        let name = server.name.as_str();
-        let entry = entry(&server.value, &mut variables).unwrap_or_else(|mistake| {
-            Entry::Invalid(report(&format!("server {name:?}: "), mistake))
-        });
-        if config.servers.insert(name.to_owned(), entry).is_some() {
-            tracing::warn!(file, server = name, "a server is listed twice; the later entry counts");
+    let is_plugin = path.as_ref().is_some_and(|path| (dialect.is_plugin)(path, folders));
+    let project = folders.project.clone().or(project.flatten().filter(|_| !is_plugin));
+    let folders = Folders { project, ..folders.clone() };
+    let mut source =
+        Source { path, folders, document, included: Vec::new(), settings: Vec::new(), own_rank: 0 };
+    let included = (dialect.included_files)(&source).into_iter();
+    source.included = included.map(|file| Document::read(&file, parser)).collect::<Result<_>>()?;
+    // A file that only looks like a host's is not subject to that host's other settings.
+    if named_host.is_some() && source.path.is_some() {
+        read_settings(&mut source, dialect)?;
+    }
+
+    let sections = sections(&source, dialect, host.is_some()).map_err(Mistake::of_file)?;
+    let workspace = if named_host.is_some() {
+        source.folders.project()
+    } else {
+        source.folders.project.clone()
+    };
+    let servers = servers(&source, dialect, &sections, workspace, hook)?;
+    let extra = extra(&source.document.root(), &sections);
+    Ok(Contents { host, servers, extra })
+}
+
+/// A settings file that cannot be read is an error, since it may switch servers or tools off.
+fn read_settings(source: &mut Source, dialect: &Dialect) -> Result<()> {
+    let (mut seen, mut own_rank) = (Vec::new(), None);
+    for &(base, relative) in dialect.settings_files {
+        let Some(path) = source.folders.path(base, relative) else { continue };
+        if source.path.as_ref() == Some(&path) {
+            own_rank = Some(source.settings.len());
+        } else if path.is_file() && !seen.contains(&path) {
+            source.settings.push(Document::read(&path, dialect.parser)?);
+            seen.push(path);
         }
     }
-    Ok(config)
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
-}
-
-/// What is wrong, and at which byte. It never quotes a value that may be a secret.
-struct Mistake {
-    offset: usize,
-    problem: String,
-}
-
-impl Mistake {
-    fn at(place: &impl Ranged, problem: impl Into<String>) -> Self {
-        Self { offset: place.start(), problem: problem.into() }
-    }
-}
-
-/// A value, with the name that a message calls it by.
-struct Field<'a> {
-    name: String,
-    value: &'a Value<'a>,
-}
-
-impl<'a> Field<'a> {
-    /// As in the hosts' own parsers, the last of two equal keys counts. `null` is absent.
-    fn of(object: &'a Object<'a>, name: &str) -> Option<Self> {
-        let value = &object.properties.iter().rfind(|member| member.name.as_str() == name)?.value;
-        value.as_null_keyword().is_none().then(|| Self { name: name.to_owned(), value })
-    }
-
-    fn mistake(&self, problem: impl std::fmt::Display) -> Mistake {
-        Mistake::at(self.value, format!("`{}`: {problem}", excerpt(&self.name)))
-    }
-
-    fn object(&self) -> Result<&'a Object<'a>, Mistake> {
-        self.value.as_object().ok_or_else(|| self.mistake("expected an object"))
-    }
-
-    fn flag(&self) -> Result<bool, Mistake> {
-        let flag = self.value.as_boolean_lit().map(|flag| flag.value);
-        flag.ok_or_else(|| self.mistake("expected true or false"))
-    }
-
-    fn text(&self, variables: &mut Variables<'_>) -> Result<String, Mistake> {
-        self.argument(variables, &BTreeMap::new())
-    }
-
-    fn argument(
-        &self,
-        variables: &mut Variables<'_>,
-        child_env: &BTreeMap<String, String>,
-    ) -> Result<String, Mistake> {
-        match self.value {
-            Value::StringLit(text) => {
-                variables.expand(&text.value, child_env).map_err(|problem| self.mistake(problem))
-            }
-            Value::NumberLit(number) => Ok(number.value.to_owned()),
-            Value::BooleanLit(flag) => Ok(flag.value.to_string()),
-            _ => Err(self.mistake("expected a string")),
-        }
-    }
-
-    fn path(&self, variables: &mut Variables<'_>) -> Result<Option<PathBuf>, Mistake> {
-        let path = self.text(variables)?;
-        Ok((!path.is_empty()).then(|| variables.in_workspace(path)))
-    }
-
-    fn elements(&self) -> Result<impl Iterator<Item = Field<'a>>, Mistake> {
-        let array = self.value.as_array().ok_or_else(|| self.mistake("expected an array"))?;
-        let elements = array.elements.iter().enumerate();
-        Ok(elements.map(|(index, value)| Field { name: format!("{}[{index}]", self.name), value }))
-    }
-
-    fn members(&self) -> Result<impl Iterator<Item = (&'a str, Field<'a>)>, Mistake> {
-        let members = self.object()?.properties.iter();
-        Ok(members.filter(|member| member.value.as_null_keyword().is_none()).map(|member| {
-            let key = member.name.as_str();
-            (key, Field { name: format!("{}.{key}", self.name), value: &member.value })
-        }))
-    }
+    source.own_rank = own_rank.unwrap_or(source.settings.len());
+    Ok(())
 }
 
 /// The objects that map names to servers.
-fn sections<'a>(root: &'a Value<'a>) -> Result<Vec<&'a Object<'a>>, Mistake> {
-    let missing = || Mistake::at(root, "expected an object with `mcpServers` or `servers`");
-    let root = root.as_object().ok_or_else(missing)?;
-    let settings = Field::of(root, "mcp").and_then(|mcp| mcp.value.as_object());
-    let sections = [
-        settings.and_then(|mcp| Field::of(mcp, "servers")),
-        Field::of(root, "mcp.servers"),
-        Field::of(root, "servers"),
-        Field::of(root, "mcpServers"),
-    ];
-    if sections.iter().all(Option::is_none) && !root.properties.is_empty() {
+fn sections<'a>(source: &'a Source, dialect: &Dialect, has_host: bool) -> Checked<Vec<Field<'a>>> {
+    let root = source.document.root();
+    let missing = || {
+        let keys = match dialect.sections {
+            [[key]] => format!("`{key}`"),
+            _ => "`mcpServers` or `servers`".into(),
+        };
+        root.mistake(format_args!("expected an object with {keys}"))
+    };
+    let has_keys = !root.members().map_err(|_| missing())?.is_empty();
+    let mut sections: Vec<_> = dialect.sections.iter().filter_map(|path| root.at(path)).collect();
+    sections.extend((dialect.more_sections)(source)?);
+
+    // A host's general settings need not list servers. In a file for servers alone, it is a typo.
+    let name = source.path.as_deref().and_then(Path::file_name).unwrap_or_default();
+    let is_general = has_host && !name.to_string_lossy().contains("mcp");
+    if sections.is_empty() && has_keys && !is_general {
         return Err(missing());
     }
-    sections.iter().flatten().map(Field::object).collect()
+    Ok(sections)
 }
 
-fn entry(value: &Value<'_>, variables: &mut Variables<'_>) -> Result<Entry, Mistake> {
-    let server = value.as_object().ok_or_else(|| Mistake::at(value, "expected an object"))?;
-    let field = |name| Field::of(server, name);
-    if field("disabled").map_or(Ok(false), |disabled| disabled.flag())? {
-        return Ok(Entry::Disabled);
+fn servers(
+    source: &Source,
+    dialect: &Dialect,
+    sections: &[Field<'_>],
+    workspace: Option<PathBuf>,
+    hook: Hook<'_>,
+) -> Result<BTreeMap<String, Entry>, Error> {
+    let mut named = (dialect.named_folders)(source);
+    named.extend(workspace.map(|folder| ("workspaceFolder", folder)));
+    let mut variables =
+        Variables::new(dialect.variables, hook, &source.folders, named, source.path.as_deref());
+    let starts_in_workspace = dialect.starts_in_project && source.folders.project.is_some();
+
+    let mut listed = BTreeMap::new();
+    for section in sections {
+        for (name, field) in section.members().map_err(Mistake::of_file)? {
+            if listed.insert(name, field.unnamed()).is_some() {
+                tracing::warn!(server = name, "a server is listed twice; the later entry counts");
+            }
+        }
     }
-    let (command, url) = (field("command"), field("url"));
-    let Some(kind) = field("type") else {
-        return match (command, url) {
-            (Some(command), None) => stdio(server, &command, variables),
-            (None, Some(url)) => http(server, &url, HttpTransport::Detect, variables),
-            (None, None) => Err(Mistake::at(server, "expected `command` or `url`")),
-            _ => Err(Mistake::at(server, "has both `command` and `url`: remove one or set `type`")),
-        };
+    let mut entry = |name, field| {
+        if !(dialect.is_on)(source, name)? {
+            return Ok(Entry::Disabled);
+        }
+        let mut entry = server::read(field, dialect, &mut variables, starts_in_workspace)?;
+        if entry.options().is_some() {
+            (dialect.finish)(source, name, &mut entry)?;
+        }
+        Checked::Ok(entry)
     };
-    let missing = |name| Mistake::at(server, format!("`{name}` is missing"));
-    let spelling = kind.text(variables)?;
-    let url = url.ok_or_else(|| missing("url"));
-    match spelling.to_ascii_lowercase().replace(['-', '_', ' '], "").as_str() {
-        "stdio" | "local" => stdio(server, &command.ok_or_else(|| missing("command"))?, variables),
-        "http" | "streamablehttp" => http(server, &url?, HttpTransport::Detect, variables),
-        "sse" => http(server, &url?, HttpTransport::Sse, variables),
-        _ => {
-            Err(kind.mistake(format!("expected stdio, http or sse, not {:?}", excerpt(&spelling))))
-        }
-    }
+    let entries = listed.into_iter().map(|(name, field)| {
+        let entry = entry(name, field).unwrap_or_else(|it| Entry::Invalid(it.of_server(name)));
+        (name.to_owned(), entry)
+    });
+    Ok(entries.collect())
 }
 
-fn stdio(
-    server: &Object<'_>,
-    command: &Field<'_>,
-    variables: &mut Variables<'_>,
-) -> Result<Entry, Mistake> {
-    let field = |name| Field::of(server, name);
-    if let Some(sandbox) = field("sandboxEnabled")
-        && sandbox.flag()?
-    {
-        return Err(sandbox.mistake("this program has no sandbox to run the server in"));
-    }
-    let program = command.text(variables)?;
-    if program.trim().is_empty() {
-        return Err(command.mistake("is empty"));
-    }
-    let mut entry = StdioEntry::new(program);
-    if let Some(file) = field("envFile")
-        && let Some(path) = file.path(variables)?
-    {
-        let text = text_of(&path).map_err(|error| file.mistake(error))?;
-        entry.env = env_file::parse(&text).map_err(|line| {
-            file.mistake(format!("{}:{line}: expected NAME=value on one line", path.display()))
-        })?;
-    }
-    if let Some(env) = field("env") {
-        for (name, value) in env.members()? {
-            if name.is_empty() || name.contains(['=', '\0']) {
-                return Err(env.mistake("a variable's name is empty, or holds `=` or NUL"));
-            }
-            entry.env.insert(name.to_owned(), value.text(variables)?);
-        }
-    }
-    if let Some(args) = field("args") {
-        for arg in args.elements()? {
-            entry.args.push(arg.argument(variables, &entry.env)?);
-        }
-    }
-    if let Some(cwd) = field("cwd") {
-        entry.cwd = cwd.path(variables)?;
-    }
-    Ok(Entry::Stdio(entry))
-}
-
-fn http(
-    server: &Object<'_>,
-    url: &Field<'_>,
-    transport: HttpTransport,
-    variables: &mut Variables<'_>,
-) -> Result<Entry, Mistake> {
-    let url = match Url::parse(&url.text(variables)?) {
-        Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => parsed,
-        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
-            return Err(url.mistake("expected a URL that starts with http:// or https://"));
-        }
-        Err(cause) => return Err(url.mistake(cause)),
-    };
-    let mut entry = HttpEntry { transport, ..HttpEntry::new(url) };
-    if let Some(headers) = Field::of(server, "headers") {
-        for (name, value) in headers.members()? {
-            if HeaderName::try_from(name).is_err() {
-                return Err(Mistake::at(value.value, "`headers`: a name is not a header name"));
-            }
-            let text = value.text(variables)?.trim().to_owned();
-            if HeaderValue::try_from(&text).is_err() {
-                return Err(value.mistake("holds a line break or another control character"));
-            }
-            entry.headers.insert(name.to_owned(), text);
-        }
-    }
-    Ok(Entry::Http(entry))
+/// The keys at the top of the file, but for those that list servers.
+fn extra(root: &Field<'_>, sections: &[Field<'_>]) -> JsonObject {
+    let is_section =
+        |it: &Field<'_>| sections.iter().any(|other| std::ptr::eq(other.node, it.node));
+    let members = root.members().unwrap_or_default().into_iter();
+    let others = members.filter(|(_, value)| !is_section(root) && !is_section(value));
+    others.map(|(key, value)| (key.to_owned(), value.node.to_json())).collect()
 }

@@ -6,27 +6,27 @@ use mcp_dial::ErrorKind;
 use mcp_dial::config::{Config, Entry, HttpEntry, HttpTransport, StdioEntry};
 use serde_json::{Value, json};
 
-fn stdio(entry: &Entry) -> &StdioEntry {
+pub fn stdio(entry: &Entry) -> &StdioEntry {
     let Entry::Stdio(stdio) = entry else { panic!("not stdio: {entry:?}") };
     stdio
 }
 
-fn http(entry: &Entry) -> &HttpEntry {
+pub fn http(entry: &Entry) -> &HttpEntry {
     let Entry::Http(http) = entry else { panic!("not HTTP: {entry:?}") };
     http
 }
 
-fn mistake(entry: &Entry) -> String {
+pub fn mistake(entry: &Entry) -> String {
     let Entry::Invalid(error) = entry else { panic!("not invalid: {entry:?}") };
     error.to_string()
 }
 
-fn map<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
+pub fn map<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
     pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 /// Reads one entry, with a few variables set.
-fn read(entry: Value) -> Entry {
+pub fn read(entry: Value) -> Entry {
     let variables = map([("TOKEN", "s3cret-value"), ("EMPTY", ""), ("TRICKY", "${TOKEN} $(id)")]);
     let text = json!({"mcpServers": {"it": entry}}).to_string();
     let mut config = Config::parse_with(&text, |name| variables.get(name).cloned()).unwrap();
@@ -194,7 +194,20 @@ fn says_what_is_wrong_with_an_entry_and_keeps_secrets() {
         (json!({"type": "http", "command": "a"}), "`url` is missing"),
         (json!({"type": "ws", "url": url}), "`type`: expected stdio, http or sse, not \"ws\""),
         (json!({"command": " "}), "`command`: is empty"),
-        (json!({"command": ["a", "b"]}), "`command`: expected a string"),
+        (json!({"command": {"a": "b"}}), "`command`: expected a string"),
+        (json!({"command": "a 's3cret-value"}), "`command`: a quote is not closed"),
+        (json!({"command": "cd a && b s3cret-value"}), "`command`: needs a shell"),
+        (json!({"command": "KEY=s3cret-value/x a"}), "`command`: needs a shell"),
+        (json!({"command": "a", "timeout": "30s"}), "`timeout`: expected a number"),
+        (json!({"command": "a", "timeout": 1e300}), "`timeout`: is too long"),
+        (json!({"command": "a", "enabled": "no"}), "`enabled`: expected true or false"),
+        (json!({"command": "a", "disabledTools": "rm"}), "`disabledTools`: expected an array"),
+        (json!({"command": "a", "filterMapping": "markdown"}), "`filterMapping`: "),
+        (json!({"command": "a", "experimental_environment": "remote"}), "this machine only"),
+        (json!({"url": url, "headersHelper": "get s3cret-value"}), "`headersHelper`: "),
+        (json!({"url": url, "authProviderType": "google_credentials"}), "`authProviderType`: "),
+        (json!({"url": url, "bearer_token_env_var": "s3cret-value"}), "the variable is not set"),
+        (json!({"url": url, "oauth": {"callbackPort": 70000}}), "`oauth.callbackPort`: expected"),
         (json!({"command": deep}), "nested more than 8 deep"),
         (json!({"command": "a", "args": "-y b"}), "`args`: expected an array"),
         (json!({"command": "a", "args": ["b", {}]}), "`args[1]`: expected a string"),
@@ -238,6 +251,10 @@ fn a_file_that_cannot_be_read_is_an_error() {
 fn debug_output_holds_no_secret() {
     let child = read(json!({"command": "a", "args": ["${TOKEN}"], "env": {"KEY": "${TOKEN}"}}));
     let remote = read(json!({"url": "http://u:${TOKEN}@a/${TOKEN}", "headers": {"K": "${TOKEN}"}}));
-    let shown = format!("{:?} {:?}", stdio(&child), http(&remote));
+    let secret = "s3cret-value";
+    let entry =
+        json!({"url": "http://a", "oauth": {"clientSecret": secret, "x": secret}, "y": secret});
+    let file = Config::parse(&json!({"mcpServers": {"a": entry}, "z": secret}).to_string());
+    let shown = format!("{:?} {:?} {:?}", stdio(&child), http(&remote), file.unwrap());
     assert!(shown.contains("KEY") && !shown.contains("s3cret"), "{shown}");
 }

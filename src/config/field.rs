@@ -1,0 +1,135 @@
+//! Typed access to the values of a file, with mistakes that name their place.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use super::tree::{Kind, Node};
+use crate::error::{Error, ErrorKind, excerpt};
+
+/// What is wrong, and where. It never quotes a value that may be a secret.
+#[derive(Clone)]
+pub(super) struct Mistake {
+    place: String,
+    problem: String,
+}
+
+pub(super) type Checked<T> = Result<T, Mistake>;
+
+impl Mistake {
+    pub fn of_file(self) -> Error {
+        Error::new(ErrorKind::InvalidInput, format!("{}: {}", self.place, self.problem))
+    }
+
+    pub fn of_server(self, server: &str) -> Error {
+        let message = format!("{}: server {server:?}: {}", self.place, self.problem);
+        Error::new(ErrorKind::InvalidInput, message)
+    }
+}
+
+/// A value, with the name that a message calls it by.
+#[derive(Clone)]
+pub(super) struct Field<'a> {
+    file: &'a str,
+    name: String,
+    pub node: &'a Node,
+}
+
+impl<'a> Field<'a> {
+    pub fn new(file: &'a str, node: &'a Node) -> Self {
+        Self { file, name: String::new(), node }
+    }
+
+    /// Names the values below this one by their path from here.
+    pub fn unnamed(&self) -> Self {
+        Self::new(self.file, self.node)
+    }
+
+    pub fn mistake(&self, problem: impl Display) -> Mistake {
+        let problem = match self.name.as_str() {
+            "" => problem.to_string(),
+            name => format!("`{}`: {problem}", excerpt(name)),
+        };
+        Mistake { place: format!("{}:{}", self.file, self.node.line), problem }
+    }
+
+    /// As in the hosts' own parsers, the last of two equal keys counts. `null` is absent.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        let Kind::Map(members) = &self.node.kind else { return None };
+        self.member(members.iter().rfind(|(name, _)| name == key)?)
+    }
+
+    pub fn at(&self, path: &[&str]) -> Option<Self> {
+        path.iter().try_fold(self.clone(), |field, key| field.get(key))
+    }
+
+    fn member(&self, (key, node): &'a (String, Node)) -> Option<Self> {
+        let name = if self.name.is_empty() { key.clone() } else { format!("{}.{key}", self.name) };
+        (!matches!(node.kind, Kind::Null)).then_some(Self { file: self.file, name, node })
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.node.kind, Kind::Map(_))
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.node.kind, Kind::List(_))
+    }
+
+    pub fn members(&self) -> Checked<Vec<(&'a str, Self)>> {
+        let Kind::Map(members) = &self.node.kind else {
+            return Err(self.mistake("expected an object"));
+        };
+        Ok(members.iter().filter_map(|it| Some((it.0.as_str(), self.member(it)?))).collect())
+    }
+
+    pub fn elements(&self) -> Checked<Vec<Self>> {
+        let Kind::List(items) = &self.node.kind else {
+            return Err(self.mistake("expected an array"));
+        };
+        let element =
+            |(index, node)| Self { file: self.file, name: format!("{}[{index}]", self.name), node };
+        Ok(items.iter().enumerate().map(element).collect())
+    }
+
+    pub fn flag(&self) -> Checked<bool> {
+        match self.node.kind {
+            Kind::Flag(flag) => Ok(flag),
+            _ => Err(self.mistake("expected true or false")),
+        }
+    }
+
+    /// A string, or a number or boolean as it was written.
+    pub fn text(&self) -> Checked<&'a str> {
+        match &self.node.kind {
+            Kind::Text(text) | Kind::Number(text) => Ok(text),
+            Kind::Flag(flag) => Ok(if *flag { "true" } else { "false" }),
+            _ => Err(self.mistake("expected a string")),
+        }
+    }
+
+    pub fn texts(&self) -> Checked<Vec<&'a str>> {
+        self.elements()?.iter().map(Self::text).collect()
+    }
+
+    pub fn number(&self) -> Checked<f64> {
+        let number = self.text().ok().and_then(|text| text.trim().parse().ok());
+        number
+            .filter(|n: &f64| *n >= 0.0)
+            .ok_or_else(|| self.mistake("expected a number, 0 or more"))
+    }
+
+    /// A time in units of `unit`. Zero counts as not set.
+    pub fn duration(&self, unit: Duration) -> Checked<Option<Duration>> {
+        let time = Duration::try_from_secs_f64(self.number()? * unit.as_secs_f64());
+        Ok(Some(time.map_err(|_| self.mistake("is too long"))?).filter(|time| !time.is_zero()))
+    }
+
+    /// The strings of the list at `path`. There are none if it is absent.
+    pub fn texts_at(&self, path: &[&str]) -> Checked<Vec<&'a str>> {
+        self.at(path).map_or(Ok(Vec::new()), |list| list.texts())
+    }
+
+    pub fn flag_at(&self, path: &[&str]) -> Checked<Option<bool>> {
+        self.at(path).map(|field| field.flag()).transpose()
+    }
+}

@@ -1,0 +1,65 @@
+//! The hosts whose files can be read.
+
+use std::fmt;
+
+/// A program that keeps a list of MCP servers. It decides what the keys of its files mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Host {
+    /// Claude Desktop.
+    ClaudeDesktop,
+    /// Claude Code, and its plugins.
+    ClaudeCode,
+    /// Cursor.
+    Cursor,
+    /// Visual Studio Code.
+    VsCode,
+    /// Gemini CLI.
+    GeminiCli,
+    /// Codex.
+    Codex,
+    /// Zed.
+    Zed,
+    /// opencode.
+    Opencode,
+    /// GitHub Copilot CLI.
+    CopilotCli,
+    /// Roo Code.
+    Roo,
+    /// Cline.
+    Cline,
+    /// Windsurf.
+    Windsurf,
+    /// goose.
+    Goose,
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::ClaudeDesktop => "Claude Desktop",
+            Self::ClaudeCode => "Claude Code",
+            Self::Cursor => "Cursor",
+            Self::VsCode => "VS Code",
+            Self::GeminiCli => "Gemini CLI",
+            Self::Codex => "Codex",
+            Self::Zed => "Zed",
+            Self::Opencode => "opencode",
+            Self::CopilotCli => "Copilot CLI",
+            Self::Roo => "Roo Code",
+            Self::Cline => "Cline",
+            Self::Windsurf => "Windsurf",
+            Self::Goose => "goose",
+        })
+    }
+}
+
+/// Whom a file belongs to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Scope {
+    /// The user, whatever the folder.
+    User,
+    /// The folder. Whoever wrote that chose its programs, so ask before you start them.
+    Project,
+}
