@@ -1,4 +1,4 @@
-//! Serves the tools of every server in an `mcpServers` file at one HTTP endpoint, until Ctrl-C.
+//! Serves the tools of every server in a config file at one HTTP endpoint, until Ctrl-C.
 //! Prints its URL to stdout and the servers' states to stderr. It asks callers for no credentials.
 //!
 //! ```sh

@@ -1,5 +1,6 @@
-//! Connects to every server in an `mcpServers` file. Prints the merged tool names to stdout and
-//! each server's state to stderr, and succeeds if any server is ready.
+//! Connects to every server in a host's config file. Prints the merged tool names to stdout and
+//! each server's state to stderr, and succeeds if any server is ready. With no file, it lists the
+//! files of this user and folder, and starts nothing.
 //!
 //! ```sh
 //! cargo run --features hub --example hub -- mcp.json
@@ -15,7 +16,12 @@ use mcp_dial::hub::{Hub, State};
 
 #[tokio::main]
 async fn main() -> Result<ExitCode, BoxError> {
-    let file = std::env::args_os().nth(1).ok_or("usage: hub FILE")?;
+    let Some(file) = std::env::args_os().nth(1) else {
+        for file in Config::discover() {
+            writeln!(io::stdout(), "{} ({:?}): {}", file.host, file.scope, file.path.display())?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    };
     let config = Config::load(file)?;
     if config.servers.is_empty() {
         return Err("the file lists no server".into());

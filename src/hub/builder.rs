@@ -1,33 +1,43 @@
-//! A hub's settings.
+//! Sets up a hub.
 
-use std::collections::HashMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use url::Url;
 
-use super::Hub;
 use super::filter::Filter;
-use crate::config::{Config, Entry};
-use crate::connection::Settings;
+use super::handle::Hub;
+use super::pins::Pins;
+use super::policy::Policy;
+use super::settings::Settings;
+use crate::config::Config;
 use crate::error::{BoxError, Result};
 use crate::protocol::{
     CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult, Notification,
 };
 use crate::transport::{Http, Stdio};
-use crate::{Client, ClientBuilder, Context};
+use crate::{ClientBuilder, Context};
 
-const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
+// These two are here so that `handle.rs` does not import this file.
+impl Hub {
+    /// Connects to every server, and waits until each is ready or has failed. This itself cannot
+    /// fail: see [`states`](Self::states). To go on without waiting, use [`HubBuilder::start`].
+    pub async fn connect(config: Config) -> Self {
+        Self::builder().connect(config).await
+    }
 
-type Adjust<T> = Arc<dyn Fn(&str, T) -> T + Send + Sync>;
-type AdjustHttp = Arc<dyn Fn(&str, &Url, Http) -> Result<Http> + Send + Sync>;
-type Listener = Arc<dyn Fn(&str, &Notification) + Send + Sync>;
+    /// Sets up a hub with timeouts, filters, handlers or adjusted transports.
+    pub fn builder() -> HubBuilder {
+        HubBuilder::default()
+    }
+}
 
 /// Sets up a [`Hub`].
 ///
 /// The `configure_*` hooks and the input handlers apply to servers that come from a config entry.
-/// Hooks run in the order given, when a server is added and at each [`Hub::reconnect`].
+/// Hooks run in the order given, each time that a client is made from an entry.
 ///
 /// ```no_run
 /// # use std::time::Duration;
@@ -44,43 +54,86 @@ type Listener = Arc<dyn Fn(&str, &Notification) + Send + Sync>;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct HubBuilder {
-    startup_timeout: Option<Duration>,
-    startup_timeouts: HashMap<String, Duration>,
-    client_hooks: Vec<Adjust<ClientBuilder>>,
-    stdio_hooks: Vec<Adjust<Stdio>>,
-    http_hooks: Vec<AdjustHttp>,
-    pub(super) listeners: Vec<Listener>,
-    pub(super) filter: Filter,
+    settings: Settings,
+    policy: Policy,
 }
 
 impl HubBuilder {
     /// How long each server has to connect and list its tools, a login included. It also bounds
-    /// each later listing. The default is 30 s.
+    /// each later listing. The default is 30 s. An entry's own limit replaces it.
     ///
     /// Each request also has its client's [`request_timeout`](ClientBuilder::request_timeout). For
     /// an entry, that is raised to this if it is shorter, unless
     /// [`configure_client`](Self::configure_client) sets it.
     pub fn startup_timeout(mut self, timeout: Duration) -> Self {
-        self.startup_timeout = Some(timeout);
+        self.settings.startup_timeout = Some(timeout);
         self
     }
 
-    /// Gives one server another [`startup_timeout`](Self::startup_timeout) than the rest.
+    /// Gives one server another [`startup_timeout`](Self::startup_timeout) than the rest, whatever
+    /// its entry says.
     pub fn startup_timeout_for(mut self, server: impl Into<String>, timeout: Duration) -> Self {
-        self.startup_timeouts.insert(server.into(), timeout);
+        self.settings.startup_timeouts.insert(server.into(), timeout);
         self
     }
 
     /// Offers only the tools that match this or another `allow`. The patterns are for the server's
     /// name and the tool's own name, and `*` in them stands for any text.
     pub fn allow(mut self, server: impl Into<String>, tool: impl Into<String>) -> Self {
-        self.filter.allowed.push((server.into(), tool.into()));
+        self.policy.filter = self.policy.filter.allow(server, tool);
         self
     }
 
     /// Neither lists nor routes the tools that match, even if [`allow`](Self::allow) names them.
     pub fn deny(mut self, server: impl Into<String>, tool: impl Into<String>) -> Self {
-        self.filter.denied.push((server.into(), tool.into()));
+        self.policy.filter = self.policy.filter.deny(server, tool);
+        self
+    }
+
+    /// Adds the rules of a filter to those given so far.
+    pub fn filter(mut self, filter: Filter) -> Self {
+        self.policy.filter.extend(filter);
+        self
+    }
+
+    /// Offers a tool only while its definition is the one pinned here. Any other is
+    /// [withheld](Hub::withheld) until it is [approved](Hub::approve).
+    ///
+    /// ```no_run
+    /// # use mcp_dial::hub::{Hub, Pins, Withheld};
+    /// # fn user_agrees(_: &&Withheld) -> bool { true }
+    /// # async fn run(config: mcp_dial::Config, stored: Pins) {
+    /// let hub = Hub::builder().pins(stored).connect(config).await;
+    /// hub.approve(hub.withheld().iter().filter(user_agrees));
+    /// let to_store = hub.pins();
+    /// # }
+    /// ```
+    pub fn pins(mut self, pins: Pins) -> Self {
+        self.policy.pins = Some(pins);
+        self
+    }
+
+    /// Makes the servers of config entries lazy, and keeps their lists in this file.
+    ///
+    /// A server that the file knows is [`Idle`](super::State::Idle): its tools are listed at once,
+    /// and its first call starts it. Any other starts as usual, and is saved. Each stops after the
+    /// [`idle_timeout`](Self::idle_timeout).
+    pub fn catalogue(mut self, file: impl Into<PathBuf>) -> Self {
+        self.settings.catalogue = Some(file.into());
+        self
+    }
+
+    /// Stops the server of an entry when it has had no call for this long. Its tools stay listed,
+    /// and the next call starts it again. The default is 10 minutes with a
+    /// [`catalogue`](Self::catalogue), and otherwise never.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// Keeps one server from being lazy, say because it holds state between calls.
+    pub fn keep_running(mut self, server: impl Into<String>) -> Self {
+        self.settings.kept_running.insert(server.into());
         self
     }
 
@@ -89,7 +142,7 @@ impl HubBuilder {
         mut self,
         adjust: impl Fn(&str, ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
     ) -> Self {
-        self.client_hooks.push(Arc::new(adjust));
+        self.settings.client_hooks.push(Arc::new(adjust));
         self
     }
 
@@ -98,7 +151,7 @@ impl HubBuilder {
         mut self,
         adjust: impl Fn(&str, Stdio) -> Stdio + Send + Sync + 'static,
     ) -> Self {
-        self.stdio_hooks.push(Arc::new(adjust));
+        self.settings.stdio_hooks.push(Arc::new(adjust));
         self
     }
 
@@ -108,7 +161,7 @@ impl HubBuilder {
         mut self,
         adjust: impl Fn(&str, &Url, Http) -> Result<Http> + Send + Sync + 'static,
     ) -> Self {
-        self.http_hooks.push(Arc::new(adjust));
+        self.settings.http_hooks.push(Arc::new(adjust));
         self
     }
 
@@ -117,7 +170,7 @@ impl HubBuilder {
         mut self,
         listener: impl Fn(&str, &Notification) + Send + Sync + 'static,
     ) -> Self {
-        self.listeners.push(Arc::new(listener));
+        self.settings.listeners.push(Arc::new(listener));
         self
     }
 
@@ -143,10 +196,8 @@ impl HubBuilder {
 
     /// Starts connecting to every server, and returns at once. Needs a Tokio runtime.
     pub fn start(self, config: Config) -> Hub {
-        let hub = Hub::with_settings(self);
-        for (server, entry) in config.servers {
-            hub.add_entry(server, entry);
-        }
+        let hub = Hub::new(self.settings, self.policy);
+        hub.apply(config);
         hub
     }
 
@@ -155,25 +206,6 @@ impl HubBuilder {
         let hub = self.start(config);
         hub.settled().await;
         hub
-    }
-
-    pub(super) fn timeout_of(&self, server: &str) -> Duration {
-        let own = self.startup_timeouts.get(server).copied();
-        own.or(self.startup_timeout).unwrap_or(STARTUP_TIMEOUT)
-    }
-
-    pub(super) fn client_for(&self, server: &str, entry: &Entry) -> Result<Client> {
-        let transport = entry.adjusted_transport(
-            |stdio| self.stdio_hooks.iter().fold(stdio, |stdio, hook| hook(server, stdio)),
-            |url, http| self.http_hooks.iter().try_fold(http, |http, hook| hook(server, url, http)),
-        )?;
-        let patience = self.timeout_of(server).max(Settings::default().request_timeout);
-        let client = Client::builder().request_timeout(patience);
-        Ok(self
-            .client_hooks
-            .iter()
-            .fold(client, |client, hook| hook(server, client))
-            .build(transport))
     }
 }
 
@@ -190,6 +222,6 @@ where
 
 impl fmt::Debug for HubBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HubBuilder").field("filter", &self.filter).finish_non_exhaustive()
+        f.debug_struct("HubBuilder").field("filter", &self.policy.filter).finish_non_exhaustive()
     }
 }

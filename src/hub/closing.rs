@@ -19,7 +19,7 @@ impl Closing {
             }
         };
         let closed = closing.boxed().shared();
-        // Outside a runtime, it is `remove` or `close` that asks, and they wait.
+        // Only `remove` and `close` get here without a runtime, and they poll it themselves.
         if let Ok(runtime) = Handle::try_current() {
             runtime.spawn(closed.clone());
         }

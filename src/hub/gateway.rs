@@ -2,64 +2,60 @@
 
 use std::sync::{Arc, Weak};
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 
-use super::{Event, Hub, Shared};
+use super::calls;
+use super::events::{ChangeKind, Event, Events};
+use super::shared::Shared;
 use crate::error::Error;
 use crate::protocol::{JsonObject, Progress, keys};
 use crate::server::{Registry, ToolCall, ToolResult};
-use crate::util::lock;
 
 /// A server's connection cannot wait for one slow caller, who loses the reports past this many.
 const QUEUED_PROGRESS: usize = 1024;
 
-impl Hub {
-    /// The merged tools as a [`Registry`]. Serve that, and the hub is a gateway.
-    ///
-    /// Progress, cancellation, `_meta` and unknown fields pass through. The registry follows the
-    /// hub's list and is emptied when the hub is dropped, so keep the hub. Needs a Tokio runtime.
-    ///
-    /// ```no_run
-    /// # async fn run(hub: mcp_dial::hub::Hub) -> mcp_dial::Result<()> {
-    /// let gateway = mcp_dial::server::Server::from_registry("gateway", "1.0", &hub.registry());
-    /// let url = gateway.start_http("127.0.0.1:8080").await?;
-    /// # Ok(()) }
-    /// ```
-    pub fn registry(&self) -> Registry {
-        let start = || {
-            let (hub, mut events) = (Arc::downgrade(&self.shared), self.watch());
-            let registry = snapshot(&hub);
-            let served = registry.clone();
-            tokio::spawn(async move {
-                while let Some(event) = events.next().await {
-                    if matches!(event, Event::Tools) {
-                        served.replace_tools(&snapshot(&hub));
-                    }
-                }
-                served.replace_tools(&Registry::new());
-            });
-            registry
-        };
-        self.shared.registry.get_or_init(start).clone()
+/// A registry that has the hub's tools now, and follows them until the hub is dropped.
+pub(super) fn mirror(shared: &Arc<Shared>) -> Registry {
+    let (hub, mut events, registry) =
+        (Arc::downgrade(shared), Events::new(shared), Registry::new());
+    // The first `Tools` event adds every tool that there is.
+    while let Some(event) = events.next().now_or_never().flatten() {
+        if apply(&event, &registry, &hub) {
+            break;
+        }
     }
+    let served = registry.clone();
+    tokio::spawn(async move {
+        while let Some(event) = events.next().await {
+            apply(&event, &served, &hub);
+        }
+        served.replace_tools(&Registry::new());
+    });
+    registry
 }
 
-fn snapshot(hub: &Weak<Shared>) -> Registry {
-    let registry = Registry::new();
-    let tools = hub.upgrade().map(|hub| lock(&hub.table).tools()).unwrap_or_default();
-    for tool in tools.iter() {
-        let hub = hub.clone();
-        // This fails only for a name that is taken, and merged names are unique.
-        let _ = registry.add_proxy_tool(tool.clone(), move |call| forward(hub.clone(), call));
+/// Returns whether the event was about tools.
+fn apply(event: &Event, registry: &Registry, hub: &Weak<Shared>) -> bool {
+    let Event::Tools { changes } = event else { return false };
+    for change in changes {
+        let (hub, tool) = (hub.clone(), change.to_tool());
+        registry.remove_tool(change.name());
+        if change.kind() != ChangeKind::Removed {
+            // This fails only for a name that is taken, and the name was just freed.
+            let _ = registry.add_proxy_tool(tool, move |call| forward(hub.clone(), call));
+        }
     }
-    registry
+    true
 }
 
 /// A cancelled handler is dropped, and with it the call, which cancels that in turn.
 async fn forward(hub: Weak<Shared>, incoming: ToolCall) -> ToolResult {
-    let mut call =
-        hub.upgrade().ok_or("the hub is gone")?.call_tool(incoming.name(), incoming.arguments());
+    let mut call = calls::call_tool(
+        &hub.upgrade().ok_or("the hub is gone")?,
+        incoming.name(),
+        incoming.arguments(),
+    );
     for (key, value) in incoming.meta().iter().filter(|(key, _)| !is_for_one_hop(key)) {
         call = call.meta(key, value.clone());
     }
@@ -80,8 +76,8 @@ async fn forward(hub: Weak<Shared>, incoming: ToolCall) -> ToolResult {
     Ok(result)
 }
 
-/// A server's JSON-RPC error is meant for its caller. Any other tells of this machine: its
-/// programs, their standard error, the addresses that it reaches.
+/// A server's JSON-RPC error is meant for its caller. Any other error is not passed on: it can
+/// name this machine's programs and addresses, and hold a child's standard error.
 fn for_caller(tool: &str, error: &Error) -> String {
     if let Some(answer) = error.rpc() {
         return Error::from(answer.clone()).to_string();
@@ -103,7 +99,7 @@ fn end_to_end(mut meta: JsonObject) -> Option<JsonObject> {
     (!meta.is_empty()).then_some(meta)
 }
 
-/// The protocol's own keys speak of one connection: its version, its peers, its tasks.
+/// The protocol's own keys apply to one connection only: its version, its peers and its tasks.
 fn is_for_one_hop(key: &str) -> bool {
     key == keys::PROGRESS_TOKEN || key.starts_with("io.modelcontextprotocol/")
 }

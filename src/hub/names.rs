@@ -19,7 +19,12 @@ pub(super) fn prefix(server: &str) -> String {
     name + SEPARATOR
 }
 
-/// The merged name of each tool, or `None` for one whose name is taken.
+/// The prefix that a merged name starts with.
+pub(super) fn prefix_of(merged: &str) -> Option<&str> {
+    merged.get(..merged.find(SEPARATOR)? + SEPARATOR.len())
+}
+
+/// The merged name of each tool or prompt, or `None` for one whose name is taken.
 pub(super) fn merge<'a>(
     prefix: &str,
     tools: impl Iterator<Item = &'a str> + Clone,

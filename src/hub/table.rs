@@ -1,67 +1,77 @@
-//! What a hub knows: each server's state and tools, and the route of each merged name.
+//! What a hub knows of each server, and where each name leads.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::State;
+use tokio_util::task::AbortOnDropHandle;
+
 use super::closing::Closing;
-use super::supervise::Source;
+use super::index::{Index, Item, Named, same};
+use super::listing::Listing;
+use super::names;
+use super::policy::Offer;
+use super::signals::Signals;
+use super::state::State;
+use super::usage::Usage;
 use crate::Client;
+use crate::config::{Entry, EntryOptions};
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::protocol::Tool;
-use crate::util::Background;
+use crate::protocol::{Prompt, Tool};
 
-/// Where a merged name leads.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Route {
-    pub(super) server: Arc<str>,
-    pub(super) tool: String,
+/// What a server was added as.
+#[derive(Clone)]
+pub(super) enum Source {
+    Entry(Arc<Entry>),
+    Client(Client, Arc<Signals>),
 }
 
-impl Route {
-    /// The server's name.
-    pub fn server(&self) -> &str {
-        &self.server
+impl Source {
+    pub fn options(&self) -> Option<&EntryOptions> {
+        match self {
+            Self::Entry(entry) => entry.options(),
+            Self::Client(..) => None,
+        }
     }
-
-    /// The name by which that server knows the tool.
-    pub fn tool(&self) -> &str {
-        &self.tool
-    }
-}
-
-/// A connected server's share of the merged list. Tools and routes are in the same order.
-#[derive(Default)]
-pub(super) struct Offer {
-    pub client: Option<Client>,
-    pub tools: Vec<Tool>,
-    pub routes: Vec<Arc<Route>>,
 }
 
 pub(super) struct Slot {
     /// Tells this server from an earlier one of its name, whose task may still be ending.
     pub id: u64,
-    pub prefix: String,
     pub source: Source,
     pub state: State,
     /// The table's clock when `state` was set.
     pub since: u64,
+    /// All that the server had when it was last listed.
+    pub listing: Listing,
+    /// What is offered of that. It is empty unless the state is usable.
     pub offer: Offer,
+    /// The client, while calls may use it.
+    pub client: Option<Client>,
     /// The client that was made from an entry, connected or not.
     pub made: Option<Client>,
-    pub task: Option<Background>,
+    /// Only a lazy server has this.
+    pub usage: Option<Usage>,
+    /// A server that cannot be started has none.
+    pub task: Option<AbortOnDropHandle<()>>,
+}
+
+/// How to make a call to a server.
+pub(super) struct Access {
+    /// `None` for a lazy server, which takes a lease.
+    pub client: Option<Client>,
+    pub request_timeout: Option<Duration>,
 }
 
 #[derive(Default)]
 pub(super) struct Table {
-    pub slots: BTreeMap<String, Slot>,
-    pub routes: HashMap<String, Arc<Route>>,
+    pub slots: BTreeMap<Arc<str>, Slot>,
     pub closing: Closing,
-    /// Built when asked for, so that 200 servers coming up do not build it 200 times.
+    /// The server that each prefix of merged names belongs to.
+    prefixes: HashMap<String, Arc<str>>,
+    /// Built when asked for, so that a change costs nothing for the other servers' tools.
     merged: Option<Arc<[Tool]>>,
     clock: u64,
-    /// The clock when the merged list last changed.
-    pub tools_since: u64,
 }
 
 impl Table {
@@ -70,9 +80,34 @@ impl Table {
         self.clock
     }
 
-    pub fn tools(&mut self) -> Arc<[Tool]> {
-        let tools = self.slots.values().flat_map(|slot| &slot.offer.tools);
-        Arc::clone(self.merged.get_or_insert_with(|| tools.cloned().collect()))
+    /// The server must not be in the table.
+    pub fn insert(&mut self, server: Arc<str>, slot: Slot) {
+        if slot.offer.listing.tools.iter().next().is_some() {
+            self.merged = None;
+        }
+        // A server that runs takes its prefix over from one that cannot.
+        let prefix = names::prefix(&server);
+        if slot.task.is_some() || !self.prefixes.contains_key(&prefix) {
+            self.prefixes.insert(prefix, Arc::clone(&server));
+        }
+        self.slots.insert(server, slot);
+    }
+
+    /// Takes a server out, and starts closing the client that was made for it.
+    pub fn remove(&mut self, server: &str) -> Option<Slot> {
+        let offer = self.set_offer(server, Offer::default());
+        self.close_made(server);
+        let prefix = names::prefix(server);
+        if self.prefixes.get(&prefix).is_some_and(|owner| **owner == *server) {
+            self.prefixes.remove(&prefix);
+        }
+        self.slots.remove(server).map(|slot| Slot { offer, ..slot })
+    }
+
+    /// Another server that runs and has the same prefix.
+    pub fn same_prefix(&self, server: &str) -> Option<&str> {
+        let owner = self.prefixes.get(&names::prefix(server))?;
+        self.slots.get(owner)?.task.as_ref().map(|_| &**owner)
     }
 
     pub fn set_state(&mut self, server: &str, state: State) {
@@ -87,24 +122,10 @@ impl Table {
     /// Returns the offer that this one replaces.
     pub fn set_offer(&mut self, server: &str, offer: Offer) -> Offer {
         let Some(slot) = self.slots.get_mut(server) else { return offer };
-        let old = std::mem::replace(&mut slot.offer, offer);
-        for tool in &old.tools {
-            self.routes.remove(&tool.name);
-        }
-        let names = slot.offer.tools.iter().map(|tool| tool.name.clone());
-        self.routes.extend(names.zip(slot.offer.routes.iter().cloned()));
-        if old.tools != slot.offer.tools {
+        if !same(&slot.offer.listing.tools, &offer.listing.tools) {
             self.merged = None;
-            self.tools_since = self.tick();
         }
-        old
-    }
-
-    /// Takes a server out, and starts closing the client that was made for it.
-    pub fn remove(&mut self, server: &str) -> Option<Slot> {
-        let offer = self.set_offer(server, Offer::default());
-        self.close_made(server);
-        self.slots.remove(server).map(|slot| Slot { offer, ..slot })
+        std::mem::replace(&mut slot.offer, offer)
     }
 
     pub fn close_made(&mut self, server: &str) {
@@ -113,35 +134,85 @@ impl Table {
         }
     }
 
+    /// What is offered of each server.
+    pub fn listings(&self) -> Vec<(Arc<str>, Listing)> {
+        self.slots
+            .iter()
+            .map(|(server, slot)| (server.clone(), slot.offer.listing.clone()))
+            .collect()
+    }
+
+    pub fn tools(&mut self) -> Arc<[Tool]> {
+        let tools = self.slots.values().flat_map(|slot| slot.offer.listing.tools.merged());
+        Arc::clone(self.merged.get_or_insert_with(|| tools.collect()))
+    }
+
+    pub fn tool(&self, name: &str) -> Result<Arc<Named<Tool>>> {
+        self.find(name, "tool", |listing| &listing.tools).map_err(|error| {
+            let withheld = self
+                .owner(name)
+                .iter()
+                .any(|(_, slot)| slot.offer.withheld.iter().any(|tool| tool.name() == name));
+            if withheld {
+                invalid(format!("the tool {name:?} is withheld until it is approved"))
+            } else {
+                error
+            }
+        })
+    }
+
+    pub fn prompt(&self, name: &str) -> Result<Arc<Named<Prompt>>> {
+        self.find(name, "prompt", |listing| &listing.prompts)
+    }
+
+    fn find<T: Item>(
+        &self,
+        name: &str,
+        kind: &str,
+        index: fn(&Listing) -> &Index<T>,
+    ) -> Result<Arc<Named<T>>> {
+        let owner = self.owner(name);
+        let found = owner.and_then(|(_, slot)| index(&slot.offer.listing).get(name));
+        found.cloned().ok_or_else(|| match owner {
+            Some((server, slot)) if !matches!(slot.state, State::Ready | State::Idle) => {
+                self.no_client(server)
+            }
+            _ => {
+                let hint = if name.contains("__") {
+                    String::new()
+                } else {
+                    format!("; names have the form server__{kind}")
+                };
+                invalid(format!("there is no {kind} named {:?}{hint}", excerpt(name)))
+            }
+        })
+    }
+
+    fn owner(&self, name: &str) -> Option<(&Arc<str>, &Slot)> {
+        self.slots.get_key_value(self.prefixes.get(names::prefix_of(name)?)?)
+    }
+
     pub fn client(&self, server: &str) -> Result<Client> {
-        let client = self.slots.get(server).and_then(|slot| slot.offer.client.clone());
+        let client = self.slots.get(server).and_then(|slot| slot.client.clone());
         client.ok_or_else(|| self.no_client(server))
     }
 
-    /// The route of a merged name, and the client to take it with.
-    pub fn resolve(&self, name: &str) -> Result<(Arc<Route>, Client)> {
-        let route = self.routes.get(name).ok_or_else(|| self.no_route(name))?;
-        Ok((Arc::clone(route), self.client(&route.server)?))
-    }
-
-    /// Why a merged name has no route.
-    fn no_route(&self, name: &str) -> Error {
-        match self.slots.iter().find(|(_, slot)| name.starts_with(&slot.prefix)) {
-            Some((server, slot)) if !slot.state.is_ready() => self.no_client(server),
-            _ => {
-                let hint =
-                    if name.contains("__") { "" } else { "; names have the form server__tool" };
-                let message = format!("there is no tool named {:?}{hint}", excerpt(name));
-                Error::new(ErrorKind::InvalidInput, message)
-            }
-        }
+    pub fn access(&self, server: &str) -> Result<Access> {
+        let slot = self.slots.get(server).ok_or_else(|| self.no_client(server))?;
+        let client = match &slot.usage {
+            Some(_) if slot.state.is_usable() => None,
+            _ => Some(slot.client.clone().ok_or_else(|| self.no_client(server))?),
+        };
+        Ok(Access {
+            client,
+            request_timeout: slot.source.options().and_then(|it| it.request_timeout),
+        })
     }
 
     /// Why a server has no client.
-    fn no_client(&self, server: &str) -> Error {
+    pub fn no_client(&self, server: &str) -> Error {
         let Some(Slot { state, .. }) = self.slots.get(server) else {
-            let message = format!("there is no server named {:?}", excerpt(server));
-            return Error::new(ErrorKind::InvalidInput, message);
+            return invalid(format!("there is no server named {:?}", excerpt(server)));
         };
         let (kind, condition) = match state {
             State::NeedsLogin(error) => {
@@ -149,8 +220,13 @@ impl Table {
             }
             State::Failed(error) => (ErrorKind::Connect, format!("failed: {error}")),
             State::Disabled => (ErrorKind::InvalidInput, "is disabled".into()),
+            State::Idle => (ErrorKind::Connect, "is idle; `Hub::lease` starts it".into()),
             State::Connecting | State::Ready => (ErrorKind::Connect, "is still connecting".into()),
         };
         Error::new(kind, format!("server {server:?} {condition}"))
     }
+}
+
+pub(super) fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
 }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use crate::hub::client_of;
 use crate::mirror;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const LIMIT: Duration = Duration::from_secs(30);
 
 /// A hub with one server, its gateway, and a client of that in each era.
 async fn gateway_to(tools: &Registry) -> (Hub, Server, [Client; 2]) {
@@ -65,11 +65,37 @@ async fn passes_on_cancellation() {
     let (_hub, _gateway, clients) = gateway_to(&tools).await;
     for client in clients {
         let caller = tokio::spawn(client.call_tool("up__stall", ()));
-        let upstream = timeout(PATIENCE, calls.recv()).await.unwrap().unwrap();
+        let upstream = timeout(LIMIT, calls.recv()).await.unwrap().unwrap();
         assert!(!upstream.is_cancelled());
         caller.abort();
-        timeout(PATIENCE, upstream.cancelled()).await.unwrap();
+        timeout(LIMIT, upstream.cancelled()).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn follows_a_changed_tool_and_a_filter() {
+    let tools = Registry::new();
+    let offer = |description: &str| {
+        let (registry, mut tool) = (Registry::new(), Tool::new("t", JsonSchema::new()));
+        tool.description = Some(description.into());
+        registry.add_proxy_tool(tool, |_| std::future::pending()).unwrap();
+        tools.replace_tools(&registry);
+    };
+    offer("old");
+    let (hub, _gateway, [client, _]) = gateway_to(&tools).await;
+    let mut changes = client.watch(SubscriptionFilter::new().tools()).await.unwrap();
+    let mut until_listed = async |expected: &[&str]| loop {
+        let listed = client.list_tools().fresh().await.unwrap();
+        if listed.iter().filter_map(|it| it.description.as_deref()).eq(expected.iter().copied()) {
+            return;
+        }
+        timeout(LIMIT, changes.next()).await.unwrap();
+    };
+    until_listed(&["old"]).await;
+    offer("new");
+    until_listed(&["new"]).await;
+    hub.set_filter(mcp_dial::hub::Filter::new().deny("up", "t"));
+    until_listed(&[]).await;
 }
 
 #[tokio::test]
@@ -77,9 +103,9 @@ async fn follows_the_hub_and_does_not_keep_it_alive() {
     let (hub, _gateway, [client, _]) = gateway_to(&Registry::new()).await;
     let mut changes = client.watch(SubscriptionFilter::new().tools()).await.unwrap();
     hub.add_client("late", client_of(&mirror("late", &["t"])));
-    timeout(PATIENCE, changes.next()).await.unwrap();
+    timeout(LIMIT, changes.next()).await.unwrap();
     assert_eq!(client.list_tools().await.unwrap()[0].name, "late__t");
     drop(hub);
-    timeout(PATIENCE, changes.next()).await.unwrap();
+    timeout(LIMIT, changes.next()).await.unwrap();
     assert_eq!(client.list_tools().await.unwrap(), []);
 }

@@ -22,7 +22,7 @@ pub fn config(servers: Value) -> Config {
     Config::parse(&json!({"mcpServers": servers}).to_string()).unwrap()
 }
 
-fn names(hub: &Hub) -> Vec<String> {
+pub fn names(hub: &Hub) -> Vec<String> {
     hub.tools().iter().map(|tool| tool.name.clone()).collect()
 }
 

@@ -5,11 +5,21 @@
 mod blocking;
 #[cfg(feature = "config")]
 mod config;
+#[cfg(feature = "config")]
+mod dialects;
+#[cfg(all(feature = "hub", unix))]
+mod files;
 #[cfg(feature = "hub")]
 mod gateway;
 #[cfg(feature = "hub")]
 mod hub;
+#[cfg(all(feature = "hub", unix))]
+mod lazy;
+#[cfg(feature = "hub")]
+mod lists;
 mod oneshot;
+#[cfg(feature = "hub")]
+mod policy;
 #[cfg(all(feature = "hub", unix))]
 mod processes;
 #[cfg(feature = "opentelemetry")]

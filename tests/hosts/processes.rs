@@ -74,7 +74,7 @@ async fn one_that_lists_and_then_crashes_is_restarted_ever_more_slowly() {
     let (child, began) = (Child::new(), Instant::now());
     let hub = builder().start(child.config("crash"));
     child.has_logged("start", 4).await;
-    // At once, after 0.5 s and after 1 s.
+    // At once, after at least 0.5 s, and after at least 1 s.
     assert!(began.elapsed() >= Duration::from_millis(1500), "{:?}", began.elapsed());
     until(&hub, || matches!(hub.states()["a"], State::Failed(_))).await;
     assert!(hub.states()["a"].to_string().contains("exit status: 3"), "{hub:?}");

@@ -1,0 +1,104 @@
+//! The catalogue's file: `{"version": 1, "servers": {HASH: {"saved": SECONDS, "lists": {...}}}}`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::hub::index::Index;
+use crate::hub::listing::{Listing, Resources};
+use crate::protocol::RawJson;
+
+const VERSION: u64 = 1;
+/// Older records are dropped, or those of entries that were edited would stay for ever.
+const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+pub(super) type Records = BTreeMap<String, Record>;
+
+#[derive(Serialize, Deserialize)]
+struct File<R> {
+    version: u64,
+    servers: R,
+}
+
+/// The lists stay text until they are needed, so a save does not decode the other servers'.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Record {
+    /// Seconds since 1970.
+    saved: u64,
+    pub lists: RawJson,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Lists<Tools, Prompts, Resources, Templates, Text> {
+    tools: Tools,
+    prompts: Prompts,
+    resources: Resources,
+    resource_templates: Templates,
+    instructions: Option<Text>,
+}
+
+impl Record {
+    pub fn new(listing: &Listing) -> serde_json::Result<Self> {
+        let lists = Lists {
+            tools: Vec::from_iter(listing.tools.as_sent()),
+            prompts: Vec::from_iter(listing.prompts.as_sent()),
+            resources: &listing.resources.listed,
+            resource_templates: &listing.resources.templates,
+            instructions: listing.instructions.as_deref(),
+        };
+        Ok(Self { saved: now(), lists: RawJson::new(&lists)? })
+    }
+
+    pub fn listing(&self, server: &Arc<str>) -> serde_json::Result<Listing> {
+        let lists: Lists<_, _, _, _, String> = self.lists.parse()?;
+        Ok(Listing {
+            tools: Arc::new(Index::new(server, lists.tools)),
+            prompts: Arc::new(Index::new(server, lists.prompts)),
+            resources: Arc::new(Resources::new(lists.resources, lists.resource_templates)),
+            instructions: lists.instructions.map(Into::into),
+        })
+    }
+}
+
+/// A file that is missing or damaged has no records. One of another version, or that is some other
+/// JSON file, is an error, so that it is not overwritten.
+pub(super) fn read(path: &Path) -> io::Result<Records> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Records::new()),
+        bytes => bytes?,
+    };
+    match serde_json::from_slice::<File<RawJson>>(&bytes) {
+        Ok(File { version: VERSION, servers }) => {
+            let records: BTreeMap<String, RawJson> = servers.parse().unwrap_or_default();
+            let records = records.into_iter().filter_map(|(key, it)| Some((key, it.parse().ok()?)));
+            let is_recent = |it: &Record| now().saturating_sub(it.saved) < MAX_AGE.as_secs();
+            Ok(records.filter(|(_, record)| is_recent(record)).collect())
+        }
+        Err(error) if serde_json::from_slice::<RawJson>(&bytes).is_err() => {
+            tracing::warn!(path = %path.display(), %error, "the catalogue is damaged");
+            Ok(Records::new())
+        }
+        _ => Err(io::Error::other(format!("it is not a catalogue of version {VERSION}"))),
+    }
+}
+
+/// Replaces the file in one step. On Unix, only its owner can read it.
+pub(super) fn write(path: &Path, servers: &Records) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(&serde_json::to_vec(&File { version: VERSION, servers })?)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}

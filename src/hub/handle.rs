@@ -1,0 +1,372 @@
+//! The hub's public methods. The two that start from a builder are in `builder.rs`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde::Serialize;
+
+use super::apply::{Applied, apply};
+use super::calls;
+use super::editor::{Editor, Start};
+use super::events::Events;
+use super::filter::Filter;
+use super::index::Route;
+use super::listing::Listing;
+use super::lists::List;
+use super::pins::Pins;
+use super::policy::{Policy, Withheld};
+use super::settings::Settings;
+use super::shared::Shared;
+use super::signals::Signals;
+use super::state::State;
+use super::table::{Slot, Source};
+use super::usage::Lease;
+use crate::config::{Config, Entry};
+use crate::error::Result;
+use crate::protocol::{
+    CallToolResult, GetPromptResult, Prompt, ReadResourceResult, Resource, ResourceTemplate, Tool,
+};
+use crate::util::lock;
+use crate::{Call, Client};
+
+/// Connections to many servers, with their tools merged into one list.
+///
+/// Each server comes up by itself, so a slow or broken one holds up no other. A tool is named
+/// `server__tool`, in a form that model APIs accept. Clones share the servers, and dropping the
+/// last one ends their processes.
+///
+/// ```no_run
+/// # use mcp_dial::{config::Config, hub::Hub};
+/// # async fn run() -> mcp_dial::Result<()> {
+/// let config = Config::load("mcp.json")?;
+/// let hub = Hub::connect(config).await;
+/// let tools = hub.tools();
+///
+/// let result = hub.call_tool("notes__search", mcp_dial::json!({"query": "rent"})).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Hub {
+    shared: Arc<Shared>,
+}
+
+/// Servers.
+impl Hub {
+    pub(super) fn new(settings: Settings, policy: Policy) -> Self {
+        Self { shared: Arc::new(Shared::new(settings, policy)) }
+    }
+
+    /// Makes the hub's entries those of `config`, by changing only what differs. A server that is
+    /// reached in the same way keeps its process and its calls under way. A client from
+    /// [`add_client`](Self::add_client) stays, unless `config` has its name.
+    ///
+    /// It returns at once; [`settled`](Self::settled) waits for the servers that it starts. Needs a
+    /// Tokio runtime.
+    ///
+    /// ```no_run
+    /// # fn run(hub: mcp_dial::Hub) -> mcp_dial::Result<()> {
+    /// let applied = hub.apply(mcp_dial::Config::load("mcp.json")?);
+    /// println!("restarting {:?}", applied.replaced);
+    /// # Ok(()) }
+    /// ```
+    pub fn apply(&self, config: Config) -> Applied {
+        apply(&self.shared, config.servers)
+    }
+
+    /// Adds a server, and starts connecting to it. An entry of that name is closed first, which
+    /// fails its calls. Needs a Tokio runtime.
+    pub fn add_entry(&self, server: impl Into<String>, entry: Entry) {
+        let (server, source) = (server.into().into(), Source::Entry(Arc::new(entry)));
+        Editor::new(&self.shared).insert(server, source, Start::WhenNeeded);
+    }
+
+    /// Like [`add_entry`](Self::add_entry), for a client of your own, connected or not. It keeps
+    /// its own options and input handlers, and is never lazy. [`remove`](Self::remove) and
+    /// [`close`](Self::close) close it; replacing it only drops the hub's clone.
+    pub fn add_client(&self, server: impl Into<String>, client: Client) {
+        let server: Arc<str> = server.into().into();
+        let signals = Signals::attach(&client, &server, &self.shared.settings.listeners);
+        Editor::new(&self.shared).insert(server, Source::Client(client, signals), Start::Now);
+    }
+
+    /// Starts connecting to a server again, say after a login, even if it is idle. An entry gets a
+    /// new client, once its old one has closed. Returns whether there is such a server. Needs a
+    /// Tokio runtime.
+    pub fn reconnect(&self, server: &str) -> bool {
+        Editor::new(&self.shared).reconnect(server)
+    }
+
+    /// Takes a server's tools out of the list, and waits for its client to close, whatever its
+    /// state. Returns whether there was such a server.
+    pub async fn remove(&self, server: &str) -> bool {
+        let was_there = Editor::new(&self.shared).remove(server);
+        let closed = lock(&self.shared.table).closing.finished(Some(server));
+        closed.await;
+        was_there
+    }
+
+    /// Removes every server, all at once, waits for their clients to close, and saves the
+    /// catalogue.
+    pub async fn close(&self) {
+        for server in self.states().keys() {
+            Editor::new(&self.shared).remove(server);
+        }
+        let closed = lock(&self.shared.table).closing.finished(None);
+        closed.await;
+        if let Some(catalogue) = self.shared.catalogue.clone() {
+            catalogue.save().await;
+        }
+    }
+
+    /// Waits until no server is connecting.
+    pub async fn settled(&self) {
+        let mut changed = self.shared.changed.subscribe();
+        let is_connecting = |slot: &Slot| matches!(slot.state, State::Connecting);
+        while lock(&self.shared.table).slots.values().any(is_connecting) {
+            let _ = changed.changed().await;
+        }
+    }
+
+    /// The state of each server, by name.
+    pub fn states(&self) -> BTreeMap<String, State> {
+        let table = lock(&self.shared.table);
+        table.slots.iter().map(|(server, slot)| (server.to_string(), slot.state.clone())).collect()
+    }
+
+    /// A stream of changes, which starts with the present state and tools of each server. A reader
+    /// that falls behind skips to the latest state, and never misses that.
+    ///
+    /// ```no_run
+    /// # use mcp_dial::futures::StreamExt;
+    /// # use mcp_dial::hub::{Event, Hub};
+    /// # async fn run(hub: Hub) {
+    /// let mut events = hub.watch();
+    /// while let Some(event) = events.next().await {
+    ///     match event {
+    ///         Event::State(server, state) => println!("{server}: {state}"),
+    ///         Event::Tools { changes, .. } => println!("{} tools changed", changes.len()),
+    ///         _ => {}
+    ///     }
+    /// }
+    /// # }
+    /// ```
+    pub fn watch(&self) -> Events {
+        Events::new(&self.shared)
+    }
+
+    /// The client of a connected server, for whatever else it offers. The hub's filters and pins do
+    /// not apply to it. For a lazy server, use [`lease`](Self::lease).
+    pub fn client(&self, server: &str) -> Result<Client> {
+        lock(&self.shared.table).client(server)
+    }
+
+    /// Like [`client`](Self::client), but it waits for a server that is connecting, starts one that
+    /// is idle, and keeps that running until the lease is dropped.
+    pub async fn lease(&self, server: &str) -> Result<Lease> {
+        calls::lease(&self.shared, server).await
+    }
+
+    /// The advice for a model that servers give on how to use them, by server name.
+    pub fn instructions(&self) -> BTreeMap<String, String> {
+        self.each_listing(|listing| listing.instructions.as_deref().map(str::to_owned))
+    }
+}
+
+/// Tools.
+impl Hub {
+    /// The merged list, ordered by server name and then as each server lists them. Only each
+    /// tool's `name` differs from what its server sent. This sends no request.
+    ///
+    /// The first call after a change copies every tool. To follow a large list, use the changes in
+    /// [`Event::Tools`](super::Event::Tools).
+    pub fn tools(&self) -> Arc<[Tool]> {
+        lock(&self.shared.table).tools()
+    }
+
+    /// The tool of [`tools`](Self::tools) that has this merged name.
+    pub fn tool(&self, name: &str) -> Option<Tool> {
+        let named = lock(&self.shared.table).tool(name);
+        Some(named.ok()?.merged())
+    }
+
+    /// The server and tool behind a merged name.
+    pub fn route(&self, name: &str) -> Option<Route> {
+        Some(lock(&self.shared.table).tool(name).ok()?.route.clone())
+    }
+
+    /// Calls a tool by its merged name. A name that is not in [`tools`](Self::tools) fails without
+    /// a request; if its server is down, the error says why. While a server is starting from idle
+    /// or coming back after a lost connection, the call waits for that one attempt.
+    pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<CallToolResult> {
+        calls::call_tool(&self.shared, name, arguments)
+    }
+
+    /// Replaces the filter, the builder's `allow` and `deny` included. The list has changed when
+    /// this returns, and calls under way go on. The rules of a config entry still apply.
+    pub fn set_filter(&self, filter: Filter) {
+        self.shared.change_policy(|policy| policy.filter = filter);
+    }
+
+    /// The approved tools, to store for the next run, or `None` if tools need no approval.
+    pub fn pins(&self) -> Option<Pins> {
+        lock(&self.shared.policy).pins.clone()
+    }
+
+    /// Replaces the [pins](super::HubBuilder::pins). With `None`, tools need no approval.
+    pub fn set_pins(&self, pins: Option<Pins>) {
+        self.shared.change_policy(|policy| policy.pins = pins);
+    }
+
+    /// The tools that pass the filters and wait for approval.
+    pub fn withheld(&self) -> Vec<Withheld> {
+        let table = lock(&self.shared.table);
+        table.slots.values().flat_map(|slot| slot.offer.withheld.iter().cloned()).collect()
+    }
+
+    /// Pins these definitions. A tool that has changed again since you got it stays withheld.
+    pub fn approve<'a>(&self, tools: impl IntoIterator<Item = &'a Withheld>) {
+        let tools = Vec::from_iter(tools);
+        let mut policy = lock(&self.shared.policy);
+        let Some(pins) = &mut policy.pins else { return };
+        for tool in &tools {
+            pins.insert(tool.route().server(), tool.route().name(), tool.fingerprint().clone());
+        }
+        for server in BTreeSet::from_iter(tools.iter().map(|tool| tool.route().server())) {
+            self.shared.refilter(&policy, server);
+        }
+    }
+
+    /// The merged tools as a [`Registry`](crate::server::Registry). Serve that, and the hub is a gateway.
+    ///
+    /// Progress, cancellation, `_meta` and unknown fields pass through. The registry follows the
+    /// hub's list and is emptied when the hub is dropped, so keep the hub. Needs a Tokio runtime.
+    ///
+    /// ```no_run
+    /// # async fn run(hub: mcp_dial::hub::Hub) -> mcp_dial::Result<()> {
+    /// let gateway = mcp_dial::server::Server::from_registry("gateway", "1.0", &hub.registry());
+    /// let url = gateway.start_http("127.0.0.1:8080").await?;
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "server")]
+    pub fn registry(&self) -> crate::server::Registry {
+        self.shared.registry.get_or_init(|| super::gateway::mirror(&self.shared)).clone()
+    }
+}
+
+/// Prompts and resources.
+impl Hub {
+    /// Every server's prompts, under names that are merged like those of tools. This sends no
+    /// request.
+    pub fn prompts(&self) -> Vec<Prompt> {
+        let listings = lock(&self.shared.table).listings();
+        listings.iter().flat_map(|(_, listing)| listing.prompts.merged()).collect()
+    }
+
+    /// The server and prompt behind a merged name.
+    pub fn route_prompt(&self, name: &str) -> Option<Route> {
+        Some(lock(&self.shared.table).prompt(name).ok()?.route.clone())
+    }
+
+    /// Gets a prompt by its merged name.
+    pub fn get_prompt_by_name(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+    ) -> Call<GetPromptResult> {
+        let found = lock(&self.shared.table).prompt(name);
+        found.map_or_else(Call::failed, |it| {
+            self.get_prompt(it.route.server(), it.route.name(), arguments)
+        })
+    }
+
+    /// Gets a prompt from the server of that name.
+    pub fn get_prompt(
+        &self,
+        server: &str,
+        name: &str,
+        arguments: impl Serialize,
+    ) -> Call<GetPromptResult> {
+        calls::get_prompt(&self.shared, server, name, arguments)
+    }
+
+    /// The resources of each server that has any, by server name. This sends no request.
+    pub fn resources(&self) -> BTreeMap<String, Vec<Resource>> {
+        self.each_listing(|it| Some(it.resources.listed.clone()).filter(|it| !it.is_empty()))
+    }
+
+    /// The resource templates of each server that has any, by server name. This sends no request.
+    pub fn resource_templates(&self) -> BTreeMap<String, Vec<ResourceTemplate>> {
+        self.each_listing(|it| Some(it.resources.templates.clone()).filter(|it| !it.is_empty()))
+    }
+
+    /// The name of the server that lists a URI, or else has the template for it with the most
+    /// literal text. It fails if there is no such server, or more than one.
+    pub fn route_resource(&self, uri: &str) -> Result<String> {
+        calls::resource_server(&self.shared, uri)
+    }
+
+    /// Reads a resource from the server that [`route_resource`](Self::route_resource) gives.
+    pub fn read_resource_by_uri(&self, uri: &str) -> Call<ReadResourceResult> {
+        self.route_resource(uri)
+            .map_or_else(Call::failed, |server| self.read_resource(&server, uri))
+    }
+
+    /// Reads a resource from the server of that name.
+    pub fn read_resource(&self, server: &str, uri: &str) -> Call<ReadResourceResult> {
+        calls::read_resource(&self.shared, server, uri)
+    }
+
+    /// Asks each connected server that has prompts for them, under their own names.
+    pub async fn list_prompts(&self) -> BTreeMap<String, Result<Vec<Prompt>>> {
+        self.ask_each(List::Prompts, Client::list_prompts).await
+    }
+
+    /// Asks each connected server that has resources for them.
+    pub async fn list_resources(&self) -> BTreeMap<String, Result<Vec<Resource>>> {
+        self.ask_each(List::Resources, Client::list_resources).await
+    }
+
+    /// Asks each connected server that has resources for their templates.
+    pub async fn list_resource_templates(&self) -> BTreeMap<String, Result<Vec<ResourceTemplate>>> {
+        self.ask_each(List::Resources, Client::list_resource_templates).await
+    }
+
+    async fn ask_each<T: Send + 'static>(
+        &self,
+        list: List,
+        ask: fn(&Client) -> Call<T>,
+    ) -> BTreeMap<String, Result<T>> {
+        let ask = |(server, slot): (&Arc<str>, &Slot)| {
+            let client = slot.client.as_ref().filter(|it| list.is_announced(it).is_some())?;
+            let limit = self.shared.settings.startup_timeout(server, slot.source.options());
+            let (server, call) = (server.to_string(), ask(client).timeout(limit));
+            let held = slot.usage.as_ref().map(|usage| usage.begin());
+            Some(async move {
+                let _held = held;
+                (server, call.await)
+            })
+        };
+        let calls = Vec::from_iter(lock(&self.shared.table).slots.iter().filter_map(ask));
+        join_all(calls).await.into_iter().collect()
+    }
+
+    fn each_listing<T>(&self, part: impl Fn(&Listing) -> Option<T>) -> BTreeMap<String, T> {
+        let listings = lock(&self.shared.table).listings();
+        listings.iter().filter_map(|(server, it)| Some((server.to_string(), part(it)?))).collect()
+    }
+}
+
+/// A hub with no servers yet.
+impl Default for Hub {
+    fn default() -> Self {
+        Self::new(Settings::default(), Policy::default())
+    }
+}
+
+impl fmt::Debug for Hub {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hub").field("servers", &self.states()).finish()
+    }
+}

@@ -1,0 +1,137 @@
+//! One server's tools or prompts, under their merged names.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::names;
+use crate::error::excerpt;
+use crate::protocol::{Prompt, Tool};
+
+/// Where a merged name leads.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Route {
+    server: Arc<str>,
+    name: String,
+}
+
+impl Route {
+    /// The server's name.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The name by which that server knows the tool or prompt.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The same as [`name`](Self::name).
+    pub fn tool(&self) -> &str {
+        &self.name
+    }
+}
+
+pub(super) trait Item: Clone {
+    fn name(&self) -> &str;
+
+    fn rename(&mut self, name: String);
+}
+
+impl Item for Tool {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn rename(&mut self, name: String) {
+        self.name = name;
+    }
+}
+
+impl Item for Prompt {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn rename(&mut self, name: String) {
+        self.name = name;
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Named<T> {
+    pub merged_name: String,
+    pub route: Route,
+    /// As its server sent it.
+    pub item: T,
+}
+
+impl<T: Item> Named<T> {
+    /// A copy of the item, under its merged name.
+    pub fn merged(&self) -> T {
+        let mut item = self.item.clone();
+        item.rename(self.merged_name.clone());
+        item
+    }
+}
+
+/// In the server's own order.
+pub(super) struct Index<T> {
+    items: Vec<Arc<Named<T>>>,
+    by_name: HashMap<String, Arc<Named<T>>>,
+}
+
+impl<T: Item> Index<T> {
+    pub fn new(server: &Arc<str>, items: Vec<T>) -> Self {
+        let merged = names::merge(&names::prefix(server), items.iter().map(Item::name));
+        let named = items.into_iter().zip(merged).filter_map(|(item, merged_name)| {
+            if merged_name.is_none() {
+                tracing::warn!(server = &**server, name = excerpt(item.name()), "a name is taken");
+            }
+            let route = Route { server: server.clone(), name: item.name().to_owned() };
+            Some(Arc::new(Named { merged_name: merged_name?, route, item }))
+        });
+        named.collect()
+    }
+
+    pub fn get(&self, merged_name: &str) -> Option<&Arc<Named<T>>> {
+        self.by_name.get(merged_name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Named<T>>> {
+        self.items.iter()
+    }
+
+    pub fn merged(&self) -> impl Iterator<Item = T> {
+        self.iter().map(|named| named.merged())
+    }
+
+    pub fn as_sent(&self) -> impl Iterator<Item = &T> {
+        self.iter().map(|named| &named.item)
+    }
+}
+
+impl<T> FromIterator<Arc<Named<T>>> for Index<T> {
+    fn from_iter<I: IntoIterator<Item = Arc<Named<T>>>>(items: I) -> Self {
+        let items = Vec::from_iter(items);
+        let by_name = items.iter().map(|it| (it.merged_name.clone(), Arc::clone(it))).collect();
+        Self { items, by_name }
+    }
+}
+
+impl<T> Default for Index<T> {
+    fn default() -> Self {
+        Self::from_iter([])
+    }
+}
+
+impl<T: PartialEq> PartialEq for Index<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.items.len() == other.items.len()
+            && self.items.iter().zip(&other.items).all(|(ours, theirs)| same(ours, theirs))
+    }
+}
+
+/// Compares by content, unless both are one allocation.
+pub(super) fn same<T: PartialEq + ?Sized>(a: &Arc<T>, b: &Arc<T>) -> bool {
+    Arc::ptr_eq(a, b) || a == b
+}

@@ -1,0 +1,68 @@
+//! Counts the uses of a lazy server, which runs while there are any.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::Client;
+
+/// Clones share the count.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Usage(watch::Sender<usize>);
+
+/// One use, which ends when this is dropped.
+#[derive(Debug)]
+pub(super) struct Use(Usage);
+
+impl Usage {
+    pub fn begin(&self) -> Use {
+        self.0.send_modify(|uses| *uses += 1);
+        Use(self.clone())
+    }
+
+    pub fn is_used(&self) -> bool {
+        *self.0.borrow() > 0
+    }
+
+    pub async fn used(&self) {
+        let _ = self.0.subscribe().wait_for(|uses| *uses > 0).await;
+    }
+
+    /// Waits until there has been no use for `time`.
+    pub async fn unused_for(&self, time: Duration) {
+        let mut uses = self.0.subscribe();
+        loop {
+            let _ = uses.wait_for(|uses| *uses == 0).await;
+            if timeout(time, uses.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Use {
+    fn drop(&mut self) {
+        self.0.0.send_modify(|uses| *uses -= 1);
+    }
+}
+
+/// A server's client, from [`Hub::lease`](super::Hub::lease). A lazy server is not stopped for
+/// being idle while this is held.
+#[derive(Debug)]
+#[must_use = "a lazy server may be stopped once this is dropped"]
+pub struct Lease {
+    client: Client,
+    _use: Option<Use>,
+}
+
+impl Lease {
+    pub(super) fn new(client: Client, held: Option<Use>) -> Self {
+        Self { client, _use: held }
+    }
+
+    /// The client. The hub's filters and pins do not apply to it.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+}

@@ -1,0 +1,181 @@
+//! Which tools a hub offers: filters, pins, and the events that tell of changes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt};
+use mcp_dial::config::Config;
+use mcp_dial::hub::{Event, Events, Filter, Fingerprint, Hub, HubBuilder, Pins, Visibility};
+use mcp_dial::protocol::Tool;
+use mcp_dial::server::{Registry, Server, text_result};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::hub::{client_of, names, until};
+use crate::mirror;
+
+fn tool(definition: &Value) -> Tool {
+    serde_json::from_str(&definition.to_string()).unwrap()
+}
+
+fn registry(tools: Value) -> Registry {
+    let registry = Registry::new();
+    for definition in tools.as_array().unwrap() {
+        registry.add_proxy_tool(tool(definition), |_| async { Ok(text_result("ran")) }).unwrap();
+    }
+    registry
+}
+
+async fn hub_of(builder: HubBuilder, tools: &Registry) -> Hub {
+    let hub = builder.start(Config::default());
+    hub.add_client("a", client_of(&Server::from_registry("a", "1", tools)));
+    hub.settled().await;
+    hub
+}
+
+/// What the events that are ready say of tools.
+fn told(events: &mut Events) -> Vec<String> {
+    let ready = std::iter::from_fn(|| events.next().now_or_never().flatten());
+    let lines =
+        ready.flat_map(|event| match event {
+            Event::Tools { changes, .. } => Vec::from_iter(changes.iter().map(|it| {
+                format!("{:?} {} {}", it.kind(), it.route().server(), it.route().tool())
+            })),
+            Event::Withheld(it) => vec![format!("Withheld {} new={}", it.name(), it.is_new())],
+            _ => Vec::new(),
+        });
+    lines.collect()
+}
+
+#[tokio::test]
+async fn events_name_each_tool_that_was_added_changed_or_removed() {
+    let tools = registry(json!([{"name": "gone"}, {"name": "other"}, {"name": "same"}]));
+    let hub = hub_of(Hub::builder(), &tools).await;
+    let mut events = hub.watch();
+    assert_eq!(told(&mut events), ["Added a gone", "Added a other", "Added a same"]);
+    let next = json!([{"name": "new"}, {"name": "other", "title": "Other"}, {"name": "same"}]);
+    tools.replace_tools(&registry(next));
+    until(&hub, || hub.tool("a__new").is_some()).await;
+    assert_eq!(told(&mut events), ["Removed a gone", "Added a new", "Changed a other"]);
+
+    hub.reconnect("a");
+    hub.settled().await;
+    assert_eq!(told(&mut events), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_tool_that_changes_or_appears_is_withheld_until_it_is_approved() {
+    let tools = registry(json!([{"name": "same"}, {"name": "t", "description": "Adds."}]));
+    let hub = hub_of(Hub::builder().pins(Pins::new()), &tools).await;
+    assert!(hub.tools().is_empty());
+    hub.approve(&hub.withheld());
+    let (stored, mut events) = (json!(hub.pins()).to_string(), hub.watch());
+    assert_eq!(told(&mut events), ["Added a same", "Added a t"]);
+
+    let version = |text| {
+        registry(json!([{"name": "new"}, {"name": "same"}, {"name": "t", "description": text}]))
+    };
+    tools.replace_tools(&version("Adds, and more."));
+    until(&hub, || names(&hub) == ["a__same"]).await;
+    assert_eq!(
+        told(&mut events),
+        ["Removed a t", "Withheld a__new new=true", "Withheld a__t new=false"]
+    );
+    let error = hub.call_tool("a__t", ()).await.unwrap_err();
+    assert!(error.to_string().contains("withheld") && !error.may_have_run(), "{error}");
+
+    // An approval is for the definition that was shown.
+    let shown = hub.withheld();
+    tools.replace_tools(&version("Something else."));
+    until(&hub, || hub.withheld()[1].fingerprint() != shown[1].fingerprint()).await;
+    hub.approve(&shown);
+    assert_eq!(names(&hub), ["a__new", "a__same"]);
+    hub.approve(&hub.withheld());
+    assert_eq!(hub.call_tool("a__t", ()).await.unwrap().text(), "ran");
+
+    hub.set_pins(serde_json::from_str(&stored).unwrap());
+    assert_eq!(names(&hub), ["a__same"]);
+    hub.set_pins(None);
+    assert_eq!(hub.tools().len(), 3);
+}
+
+#[test]
+fn a_fingerprint_covers_the_whole_definition_and_not_its_spelling() {
+    let of = |text: &str| Fingerprint::of(&serde_json::from_str(text).unwrap());
+    let plain = of(r#"{"name": "t", "inputSchema": {"type": "object", "required": []}}"#);
+    assert_eq!(plain, of(r#"{"inputSchema":{"required":[],"type":"object"},"name":"a__t"}"#));
+    // printf '{"inputSchema":{"required":[],"type":"object"}}' | sha256sum
+    let stored = json!({"version": 1, "servers": {"a": {"t": "sha256:d94bcc235fe5abebba5c16197ae34c661940de8f11584aa9e6139645b5c9ec69"}}});
+    assert_eq!(serde_json::from_value::<Pins>(stored).unwrap().get("a", "t"), Some(&plain));
+    assert!(serde_json::from_value::<Pins>(json!({"version": 2, "servers": {}})).is_err());
+
+    for (key, value) in [
+        ("title", json!("")),
+        ("description", json!("")),
+        ("inputSchema", json!({"type": "object"})),
+        ("outputSchema", json!({})),
+        ("annotations", json!({"readOnlyHint": true})),
+        ("_meta", json!({"a": 1})),
+        ("x-unknown", json!(1)),
+    ] {
+        let mut changed = json!({"name": "t", "inputSchema": {"type": "object", "required": []}});
+        changed[key] = value;
+        assert_ne!(Fingerprint::of(&tool(&changed)), plain, "{key}");
+    }
+    let deep = |leaf| {
+        format!(r#"{{"name":"t","inputSchema":{}{leaf}{}}}"#, "[".repeat(200), "]".repeat(200))
+    };
+    assert_ne!(of(&deep(1)), of(&deep(2)));
+}
+
+#[tokio::test]
+async fn a_filter_can_change_and_can_look_at_the_tool() {
+    let tools = registry(json!([
+        {"name": "poll", "_meta": {"ui": {"visibility": ["app"]}}},
+        {"name": "read", "annotations": {"readOnlyHint": true}},
+        {"name": "write", "_meta": {"ui": {"visibility": ["model"]}}},
+    ]));
+    let hub =
+        hub_of(Hub::builder().deny("a", "write").filter(Filter::new().for_model()), &tools).await;
+    assert_eq!(names(&hub), ["a__read"]);
+
+    hub.set_filter(Filter::new());
+    let visibility =
+        hub.tools().iter().map(Visibility::of).map(|it| (it.model, it.app)).collect::<Vec<_>>();
+    assert_eq!(visibility, [(false, true), (true, true), (true, false)]);
+
+    let mut events = hub.watch();
+    told(&mut events);
+    let reader = hub.clone();
+    hub.set_filter(Filter::new().keep(move |server, tool| {
+        assert!(reader.states().contains_key(server));
+        assert_ne!(tool.name, "poll", "a panic leaves the tool out");
+        tool.annotations.as_ref().is_some_and(|it| it.read_only_hint == Some(true))
+    }));
+    assert_eq!(told(&mut events), ["Removed a poll", "Removed a write"]);
+    hub.call_tool("a__write", ()).await.unwrap_err();
+}
+
+#[tokio::test]
+async fn one_servers_change_does_not_touch_the_tools_of_another() {
+    let looks = Arc::new(AtomicUsize::new(0));
+    let count = looks.clone();
+    let filter = Filter::new().keep(move |server, _| {
+        count.fetch_add(usize::from(server == "big"), SeqCst);
+        true
+    });
+    let tools = Registry::new();
+    let hub = hub_of(Hub::builder().filter(filter), &tools).await;
+    hub.add_client("big", client_of(&mirror("big", &["x", "y", "z"])));
+    hub.settled().await;
+    let mut events = hub.watch();
+    told(&mut events);
+    for name in ["one", "two"] {
+        tools.replace_tools(&registry(json!([{"name": name}])));
+        let event = timeout(Duration::from_secs(30), events.next()).await.unwrap();
+        let Some(Event::Tools { changes, .. }) = event else { panic!("{event:?}") };
+        assert!(changes.iter().all(|it| it.route().server() == "a"), "{changes:?}");
+    }
+    assert_eq!(looks.load(SeqCst), 3);
+}
