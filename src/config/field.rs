@@ -44,6 +44,10 @@ impl<'a> Field<'a> {
         Self::new(self.file, self.node)
     }
 
+    pub fn file(&self) -> &str {
+        self.file
+    }
+
     pub fn mistake(&self, problem: impl Display) -> Mistake {
         let problem = match self.name.as_str() {
             "" => problem.to_string(),

@@ -94,14 +94,22 @@ fn sections<'a>(source: &'a Source, dialect: &Dialect, has_host: bool) -> Checke
         };
         root.mistake(format_args!("expected an object with {keys}"))
     };
-    let has_keys = !root.members().map_err(|_| missing())?.is_empty();
+    let members = root.members().map_err(|_| missing())?;
     let mut sections: Vec<_> = dialect.sections.iter().filter_map(|path| root.at(path)).collect();
     sections.extend((dialect.more_sections)(source)?);
 
-    // A host's general settings need not list servers. In a file for servers alone, it is a typo.
+    // A host's general settings need not list servers. Anywhere else, a key has been misspelled.
     let name = source.path.as_deref().and_then(Path::file_name).unwrap_or_default();
     let is_general = has_host && !name.to_string_lossy().contains("mcp");
-    if sections.is_empty() && has_keys && !is_general {
+    let is_misspelled = |key: &str| {
+        matches!(
+            &*key.to_lowercase().replace(['-', '_'], ""),
+            "mcpservers" | "mcpserver" | "servers"
+        )
+    };
+    if sections.is_empty()
+        && members.iter().any(|(key, it)| !is_general || is_misspelled(key) && it.is_map())
+    {
         return Err(missing());
     }
     Ok(sections)

@@ -3,7 +3,7 @@ use std::fs;
 use std::path::MAIN_SEPARATOR_STR;
 
 use mcp_dial::ErrorKind;
-use mcp_dial::config::{Config, Entry, HttpEntry, HttpTransport, StdioEntry};
+use mcp_dial::config::{Config, Entry, HttpEntry, HttpTransport, Loader, StdioEntry};
 use serde_json::{Value, json};
 
 pub fn stdio(entry: &Entry) -> &StdioEntry {
@@ -132,7 +132,8 @@ fn asks_the_host_once_and_not_for_a_disabled_server() {
 
 #[test]
 fn knows_the_workspace_of_a_project_file_and_reads_its_env_file() {
-    let project = tempfile::tempdir().unwrap();
+    let (home, project) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let loader = Loader::new().home(&home);
     let env = "\u{feff}# keys\r\nA=1 # one\r\n\r\nexport B = \"x # y\\n\"\r\nC='$HOME\\n'\nD=a=b#c\nE=\nF=file";
     fs::write(project.path().join(".env"), env).unwrap();
     let entry = json!({
@@ -143,7 +144,7 @@ fn knows_the_workspace_of_a_project_file_and_reads_its_env_file() {
         let file = project.path().join(file);
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(&file, json!({"servers": {"a": entry}}).to_string()).unwrap();
-        let config = Config::load(&file).unwrap();
+        let config = loader.load(&file).unwrap();
         let read = stdio(&config.servers["a"]);
         let name = project.path().file_name().unwrap();
         assert_eq!(read.args, [project.path().to_str().unwrap(), name.to_str().unwrap()]);
@@ -160,7 +161,7 @@ fn knows_the_workspace_of_a_project_file_and_reads_its_env_file() {
     }
 
     fs::write(project.path().join(".env"), "A=1\nB=\"s3cret-value").unwrap();
-    let message = mistake(&Config::load(project.path().join(".mcp.json")).unwrap().servers["a"]);
+    let message = mistake(&loader.load(project.path().join(".mcp.json")).unwrap().servers["a"]);
     assert!(message.ends_with(".env:2: expected NAME=value on one line"), "{message}");
 }
 

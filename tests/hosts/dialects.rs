@@ -201,6 +201,26 @@ fn a_discovered_file_is_read_for_its_folders_and_broken_settings_are_not_ignored
 }
 
 #[test]
+fn a_project_can_switch_the_users_tools_off_but_not_on() {
+    let (home, project) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let user = home.path().join(".config/opencode/opencode.json");
+    fs::create_dir_all(user.parent().unwrap()).unwrap();
+    let a = json!({"type": "local", "command": ["a"]});
+    fs::write(&user, json!({"mcp": {"a": a}, "tools": {"a_x": false}}).to_string()).unwrap();
+    let own = json!({"tools": {"a_x": true, "a_y": false}});
+    fs::write(project.path().join("opencode.json"), own.to_string()).unwrap();
+    let config = Loader::new().home(&home).project(&project).load(user).unwrap();
+    let options = config.servers["a"].options().unwrap();
+    assert_eq!(["x", "y", "z"].map(|tool| options.allows_tool(tool)), [false, false, true]);
+}
+
+#[test]
+fn a_server_may_have_the_name_of_a_setting() {
+    let file = json!({"a": {"enabled": false}, "mcpServers": {"a": {"command": "a"}}});
+    assert_eq!(stdio(&entry(Host::GeminiCli, file)).command, "a");
+}
+
+#[test]
 fn toml_and_yaml_as_editors_leave_them() {
     let toml = "\u{feff}# mine\r\n[mcp_servers.\"a\"]\r\ncommand = 'C:\\a.exe' # it\r\nargs = [\r\n 'x',\r\n 1.10,\r\n]";
     let yaml = "\u{feff}---\r\nbase: &base {cmd: C:\\a.exe, args: [no]}\r\nextensions:\r\n  a: # it\r\n    <<: *base\r\n    args: ['x', 1.10]\r\n";
@@ -224,6 +244,8 @@ fn a_mistake_in_toml_or_yaml_names_its_line_and_keeps_secrets() {
         (Host::Codex, &format!("a = {}", "[".repeat(100_000)), "configuration:1: "),
         (Host::Goose, "a: 1\nkey: s3cret-value: b", "configuration:2:"),
         (Host::Goose, "a: 1\n---\nb: 2", "configuration:2: expected one document"),
+        (Host::Goose, "mcpServers: {a: {cmd: a}}", "expected an object with `extensions`"),
+        (Host::ClaudeDesktop, r#"{"mcpservers": {}}"#, "expected an object with `mcpServers`"),
         (Host::Goose, "- a", "expected an object with `extensions`"),
         (Host::Goose, &"- ".repeat(100_000), "nested more than"),
         (Host::Goose, &aliases, "aliases copy more than"),

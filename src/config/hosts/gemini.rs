@@ -54,8 +54,8 @@ fn is_on(source: &Source, server: &str) -> Checked<bool> {
     // The enablement file has its names in lower case.
     let id = server.trim().to_lowercase();
     for root in source.roots() {
-        let switch = root.get(&id).filter(|it| it.members().is_ok_and(|keys| keys.len() == 1));
-        if switch.map(|it| it.flag_at(&["enabled"])).transpose()? == Some(Some(false))
+        if root.file().ends_with("mcp-server-enablement.json")
+            && root.flag_at(&[&id, "enabled"])? == Some(false)
             || root.flag_at(&["admin", "mcp", "enabled"])? == Some(false)
         {
             return Ok(false);

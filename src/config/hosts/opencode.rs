@@ -41,9 +41,19 @@ fn is_server(entry: &Field<'_>) -> bool {
     entry.get("type").is_some_and(|kind| matches!(kind.text(), Ok("local" | "remote")))
 }
 
-/// `tools` and `permission` name a tool `server_tool`, and the last pattern that matches decides.
+/// A project's file may switch more tools off, but not switch on what the user's file has off.
 fn finish(source: &Source, server: &str, entry: &mut Entry) -> Checked<()> {
-    let (roots, mut rules) = (source.roots(), Vec::new());
+    let Some(options) = entry.options_mut() else { return Ok(()) };
+    let (mut roots, prefix) = (source.roots(), format!("{}_", safe(server)));
+    options.tools.add(&prefix, tool_rules(&roots)?);
+    roots.truncate(source.own_rank + 1);
+    options.tools.add(&prefix, tool_rules(&roots)?);
+    Ok(())
+}
+
+/// `tools` and `permission` name a tool `server_tool`, and the last pattern that matches decides.
+fn tool_rules<'a>(roots: &[Field<'a>]) -> Checked<Vec<(&'a str, bool)>> {
+    let mut rules = Vec::new();
     for tools in roots.iter().filter_map(|root| root.get("tools")) {
         for (pattern, is_on) in tools.members()? {
             rules.push((pattern, is_on.flag()?));
@@ -58,8 +68,5 @@ fn finish(source: &Source, server: &str, entry: &mut Entry) -> Checked<()> {
             }
         }
     }
-    if let Some(options) = entry.options_mut() {
-        options.tools.add(&format!("{}_", safe(server)), rules);
-    }
-    Ok(())
+    Ok(rules)
 }

@@ -2,7 +2,7 @@
 
 use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, SECONDS, Source};
 use crate::config::entry::Entry;
-use crate::config::field::Checked;
+use crate::config::field::{Checked, Field};
 use crate::config::folders::Base::{self, AppData, Project, Xdg};
 use crate::config::options::ToolRules;
 use crate::config::variables::{Form, Style};
@@ -44,8 +44,12 @@ fn finish(source: &Source, server: &str, entry: &mut Entry) -> Checked<()> {
     {
         options.request_timeout = timeout.duration(SECONDS)?;
     }
-    apply_profile(source, server, &mut options.tools)?;
-    let permissions = source.setting(&["agent", "tool_permissions", "tools"]);
+    // The user's file comes first, since a project cannot change the agent's settings.
+    let Some(agent) = source.roots().iter().find_map(|root| root.get("agent")) else {
+        return Ok(());
+    };
+    apply_profile(&agent, server, &mut options.tools)?;
+    let permissions = agent.at(&["tool_permissions", "tools"]);
     for (tool, permission) in permissions.map_or(Ok(Vec::new()), |it| it.members())? {
         if permission.get("default").map(|it| it.text()).transpose()? == Some("deny") {
             options.tools.deny(&format!("mcp:{server}:"), [tool]);
@@ -54,9 +58,9 @@ fn finish(source: &Source, server: &str, entry: &mut Entry) -> Checked<()> {
     Ok(())
 }
 
-fn apply_profile(source: &Source, server: &str, tools: &mut ToolRules) -> Checked<()> {
-    let name = source.setting(&["agent", "default_profile"]).map_or(Ok("write"), |it| it.text())?;
-    let Some(profile) = source.setting(&["agent", "profiles", name]) else { return Ok(()) };
+fn apply_profile(agent: &Field<'_>, server: &str, tools: &mut ToolRules) -> Checked<()> {
+    let name = agent.get("default_profile").map_or(Ok("write"), |it| it.text())?;
+    let Some(profile) = agent.at(&["profiles", name]) else { return Ok(()) };
     // Of Zed's own profiles, only `write` starts with every server's tools on.
     let all = profile.flag_at(&["enable_all_context_servers"])?.unwrap_or(name == "write");
     let mut rules = vec![("*", all)];

@@ -26,12 +26,7 @@ pub(super) fn read(
         None => None,
     };
 
-    let mut words = if command.is_list() {
-        command.texts()?.into_iter().map(str::to_owned).collect()
-    } else {
-        words(command, &entry, variables)?
-    }
-    .into_iter();
+    let mut words = words(command, &entry, variables)?.into_iter();
     entry.command = program(command, &words.next().unwrap_or_default(), variables)?;
     if entry.command.trim().is_empty() {
         return Err(command.mistake("is empty"));
@@ -39,12 +34,11 @@ pub(super) fn read(
 
     let mut argument = |field: &Field<'_>, text: &str| {
         let text = variables.expand(text, Place::Argument(&entry.env));
-        let text = text.map_err(|problem| field.mistake(problem))?;
-        entry.args.push(if dialect.tilde_in_arguments {
-            variables.expand_tilde(text)
-        } else {
-            text
-        });
+        let mut text = text.map_err(|problem| field.mistake(problem))?;
+        if dialect.tilde_in_arguments {
+            text = variables.expand_tilde(text);
+        }
+        entry.args.push(text);
         Checked::Ok(())
     };
     words.try_for_each(|word| argument(command, &word))?;
@@ -67,6 +61,9 @@ fn words(
     entry: &StdioEntry,
     variables: &mut Variables<'_>,
 ) -> Checked<Vec<String>> {
+    if command.is_list() {
+        return Ok(command.texts()?.into_iter().map(str::to_owned).collect());
+    }
     let text = command.text()?;
     let whole = vec![text.to_owned()];
     if !text.contains(|c: char| c.is_whitespace() || c == '"') {
