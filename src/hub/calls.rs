@@ -84,7 +84,7 @@ pub(super) fn resource_server(shared: &Shared, uri: &str) -> Result<String> {
     }
 }
 
-/// Waits until a server has a client.
+/// Waits until a server is ready.
 pub(super) async fn lease(shared: &Shared, server: &str) -> Result<Lease> {
     let (mut changed, mut held) = (shared.changed.subscribe(), None);
     loop {
@@ -94,7 +94,7 @@ pub(super) async fn lease(shared: &Shared, server: &str) -> Result<Lease> {
             let slot = slot.ok_or_else(|| table.no_client(server))?;
             // Begun anew each time, since the server may have been replaced.
             let _earlier = std::mem::replace(&mut held, slot.usage.as_ref().map(|it| it.begin()));
-            if let Some(client) = &slot.client {
+            if let Some(client) = slot.client.as_ref().filter(|_| slot.state.is_ready()) {
                 return Ok(Lease::new(client.clone(), held));
             }
         }
@@ -113,7 +113,7 @@ fn send<T, Target>(
     call.unwrap_or_else(Call::failed)
 }
 
-/// A call that starts a lazy server when it is polled, and keeps it running until it ends.
+/// A call that takes a lease when it is first polled, and holds that until it ends.
 fn once_started<T: Send + 'static>(
     shared: &Arc<Shared>,
     server: String,

@@ -48,7 +48,7 @@ impl Filter {
 
     /// Leaves out each tool for which `predicate` is false or panics. It gets the server's name and
     /// the tool under its own name, whenever a list or the filter changes. It may read from the
-    /// hub, but changing the hub from it deadlocks.
+    /// hub, but changing the hub from it deadlocks, and a clone in it keeps the hub alive.
     pub fn keep(mut self, predicate: impl Fn(&str, &Tool) -> bool + Send + Sync + 'static) -> Self {
         self.predicates.push(Arc::new(predicate));
         self

@@ -151,7 +151,9 @@ impl<'a> Follower<'a> {
                 }
                 Err(error) if list == List::Tools => return Err(error),
                 Err(error) => {
-                    tracing::warn!(server = &*self.reporter.server, ?list, %error, "cannot list");
+                    if polls.failures() <= 1 {
+                        tracing::warn!(server = &*self.reporter.server, ?list, %error, "cannot list");
+                    }
                     Some(error.retry_after().unwrap_or_default())
                 }
             };

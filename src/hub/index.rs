@@ -1,7 +1,7 @@
 //! One server's tools or prompts, under their merged names.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::names;
 use crate::error::excerpt;
@@ -77,7 +77,8 @@ impl<T: Item> Named<T> {
 /// In the server's own order.
 pub(super) struct Index<T> {
     items: Vec<Arc<Named<T>>>,
-    by_name: HashMap<String, Arc<Named<T>>>,
+    /// Built at the first look-up, which many servers of a large hub never get.
+    by_name: OnceLock<HashMap<String, Arc<Named<T>>>>,
 }
 
 impl<T: Item> Index<T> {
@@ -94,7 +95,8 @@ impl<T: Item> Index<T> {
     }
 
     pub fn get(&self, merged_name: &str) -> Option<&Arc<Named<T>>> {
-        self.by_name.get(merged_name)
+        let build = || self.iter().map(|it| (it.merged_name.clone(), Arc::clone(it))).collect();
+        self.by_name.get_or_init(build).get(merged_name)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Named<T>>> {
@@ -112,9 +114,7 @@ impl<T: Item> Index<T> {
 
 impl<T> FromIterator<Arc<Named<T>>> for Index<T> {
     fn from_iter<I: IntoIterator<Item = Arc<Named<T>>>>(items: I) -> Self {
-        let items = Vec::from_iter(items);
-        let by_name = items.iter().map(|it| (it.merged_name.clone(), Arc::clone(it))).collect();
-        Self { items, by_name }
+        Self { items: Vec::from_iter(items), by_name: OnceLock::new() }
     }
 }
 

@@ -4,6 +4,8 @@
 //! A prefix neither holds `__` nor ends in `_`. So the first `__` of a name ends its prefix, and
 //! no server can choose a tool name that falls under the prefix of another.
 
+use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 const MAX_NAME: usize = 64;
@@ -30,18 +32,20 @@ pub(super) fn merge<'a>(
     tools: impl Iterator<Item = &'a str> + Clone,
 ) -> Vec<Option<String>> {
     let room = MAX_NAME - prefix.len();
-    let plain: HashSet<_> = tools.clone().filter(|tool| fits(tool, room)).collect();
-    let mut taken = HashSet::new();
-    let merge = |tool: &str| {
-        let name = if plain.contains(tool) {
-            tool.to_owned()
+    // A name that needs no rewriting has the first claim to itself.
+    let plain =
+        LazyCell::new(|| HashSet::<_>::from_iter(tools.clone().filter(|it| fits(it, room))));
+    let mut taken = HashSet::with_capacity(tools.size_hint().0);
+    let merge = |tool: &'a str| {
+        let name = if fits(tool, room) {
+            Cow::Borrowed(tool)
         } else {
-            Some(rewrite(tool, room)).filter(|name| !plain.contains(name.as_str()))?
+            Cow::Owned(Some(rewrite(tool, room)).filter(|name| !plain.contains(name.as_str()))?)
         };
-        let merged = format!("{prefix}{name}");
+        let merged = [prefix, &name].concat();
         taken.insert(name).then_some(merged)
     };
-    tools.map(merge).collect()
+    tools.clone().map(merge).collect()
 }
 
 fn is_safe(c: char) -> bool {

@@ -22,6 +22,7 @@ pub(super) struct Offer {
     /// Its tools are those that may be called.
     pub listing: Listing,
     pub withheld: Arc<[Withheld]>,
+    pub is_pinned: bool,
 }
 
 impl Policy {
@@ -44,7 +45,11 @@ impl Policy {
             is_approved
         });
         let tools = Arc::new(tools.cloned().collect());
-        Offer { listing: Listing { tools, ..listing.clone() }, withheld: withheld.into() }
+        Offer {
+            listing: Listing { tools, ..listing.clone() },
+            withheld: withheld.into(),
+            is_pinned: self.pins.is_some(),
+        }
     }
 }
 

@@ -58,7 +58,7 @@ pub(super) struct Slot {
 
 /// How to make a call to a server.
 pub(super) struct Access {
-    /// `None` for a lazy server, which takes a lease.
+    /// `None` if the call has to take a lease first.
     pub client: Option<Client>,
     pub request_timeout: Option<Duration>,
 }
@@ -199,9 +199,12 @@ impl Table {
 
     pub fn access(&self, server: &str) -> Result<Access> {
         let slot = self.slots.get(server).ok_or_else(|| self.no_client(server))?;
-        let client = match &slot.usage {
-            Some(_) if slot.state.is_usable() => None,
-            _ => Some(slot.client.clone().ok_or_else(|| self.no_client(server))?),
+        // A server that restarts may have other definitions, which pins have to be checked against.
+        let awaits_listing = slot.offer.is_pinned && matches!(slot.state, State::Connecting);
+        let client = if slot.usage.is_some() && slot.state.is_usable() || awaits_listing {
+            None
+        } else {
+            Some(slot.client.clone().ok_or_else(|| self.no_client(server))?)
         };
         Ok(Access {
             client,

@@ -29,6 +29,7 @@ while read -r line; do
     *tools/list*) reply "{\"tools\":[{\"name\":\"t\",\"description\":\"$(cat about)\"},{\"name\":\"u\"}]}" ;;
     *prompts/list*) reply '{"prompts":[{"name":"p"}]}' ;;
     *prompts/get*) reply '{"messages":[],"description":"got"}' ;;
+    *crash*) exit 3 ;;
     *tools/call*)
         echo "call $1" >>log
         echo "$line" >request
@@ -183,6 +184,19 @@ async fn a_tool_that_changed_while_its_server_was_idle_is_not_called_under_its_o
 
     let next = folder.lazy().start(folder.config());
     assert_eq!(next.tool("a__t").unwrap().description.unwrap(), "second");
+}
+
+#[tokio::test]
+async fn a_call_to_a_pinned_server_that_restarts_waits_for_its_new_list() {
+    let folder = Folder::new();
+    let hub = builder().pins(Pins::new()).connect(folder.config()).await;
+    hub.approve(&hub.withheld());
+    folder.write("about", "second");
+    hub.call_tool("a__u", json!({"crash": true})).await.unwrap_err();
+    let error = hub.call_tool("a__t", ()).await.unwrap_err();
+    assert!(error.to_string().contains("withheld"), "{error}");
+    assert_eq!(folder.logged("call"), [""; 0]);
+    process_of(&hub, "a__u").await;
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use crate::hub::index::Index;
@@ -74,19 +75,21 @@ pub(super) fn read(path: &Path) -> io::Result<Records> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Records::new()),
         bytes => bytes?,
     };
-    match serde_json::from_slice::<File<RawJson>>(&bytes) {
-        Ok(File { version: VERSION, servers }) => {
-            let records: BTreeMap<String, RawJson> = servers.parse().unwrap_or_default();
-            let records = records.into_iter().filter_map(|(key, it)| Some((key, it.parse().ok()?)));
-            let is_recent = |it: &Record| now().saturating_sub(it.saved) < MAX_AGE.as_secs();
-            Ok(records.filter(|(_, record)| is_recent(record)).collect())
+    let error = match serde_json::from_slice::<File<Records>>(&bytes) {
+        Ok(File { version: VERSION, mut servers }) => {
+            servers.retain(|_, record| now().saturating_sub(record.saved) < MAX_AGE.as_secs());
+            return Ok(servers);
         }
-        Err(error) if serde_json::from_slice::<RawJson>(&bytes).is_err() => {
-            tracing::warn!(path = %path.display(), %error, "the catalogue is damaged");
-            Ok(Records::new())
-        }
-        _ => Err(io::Error::other(format!("it is not a catalogue of version {VERSION}"))),
+        other => other.err(),
+    };
+    let json = serde_json::from_slice::<Value>(&bytes);
+    if json.is_ok_and(|json| {
+        json.get("version").is_none_or(|it| it != VERSION) || json.get("servers").is_none()
+    }) {
+        return Err(io::Error::other(format!("it is not a catalogue of version {VERSION}")));
     }
+    tracing::warn!(path = %path.display(), ?error, "the catalogue is damaged");
+    Ok(Records::new())
 }
 
 /// Replaces the file in one step. On Unix, only its owner can read it.
