@@ -63,6 +63,22 @@ async fn every_good_server_of_a_file_is_served() {
             assert!(answer.contains(expected), "{name}: {answer}");
         }
 
+        // Both copies of server-everything have every URI, so one has to go before routing by URI.
+        eventually("resources are listed", async || {
+            hub.resources().contains_key("everything-http")
+        })
+        .await;
+        hub.remove("everything-sse").await;
+        let listed = hub.resources()["everything-http"][0].uri.clone();
+        let templated = hub.resource_templates()["everything-http"][0]
+            .uri_template
+            .replace("{resourceId}", "1");
+        for uri in [listed, templated] {
+            assert_eq!(hub.read_resource_by_uri(&uri).await.unwrap().contents[0].uri, uri);
+        }
+        let prompt = hub.get_prompt_by_name("everything-http__simple-prompt", ()).await.unwrap();
+        assert!(!prompt.messages.is_empty() && hub.instructions().contains_key("everything-http"));
+
         hub.settled().await;
         let failure = |server: &str| match hub.states().remove(server) {
             Some(State::Failed(error)) => error,
