@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
+use tokio::time::{Instant, timeout};
 
 use crate::connection::CallOptions;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::Progress;
 use crate::wire::headers;
 
@@ -46,6 +47,29 @@ impl<T> Call<T> {
     /// A call that fails without sending anything, for wrappers that return a `Call`.
     pub fn failed(error: Error) -> Self {
         Self(State::Failed(error))
+    }
+
+    /// A call that is chosen when it is first polled, for wrappers that have to wait first.
+    /// `prepare` gives the call, and a value to keep until that ends. The options set here replace
+    /// those of that call, and [`timeout`](Self::timeout) includes the wait.
+    pub fn deferred<G: Send>(prepare: impl Future<Output = Result<(Self, G)>> + Send + 'static) -> Self
+    where
+        T: Send + 'static,
+    {
+        let start = async |mut options: CallOptions| {
+            let (began, limit) = (Instant::now(), options.timeout.unwrap_or(Duration::MAX));
+            let (call, _kept) = timeout(limit, prepare).await.map_err(|_| {
+                let message = format!("not sent within {limit:?} (the call's timeout)");
+                Error::new(ErrorKind::Timeout, message).with_may_have_run(false)
+            })??;
+            options.timeout = options.timeout.map(|limit| limit.saturating_sub(began.elapsed()));
+            call.set(|own| {
+                (options.method, options.name) = (own.method.clone(), own.name.take());
+                *own = options;
+            })
+            .await
+        };
+        Self::new(CallOptions::default(), Box::new(|options| Box::pin(start(options))))
     }
 
     /// Limits the whole call: connecting, input rounds, sending again and polling included. Each
@@ -95,12 +119,6 @@ impl<T> Call<T> {
     /// fails as [`Unauthorized`](crate::ErrorKind::Unauthorized).
     pub fn unattended(self) -> Self {
         self.set(|options| options.unattended = true)
-    }
-
-    /// Says whether anybody waits for this call. If not, it opens no login page.
-    #[cfg(feature = "hub")]
-    pub(crate) fn attended(self, attended: bool) -> Self {
-        self.set(|options| options.unattended = !attended)
     }
 
     pub(super) fn set(mut self, change: impl FnOnce(&mut CallOptions)) -> Self {
