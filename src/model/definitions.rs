@@ -1,0 +1,190 @@
+//! Tools as a provider's request defines them.
+
+use std::collections::HashSet;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::names::NameRule;
+use super::provider::{Api, Provider};
+use super::repair::{Repair, RepairKind};
+use super::schema::{self, Repaired, Undo};
+use super::text;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::{JsonObject, Tool};
+
+/// Some deployments of Chat Completions refuse a longer description.
+const MAX_CHAT_DESCRIPTION: usize = 1024;
+
+/// A list of tools, repaired for a provider. It serializes to the `tools` of a request, which in
+/// Bedrock are those of its `toolConfig`.
+///
+/// ```
+/// use mcp_dial::model::{Definitions, Provider};
+/// use mcp_dial::{json, protocol::Tool};
+///
+/// let schema = json!({"type": "object", "properties": {"tags": {"type": "array"}}});
+/// let definitions = Definitions::new(Provider::Anthropic, &[Tool::new("label", schema)]);
+/// let request = json!({"tools": definitions});
+///
+/// assert_eq!(request["tools"][0]["input_schema"]["properties"]["tags"]["items"], json!({}));
+/// let repairs = definitions.get("label").unwrap().repairs();
+/// assert_eq!(repairs[0].to_string(), "/properties/tags: added `items`");
+/// ```
+#[derive(Debug, Clone)]
+pub struct Definitions {
+    provider: Provider,
+    list: Vec<Definition>,
+}
+
+impl Definitions {
+    /// Defines the tools, in their order. It leaves out those that MCP Apps keeps from the model,
+    /// and any whose name an earlier one has.
+    pub fn new<'a>(provider: Provider, tools: impl IntoIterator<Item = &'a Tool>) -> Self {
+        let mut names = HashSet::new();
+        let list = tools.into_iter().filter(|tool| is_for_model(tool));
+        let list = list.map(|tool| Definition::new(provider, tool));
+        Self { provider, list: list.filter(|it| names.insert(it.name.clone())).collect() }
+    }
+
+    /// The definition that the model calls by this name.
+    pub fn get(&self, name: &str) -> Option<&Definition> {
+        self.list.iter().find(|definition| definition.name == name)
+    }
+
+    /// Each definition.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Definition> {
+        self.list.iter()
+    }
+
+    /// Whether there are none. Some providers refuse an empty `tools`, so leave it out then.
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+}
+
+impl Serialize for Definitions {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let list: Vec<_> = self.iter().map(Definition::json).collect();
+        if self.provider.api() == Api::Gemini && !list.is_empty() {
+            return json!([{"functionDeclarations": list}]).serialize(serializer);
+        }
+        list.serialize(serializer)
+    }
+}
+
+/// One tool, repaired for a provider.
+#[derive(Debug, Clone)]
+pub struct Definition {
+    name: String,
+    tool_name: String,
+    json: Value,
+    repairs: Vec<Repair>,
+    undo: Undo,
+}
+
+impl Definition {
+    fn new(provider: Provider, tool: &Tool) -> Self {
+        let mut repairs = Vec::new();
+        let Repaired { mut schema, undo, is_strict } =
+            schema::repair(&tool.input_schema, provider, &mut repairs);
+        let api = provider.api();
+        let description = description(api, tool, &mut schema, &mut repairs);
+        let mut name = tool.name.clone();
+        if !NameRule::for_tools(api).accepts(&name) {
+            name = NameRule::for_tools(api).hashed(&name);
+            let message = format!("the tool is offered as `{name}`");
+            repairs.push(Repair::new(RepairKind::Renamed, "", message));
+        }
+
+        let mut json = json!({"name": name, "description": description});
+        let mut set =
+            |key: &str, value| json.as_object_mut().map(|it| it.insert(key.into(), value));
+        match api {
+            Api::Chat | Api::Responses => set("parameters", schema.into()),
+            Api::Anthropic => set("input_schema", schema.into()),
+            Api::Gemini => set("parametersJsonSchema", schema.into()),
+            Api::Bedrock => set("inputSchema", json!({"json": schema})),
+        };
+        // Responses is strict unless it is told otherwise.
+        if is_strict || api == Api::Responses {
+            set("strict", is_strict.into());
+        }
+        if api == Api::Responses {
+            set("type", "function".into());
+        }
+        let json = match api {
+            Api::Chat => json!({"type": "function", "function": json}),
+            Api::Bedrock => json!({"toolSpec": json}),
+            Api::Responses | Api::Anthropic | Api::Gemini => json,
+        };
+        Self { name, tool_name: tool.name.clone(), json, repairs, undo }
+    }
+
+    /// The name that the model calls it by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name that the client or hub calls it by.
+    pub fn tool_name(&self) -> &str {
+        &self.tool_name
+    }
+
+    /// The definition in the provider's form. For Gemini, it is one function declaration.
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
+
+    /// What was changed.
+    pub fn repairs(&self) -> &[Repair] {
+        &self.repairs
+    }
+
+    /// Converts the arguments that a model wrote into those that the tool takes. It does not
+    /// validate them. An error is [`InvalidInput`](ErrorKind::InvalidInput), worded for the model.
+    pub fn restore(&self, mut arguments: Value) -> Result<JsonObject> {
+        let invalid = |message| Error::new(ErrorKind::InvalidInput, message);
+        self.undo.apply(&mut arguments, "arguments").map_err(invalid)?;
+        match arguments {
+            Value::Object(arguments) => Ok(arguments),
+            _ => Err(invalid("the arguments must be a JSON object".into())),
+        }
+    }
+}
+
+/// The tool's description, which is never empty. Text may move between it and the schema's.
+fn description(api: Api, tool: &Tool, schema: &mut JsonObject, log: &mut Vec<Repair>) -> String {
+    let texts = [tool.description.as_deref(), tool.title.as_deref(), Some(&tool.name)];
+    let own = texts.into_iter().flatten().find(|text| !text.trim().is_empty()).unwrap_or("A tool.");
+    let mut record = |message| log.push(Repair::new(RepairKind::Rewritten, "", message));
+    match api {
+        Api::Bedrock => match schema.remove("description") {
+            Some(Value::String(more)) => {
+                record("moved the schema's description into the tool's");
+                format!("{own}\n\nAbout the arguments: {more}")
+            }
+            _ => own.to_owned(),
+        },
+        Api::Chat if own.chars().count() > MAX_CHAT_DESCRIPTION => {
+            let start = text::start(own, MAX_CHAT_DESCRIPTION);
+            let word_end = start.rfind(char::is_whitespace).filter(|end| *end > start.len() / 2);
+            let (start, rest) = own.split_at(word_end.unwrap_or(start.len()));
+            if let Some(Value::String(more)) = schema.insert("description".into(), rest.into()) {
+                schema::describe(schema, &more);
+            }
+            record("moved the end of the description into the schema's");
+            start.to_owned()
+        }
+        _ => own.to_owned(),
+    }
+}
+
+/// MCP Apps keeps a tool from the model by a `visibility` that lacks `model`.
+pub(super) fn is_for_model(tool: &Tool) -> bool {
+    match tool.meta.as_ref().and_then(|meta| meta.get("ui")?.get("visibility")) {
+        None | Some(Value::Null) => true,
+        Some(Value::Array(audiences)) => audiences.iter().any(|audience| audience == "model"),
+        Some(audience) => audience == "model",
+    }
+}

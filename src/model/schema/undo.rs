@@ -1,0 +1,128 @@
+//! Converts the arguments that a model wrote for a repaired schema back to what the tool takes.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::keywords::child_path;
+use crate::protocol::JsonObject;
+
+/// What to do to one value.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Undo {
+    Keep,
+    /// It is a string of JSON text.
+    Parse,
+    /// It stands for `null`.
+    Null,
+    /// Each key is the name that the model knows, and its value the real name.
+    Rename(BTreeMap<String, String>),
+    Items(Box<Undo>),
+    /// The members that need something done.
+    Members(BTreeMap<String, Member>),
+    /// The value's shape tells which of these applies.
+    Union(Vec<(Shape, Undo)>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Member {
+    /// `null` stands for leaving the member out.
+    pub is_optional: bool,
+    pub undo: Undo,
+}
+
+impl Undo {
+    /// An error names the value that is not the JSON text that it should be.
+    pub fn apply(&self, value: &mut Value, path: &str) -> Result<(), String> {
+        match (self, &mut *value) {
+            (Self::Parse, Value::String(text)) => {
+                *value = serde_json::from_str(text)
+                    .map_err(|cause| format!("{path} must be a string of JSON text: {cause}"))?;
+            }
+            (Self::Null, _) => *value = Value::Null,
+            (Self::Rename(names), Value::Object(object)) => {
+                for (offered, real) in names {
+                    let member = object.remove(offered);
+                    object.extend(member.map(|member| (real.clone(), member)));
+                }
+            }
+            (Self::Items(undo), Value::Array(items)) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    undo.apply(item, &format!("{path}/{index}"))?;
+                }
+            }
+            (Self::Members(members), Value::Object(object)) => {
+                for (name, Member { is_optional, undo }) in members {
+                    match object.get_mut(name) {
+                        Some(Value::Null) if *is_optional => drop(object.remove(name)),
+                        Some(member) => undo.apply(member, &child_path(path, name))?,
+                        None => {}
+                    }
+                }
+            }
+            (Self::Union(branches), value) => {
+                let same_type =
+                    || branches.iter().filter(|(shape, _)| shape.kind == kind_of(value));
+                // An endpoint that does not enforce the schema may leave members out.
+                let closest = || same_type().find(|(_, undo)| *undo != Self::Null);
+                if let Some((_, undo)) = same_type().find(|(it, _)| it.fits(value)).or_else(closest)
+                {
+                    undo.apply(value, path)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// What tells one branch of a strict union from the others.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Shape {
+    kind: String,
+    /// An object's members, each with the strings that it is limited to, if it is.
+    members: BTreeMap<String, Option<Vec<Value>>>,
+}
+
+impl Shape {
+    /// The shape of a strict schema that has one type.
+    pub fn of(schema: &JsonObject) -> Self {
+        let kind = schema.get("type").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let tags = |member: &Value| {
+            member.get("enum")?.as_array().filter(|it| it.iter().all(Value::is_string)).cloned()
+        };
+        let members = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
+        Self { kind, members: members.map(|(name, it)| (name.clone(), tags(it))).collect() }
+    }
+
+    /// Whether one value could have both shapes.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.kind == other.kind
+            && self.members.keys().eq(other.members.keys())
+            && self.members.values().zip(other.members.values()).all(|tags| match tags {
+                (Some(own), Some(other)) => own.iter().any(|tag| other.contains(tag)),
+                _ => true,
+            })
+    }
+
+    fn fits(&self, value: &Value) -> bool {
+        let has = |(name, tags): (&String, &Option<Vec<Value>>)| {
+            value.get(name).is_some_and(|it| tags.as_ref().is_none_or(|tags| tags.contains(it)))
+        };
+        value.as_object().map_or(0, JsonObject::len) == self.members.len()
+            && self.members.iter().all(has)
+    }
+}
+
+/// The name of a value's type in JSON Schema.
+pub fn kind_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.as_f64().is_some_and(|it| it.fract() == 0.0) => "integer",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}

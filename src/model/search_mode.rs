@@ -1,0 +1,78 @@
+//! The two tools that stand for all others when there are too many to offer.
+
+use serde_json::{Value, json};
+
+use super::calls::parse_arguments;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::{CallToolResult, Content, JsonObject, Tool};
+
+pub(super) const SEARCH: &str = "search_tools";
+pub(super) const CALL: &str = "call_tool";
+
+const DEFAULT_LIMIT: u64 = 5;
+const MAX_LIMIT: u64 = 25;
+
+/// Their text never changes, so a provider's prompt cache outlives any change of the real tools.
+pub(super) fn tools() -> [Tool; 2] {
+    let tool = |name, description: &str, properties: Value, required: &[&str]| {
+        let schema = json!({"type": "object", "properties": properties, "required": required});
+        let mut tool = Tool::new(name, schema);
+        tool.description = Some(description.into());
+        tool
+    };
+    let query = json!({
+        "query": {"type": "string", "description": "A few words for the action and its object, or a tool's name."},
+        "limit": {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT},
+    });
+    let call = json!({
+        "name": {"type": "string", "description": "The tool's name, as the search gave it."},
+        "arguments": {"type": "object", "description": "Arguments that fit the tool's inputSchema."},
+    });
+    let about_search = "Finds tools among the many that are available, and gives the name, \
+        description and inputSchema of each. Search before you conclude that something cannot be done.";
+    [
+        tool(SEARCH, about_search, query, &["query"]),
+        tool(CALL, "Calls a tool that search_tools has found.", call, &["name", "arguments"]),
+    ]
+}
+
+/// The query and the limit of a search.
+pub(super) fn read_search(arguments: &JsonObject) -> Result<(&str, usize)> {
+    let limit =
+        arguments.get("limit").and_then(Value::as_f64).map_or(DEFAULT_LIMIT, |it| it as u64);
+    Ok((text(arguments, "query")?, limit.clamp(1, MAX_LIMIT) as usize))
+}
+
+/// The name and the arguments of the tool to call.
+pub(super) fn read_call(arguments: &JsonObject) -> Result<(String, JsonObject)> {
+    match parse_arguments(arguments.get("arguments").unwrap_or(&Value::Null))? {
+        Value::Object(inner) => Ok((text(arguments, "name")?.to_owned(), inner)),
+        _ => Err(Error::new(ErrorKind::InvalidInput, "`arguments` must be a JSON object")),
+    }
+}
+
+fn text<'a>(arguments: &'a JsonObject, name: &str) -> Result<&'a str> {
+    let missing = || Error::new(ErrorKind::InvalidInput, format!("`{name}` must be a string"));
+    arguments.get(name).and_then(Value::as_str).ok_or_else(missing)
+}
+
+/// A line of JSON for each tool. One that would be cut by `max_text` is only named.
+pub(super) fn found(tools: &[&Tool], max_text: usize) -> CallToolResult {
+    if tools.is_empty() {
+        return CallToolResult::new([Content::text("No tool matches. Try other words.")]);
+    }
+    let names_size: usize = tools.iter().map(|tool| only_named(tool).len() + 1).sum();
+    let mut room = max_text.saturating_sub(names_size);
+    let lines = tools.iter().enumerate().map(|(rank, tool)| {
+        let line = json!({"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema.parse::<Value>().ok()});
+        let line = line.to_string();
+        let fits = rank == 0 || line.len() <= room;
+        room = room.saturating_sub(if fits { line.len() } else { 0 });
+        Content::text(if fits { line } else { only_named(tool) })
+    });
+    CallToolResult::new(lines.collect::<Vec<_>>())
+}
+
+fn only_named(tool: &Tool) -> String {
+    json!({"name": tool.name, "note": "Search for this name to see the rest."}).to_string()
+}
