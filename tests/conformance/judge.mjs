@@ -4,9 +4,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
-// The client does not implement the skills extension.
-const isOutOfScope = (scenario) => scenario.startsWith("sep-2640-");
-
 // Here the client must give up, and for the right reason. Everywhere else it must succeed.
 const refusals = {
   "auth/iss-normalized": "`iss`",
@@ -16,6 +13,9 @@ const refusals = {
   "auth/metadata-issuer-mismatch": "another issuer",
   "auth/resource-mismatch": "another resource",
   "auth/scope-retry-limit": "403",
+  "sep-2640-client-verify-digest": "fails verification: its digest",
+  "sep-2640-client-verify-frontmatter": "fails verification: `description` in its front matter",
+  "sep-2640-client-verify-size": "fails verification: its size",
 };
 
 function problemsOf(scenario, folder) {
@@ -48,12 +48,11 @@ const folders = new Map(
     .filter((path) => path.endsWith("checks.json"))
     .map((path) => [dirname(path).replace(/-\d{4}-\d\d-\d\dT.*$/, ""), join(root, dirname(path))]),
 );
-const scenarios = started.filter((scenario) => !isOutOfScope(scenario));
 let passed = 0;
-for (const scenario of scenarios) {
+for (const scenario of started) {
   const problems = problemsOf(scenario, folders.get(scenario));
   for (const problem of problems) console.error(`${scenario}: ${problem}`);
   if (problems.length === 0) passed += 1;
 }
-console.log(`${root}: ${passed} of ${scenarios.length} scenarios passed`);
-process.exit(passed > 0 && passed === scenarios.length ? 0 : 1);
+console.log(`${root}: ${passed} of ${started.length} scenarios passed`);
+process.exit(passed > 0 && passed === started.length ? 0 : 1);

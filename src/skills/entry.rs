@@ -1,0 +1,170 @@
+//! A skill's entry, as `skills/list` and `skills/get` give it, and the rules that it must keep.
+
+use std::collections::HashSet;
+
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::mismatch::Mismatch;
+use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::protocol::JsonObject;
+
+pub(super) const MAIN_FILE: &str = "SKILL.md";
+/// The extension's limits for one skill.
+pub(super) const MAX_FILES: usize = 512;
+pub(super) const MAX_SIZE: u64 = 16 * 1024 * 1024;
+
+/// A file that a skill's entry lists.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct SkillFile {
+    /// Its path in the skill's directory, such as `references/FORMS.md`.
+    #[serde(skip)]
+    pub path: String,
+    /// Its resource.
+    pub uri: String,
+    /// `sha256:` and 64 hexadecimal digits.
+    pub digest: String,
+    /// Its length in bytes.
+    pub size: u64,
+}
+
+impl SkillFile {
+    pub(super) fn verify(&self, bytes: &[u8]) -> Result<()> {
+        if bytes.len() as u64 != self.size {
+            let problem = format!("its size is {} bytes, and not {}", bytes.len(), self.size);
+            return Err(Mismatch::Size.error(&self.uri, &problem));
+        }
+        if digest(bytes) != self.digest {
+            return Err(Mismatch::Digest.error(&self.uri, "its digest is not the listed one"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub uri: String,
+    /// The URI of the skill's directory, with no slash at its end.
+    pub root: String,
+    pub frontmatter: JsonObject,
+    /// `None` for a dynamic skill.
+    pub files: Option<Vec<SkillFile>>,
+}
+
+impl Entry {
+    pub fn read(entry: &Value) -> Result<Self> {
+        let uri = entry.get("uri").and_then(Value::as_str).unwrap_or_default();
+        let refuse = |kind, problem: &str| {
+            Error::new(
+                kind,
+                format!("the skill {:?} is refused: {}", excerpt(uri), excerpt(problem)),
+            )
+        };
+        let listed = entry.get("resources").and_then(Value::as_array).into_iter().flatten();
+        let size = listed.clone().filter_map(|file| file.get("size")?.as_u64());
+        if listed.count() > MAX_FILES || size.fold(0, u64::saturating_add) > MAX_SIZE {
+            let problem = format!("it has over {MAX_FILES} files or over {MAX_SIZE} bytes");
+            return Err(refuse(ErrorKind::Limit, &problem));
+        }
+        Self::check(uri, entry).map_err(|problem| refuse(ErrorKind::InvalidResponse, &problem))
+    }
+
+    fn check(uri: &str, entry: &Value) -> Result<Self, String> {
+        let root = uri.strip_suffix("/SKILL.md").ok_or("its `uri` does not end in /SKILL.md")?;
+        let frontmatter = entry.get("frontmatter").and_then(Value::as_object);
+        let frontmatter = frontmatter.ok_or("it has no `frontmatter`")?.clone();
+        let field = |name: &str| {
+            let text = frontmatter.get(name).and_then(Value::as_str).filter(|it| !it.is_empty());
+            text.ok_or_else(|| format!("its front matter has no `{name}`"))
+        };
+        field("description")?;
+        let (name, directory) = (field("name")?, root.rsplit('/').next().and_then(decode_segment));
+        if directory.as_deref() != Some(name) {
+            return Err("its name is not that of its directory".into());
+        }
+        let files = match entry.get("resources") {
+            Some(Value::Array(files)) => Some(read_files(root, files)?),
+            Some(kind) if kind == "dynamic" => None,
+            _ => return Err("its `resources` is neither a list nor \"dynamic\"".into()),
+        };
+        if files.as_ref().is_some_and(|files| !files.iter().any(|file| file.uri == uri)) {
+            return Err("its `resources` lacks SKILL.md".into());
+        }
+        Ok(Self { uri: uri.to_owned(), root: root.to_owned(), frontmatter, files })
+    }
+
+    /// The path in the skill's directory that a relative path or a URI stands for. The directory
+    /// itself is the empty path.
+    pub fn resolve(&self, reference: &str) -> Result<String> {
+        let resolved = if reference == self.root {
+            Some(String::new())
+        } else if reference.contains("://") || reference.starts_with(&format!("{}/", self.root)) {
+            path_under(&self.root, reference)
+        } else {
+            normalize(reference)
+        };
+        resolved.ok_or_else(|| {
+            let (reference, root) = (excerpt(reference), excerpt(&self.root));
+            Error::new(
+                ErrorKind::InvalidInput,
+                format!("{reference:?} is outside the skill {root}"),
+            )
+        })
+    }
+}
+
+fn read_files(root: &str, listed: &[Value]) -> Result<Vec<SkillFile>, String> {
+    let mut paths = HashSet::new();
+    let read = |file: &Value| {
+        let file =
+            SkillFile::deserialize(file).map_err(|cause| format!("in `resources`: {cause}"))?;
+        let problem = |problem| format!("{} {problem}", file.uri);
+        let path =
+            path_under(root, &file.uri).ok_or_else(|| problem("is outside its directory"))?;
+        let hex = file.digest.strip_prefix("sha256:").unwrap_or_default();
+        if hex.len() != 64 || !hex.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f')) {
+            return Err(problem("has a digest that is not `sha256:` and 64 lowercase hex digits"));
+        }
+        if !paths.insert(path.clone()) {
+            return Err(problem("is listed twice"));
+        }
+        Ok(SkillFile { path, ..file })
+    };
+    listed.iter().map(read).collect()
+}
+
+/// The decoded path of a URI below `root`, if it is there and no segment can lead elsewhere.
+pub(super) fn path_under(root: &str, uri: &str) -> Option<String> {
+    let segments = uri.strip_prefix(root)?.strip_prefix('/')?.split('/').map(decode_segment);
+    Some(segments.collect::<Option<Vec<_>>>()?.join("/"))
+}
+
+fn decode_segment(segment: &str) -> Option<String> {
+    let segment = percent_decode_str(segment).decode_utf8().ok()?;
+    is_plain(&segment).then(|| segment.into_owned())
+}
+
+fn is_plain(segment: &str) -> bool {
+    !matches!(segment, "" | "." | "..")
+        && !segment.contains(|c| matches!(c, '/' | '\\') || char::is_control(c))
+}
+
+/// Resolves `.` and `..` as a file system does. `None` if the path leaves the directory.
+fn normalize(path: &str) -> Option<String> {
+    let mut segments = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => drop(segments.pop()?),
+            _ => segments.push(is_plain(segment).then_some(segment)?),
+        }
+    }
+    (!path.starts_with('/')).then(|| segments.join("/"))
+}
+
+pub(super) fn digest(bytes: &[u8]) -> String {
+    format!("sha256:{:x}", Sha256::digest(bytes))
+}
