@@ -2,14 +2,15 @@
 //! putting a server's questions to you and outliving its crash.
 //!
 //! ```sh
-//! cargo run --features hub --example host    # a tour, with a server of its own
-//! cargo run --features hub --example host -- mcp.json notes__search '{"query": "rent"}'
-//! cargo test --features hub --example host
+//! cargo run --features hub,model --example host    # a tour, with a server of its own
+//! cargo run --features hub,model --example host -- mcp.json notes__search '{"query": "rent"}'
+//! cargo test --features hub,model --example host
 //! ```
 
 use std::time::Duration;
 use std::{env, io, process};
 
+use mcp_dial::model::{Provider, Toolbox};
 use mcp_dial::protocol::{ElicitMode, ElicitRequest, ElicitResult, JsonObject, Progress};
 use mcp_dial::serde_json::Value;
 use mcp_dial::server::{JsonSchema, JsonSchemaProperty, Server, ToolCall, ToolResult, text_result};
@@ -43,26 +44,32 @@ async fn main() -> Result<(), BoxError> {
         println!("  {}: {}", tool.name, tool.description.as_deref().unwrap_or_default());
     }
 
-    // In a real host, a model picks these calls and reads what they give.
+    // In a real host, a model picks these calls and reads what they give: see the `agent` example.
+    let toolbox = toolbox(&hub);
     for (tool, arguments) in calls {
         println!("\n> {tool}");
-        println!("{}", run_tool(&hub, tool, arguments).await);
+        println!("{}", run_tool(&toolbox, tool, arguments).await?);
     }
     hub.close().await;
     Ok(())
 }
 
-/// Calls a tool, and words the outcome for a model. A server that died is started again by the
-/// hub, so all that is left to do is to say whether the call may have had its effect.
-async fn run_tool(hub: &Hub, tool: &str, arguments: Value) -> String {
-    let outcome = hub.call_tool(tool, arguments).on_progress(draw_bar).await;
+/// A terminal shows no media, so they become placeholders. It also has no limit on tools.
+fn toolbox(hub: &Hub) -> Toolbox {
+    let hub = hub.clone();
+    Toolbox::new(hub.clone(), Provider::OpenAiChat)
+        .allow_media(|_| false)
+        .search_above(usize::MAX)
+        .call_with(move |tool, arguments| hub.call_tool(&tool, arguments).on_progress(draw_bar))
+}
+
+/// Calls a tool as a model would, and gives what the model would read. A server that died is
+/// started again by the hub, and the text says whether the call may have had its effect.
+async fn run_tool(toolbox: &Toolbox, tool: &str, arguments: Value) -> Result<String> {
+    let call = json!({"id": "1", "function": {"name": tool, "arguments": arguments.to_string()}});
+    let turn = toolbox.run(&json!({"role": "assistant", "tool_calls": [call]})).await?;
     eprint!(" {:BAR_WIDTH$} \r", ""); // Wipes the bar.
-    match outcome {
-        Ok(result) if result.is_error() => format!("The tool failed: {}", result.text()),
-        Ok(result) => result.text().into_owned(),
-        Err(error) if error.may_have_run() => format!("The tool may have run: {error}"),
-        Err(error) => format!("The tool did not run: {error}"),
-    }
+    Ok(turn.messages.iter().filter_map(|message| message["content"].as_str()).collect())
 }
 
 /// Leaves the cursor at the start of the line, so that the next output replaces the bar.
@@ -134,6 +141,7 @@ mod tests {
         fake.add_tool_fn("forecast", "A fake.", JsonSchema::new(), |call| async move {
             match call.arg_str_required("city")? {
                 "Oslo" => Ok(text_result("Sunny")),
+                "Bergen" => Ok(serde_json::from_value(json!({"structuredContent": {"rain": 12}}))?),
                 _ => Err("no such city".into()),
             }
         })?;
@@ -141,10 +149,12 @@ mod tests {
         hub.add_client("weather", Client::new(InProcess::new(fake)));
         hub.settled().await;
 
-        let forecast = |city| run_tool(&hub, "weather__forecast", json!({"city": city}));
-        assert_eq!(forecast("Oslo").await, "Sunny");
-        assert_eq!(forecast("Atlantis").await, "The tool failed: no such city");
-        let unknown = run_tool(&hub, "weather__tides", json!({})).await;
+        let toolbox = toolbox(&hub);
+        let forecast = |city| run_tool(&toolbox, "weather__forecast", json!({"city": city}));
+        assert_eq!(forecast("Oslo").await?, "Sunny");
+        assert_eq!(forecast("Bergen").await?, r#"{"rain":12}"#);
+        assert!(forecast("Atlantis").await?.ends_with("reported an error:\nno such city"));
+        let unknown = run_tool(&toolbox, "weather__tides", json!({})).await?;
         assert!(unknown.starts_with("The tool did not run: "), "{unknown}");
         Ok(())
     }
