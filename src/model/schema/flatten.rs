@@ -9,6 +9,9 @@ use super::merge::merge_all_of;
 use crate::model::repair::{Repair, RepairKind};
 use crate::protocol::JsonObject;
 
+/// `anyOf` or `oneOf`, and its branches.
+type Union = (&'static str, Vec<JsonObject>);
+
 /// Removes `allOf`, `anyOf` and `oneOf` from an object's schema. It gets the properties of every
 /// branch and requires what all branches require. The description says what each branch asks for.
 pub fn flatten(schema: &mut JsonObject, path: &str, log: &mut Vec<Repair>) {
@@ -20,11 +23,13 @@ pub fn flatten(schema: &mut JsonObject, path: &str, log: &mut Vec<Repair>) {
     if unions.is_empty() && conflicts.is_empty() {
         return;
     }
-    for (keyword, branches) in unions {
-        absorb(schema, keyword, branches);
+    for (keyword, branches) in &mut unions {
+        branches.iter_mut().for_each(|branch| flatten(branch, "", &mut Vec::new()));
+        branches.retain(|it| !it.contains_key("type") || strings(it, "type").contains(&"object"));
         let message = format!("merged the branches of `{keyword}`, and described them");
         log.push(Repair::new(RepairKind::Relaxed, path, message));
     }
+    absorb(schema, unions);
     if !conflicts.is_empty() {
         if conflicts.iter().any(has_undeclared_members) {
             schema.entry("additionalProperties").or_insert(true.into());
@@ -53,37 +58,43 @@ pub fn has_undeclared_members(schema: &JsonObject) -> bool {
         || !added.all(is_declared)
 }
 
-fn take_unions(schema: &mut JsonObject) -> Vec<(&'static str, Vec<JsonObject>)> {
+fn take_unions(schema: &mut JsonObject) -> Vec<Union> {
     let unions = ["anyOf", "oneOf"].map(|keyword| (keyword, take_list(schema, keyword)));
     unions.into_iter().filter(|(_, branches)| !branches.is_empty()).collect()
 }
 
-fn absorb(schema: &mut JsonObject, keyword: &str, mut branches: Vec<JsonObject>) {
-    branches.iter_mut().for_each(|branch| flatten(branch, "", &mut Vec::new()));
-    branches.retain(|it| !it.contains_key("type") || strings(it, "type").contains(&"object"));
-
+fn absorb(schema: &mut JsonObject, unions: Vec<Union>) {
+    let all_branches = || unions.iter().flat_map(|(_, branches)| branches);
     let mut properties = take_map(schema, "properties");
-    for (name, mut variants) in variants_by_name(&branches) {
+    for (name, mut variants) in variants_by_name(all_branches()) {
         properties.entry(name).or_insert_with(|| match variants.len() {
             1 => variants.remove(0).clone(),
             _ => json!({"anyOf": variants}),
         });
     }
     let required_by = |schema| strings(schema, "required").into_iter().collect::<BTreeSet<_>>();
-    let by_all = branches.iter().map(required_by).reduce(|all, one| &all & &one);
-    let required = json!(&required_by(schema) | &by_all.unwrap_or_default());
-    if required != json!([]) {
-        schema.insert("required".into(), required);
+    let mut required = required_by(schema);
+    for (_, branches) in &unions {
+        let by_all = branches.iter().map(required_by).reduce(|all, one| &all & &one);
+        required.extend(by_all.into_iter().flatten());
+    }
+    if !required.is_empty() {
+        schema.insert("required".into(), json!(required));
     }
     // A branch with no properties of its own, such as one that was cut, stands for any object.
     let is_free = |branch: &JsonObject| {
         let says = |keyword| branch.contains_key(keyword);
         !["properties", "required", "additionalProperties", "not"].into_iter().any(says)
     };
-    if branches.iter().any(|branch| has_undeclared_members(branch) || is_free(branch)) {
+    if all_branches().any(|branch| has_undeclared_members(branch) || is_free(branch)) {
         schema.entry("additionalProperties").or_insert(true.into());
     }
+    unions.into_iter().for_each(|union| describe_union(schema, union, &properties));
+    schema.insert("properties".into(), properties.into());
+}
 
+/// Lists the branches in the description, without the schemas that `properties` already shows.
+fn describe_union(schema: &mut JsonObject, (keyword, branches): Union, properties: &JsonObject) {
     let amount = if keyword == "oneOf" { "exactly" } else { "at least" };
     describe(schema, &format!("It must match {amount} one of these:"));
     for mut branch in branches {
@@ -94,16 +105,15 @@ fn absorb(schema: &mut JsonObject, keyword: &str, mut branches: Vec<JsonObject>)
         }
         describe(schema, &format!("- {}", quote(&branch.into())));
     }
-    schema.insert("properties".into(), properties.into());
 }
 
 /// The different schemas that the branches have for each property.
-fn variants_by_name(branches: &[JsonObject]) -> BTreeMap<&str, Vec<&Value>> {
+fn variants_by_name<'a>(
+    branches: impl Iterator<Item = &'a JsonObject>,
+) -> BTreeMap<&'a str, Vec<&'a Value>> {
     let mut variants = BTreeMap::<_, Vec<_>>::new();
     let mut seen = HashSet::new();
-    for (name, schema) in
-        branches.iter().filter_map(|it| it.get("properties")?.as_object()).flatten()
-    {
+    for (name, schema) in branches.filter_map(|it| it.get("properties")?.as_object()).flatten() {
         if seen.insert((name, schema)) {
             variants.entry(name.as_str()).or_default().push(schema);
         }

@@ -1,6 +1,6 @@
 //! Converts the arguments that a model wrote for a repaired schema back to what the tool takes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -81,7 +81,7 @@ impl Undo {
 pub struct Shape {
     kind: String,
     /// An object's members, each with the strings that it is limited to, if it is.
-    members: BTreeMap<String, Option<Vec<Value>>>,
+    members: BTreeMap<String, Option<BTreeSet<String>>>,
 }
 
 impl Shape {
@@ -89,7 +89,7 @@ impl Shape {
     pub fn of(schema: &JsonObject) -> Self {
         let kind = schema.get("type").and_then(Value::as_str).unwrap_or_default().to_owned();
         let tags = |member: &Value| {
-            member.get("enum")?.as_array().filter(|it| it.iter().all(Value::is_string)).cloned()
+            member.get("enum")?.as_array()?.iter().map(|it| it.as_str().map(String::from)).collect()
         };
         let members = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
         Self { kind, members: members.map(|(name, it)| (name.clone(), tags(it))).collect() }
@@ -100,14 +100,16 @@ impl Shape {
         self.kind == other.kind
             && self.members.keys().eq(other.members.keys())
             && self.members.values().zip(other.members.values()).all(|tags| match tags {
-                (Some(own), Some(other)) => own.iter().any(|tag| other.contains(tag)),
+                (Some(own), Some(other)) => !own.is_disjoint(other),
                 _ => true,
             })
     }
 
     fn fits(&self, value: &Value) -> bool {
-        let has = |(name, tags): (&String, &Option<Vec<Value>>)| {
-            value.get(name).is_some_and(|it| tags.as_ref().is_none_or(|tags| tags.contains(it)))
+        let has = |(name, tags): (&String, &Option<BTreeSet<String>>)| {
+            let is_tag =
+                |tags: &BTreeSet<_>, it: &Value| it.as_str().is_some_and(|it| tags.contains(it));
+            value.get(name).is_some_and(|it| tags.as_ref().is_none_or(|tags| is_tag(tags, it)))
         };
         value.as_object().map_or(0, JsonObject::len) == self.members.len()
             && self.members.iter().all(has)
