@@ -1,11 +1,11 @@
 //! A whole agent: the servers of a config file, and a model behind any OpenAI-compatible endpoint.
 //!
 //! ```sh
-//! export OPENAI_BASE_URL=http://127.0.0.1:11434/v1 OPENAI_MODEL=qwen3   # and OPENAI_API_KEY, if needed
+//! export OPENAI_BASE_URL=http://127.0.0.1:11434/v1 OPENAI_MODEL=qwen3   # and OPENAI_API_KEY
 //! cargo run --features hub,model --example agent -- mcp.json "What is in my notes about rent?"
 //! ```
 //!
-//! It runs every call that the model makes, without asking. `Toolbox::call_with` is the place to ask.
+//! It runs every call that the model makes. To ask first, use `Toolbox::call_with`.
 
 use std::env;
 

@@ -2,9 +2,9 @@
 //! putting a server's questions to you and outliving its crash.
 //!
 //! ```sh
-//! cargo run --features hub,model --example host    # a tour, with a server of its own
-//! cargo run --features hub,model --example host -- mcp.json notes__search '{"query": "rent"}'
-//! cargo test --features hub,model --example host
+//! cargo run --features hub --example host    # a tour, with a server of its own
+//! cargo run --features hub --example host -- mcp.json notes__search '{"query": "rent"}'
+//! cargo test --features hub --example host
 //! ```
 
 use std::time::Duration;
@@ -69,6 +69,10 @@ async fn run_tool(toolbox: &Toolbox, tool: &str, arguments: Value) -> Result<Str
     let call = json!({"id": "1", "function": {"name": tool, "arguments": arguments.to_string()}});
     let turn = toolbox.run(&json!({"role": "assistant", "tool_calls": [call]})).await?;
     eprint!(" {:BAR_WIDTH$} \r", ""); // Wipes the bar.
+    // The whole error is for you. It can hold a server's stderr, which the model is not shown.
+    for error in turn.outcomes.iter().filter_map(|outcome| outcome.result.as_ref().err()) {
+        eprintln!("{error}");
+    }
     Ok(turn.messages.iter().filter_map(|message| message["content"].as_str()).collect())
 }
 

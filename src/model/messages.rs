@@ -40,14 +40,21 @@ fn chat(replies: &[(&ModelCall, Reply)]) -> Vec<Value> {
             let label = format!("Attached by the tool call {id}, and not by the user:");
             attached.push(json!({"type": "text", "text": label}));
         }
-        attached.extend(media(reply).map(|(format, data)| match format.kind {
-            Kind::Image => json!({"type": "image_url", "image_url": {"url": data_url(format, data)}}),
-            Kind::Audio => json!({"type": "input_audio", "input_audio": {"data": data, "format": format.name}}),
-            Kind::Pdf => json!({"type": "file", "file": {"filename": "result.pdf", "file_data": data_url(format, data)}}),
-        }));
+        attached.extend(media(reply).map(chat_attachment));
     }
     messages.extend((!attached.is_empty()).then(|| json!({"role": "user", "content": attached})));
     messages
+}
+
+fn chat_attachment((format, data): (Format, &str)) -> Value {
+    let (kind, attachment) = match format.kind {
+        Kind::Image => ("image_url", json!({"url": data_url(format, data)})),
+        Kind::Audio => ("input_audio", json!({"data": data, "format": format.name})),
+        Kind::Pdf => {
+            ("file", json!({"filename": "result.pdf", "file_data": data_url(format, data)}))
+        }
+    };
+    json!({"type": kind, kind: attachment})
 }
 
 fn responses(call: &ModelCall, reply: &Reply) -> Value {
@@ -80,7 +87,12 @@ fn anthropic(call: &ModelCall, reply: &Reply) -> Value {
         _ => json!({"type": "text", "text": part_text(part)}),
     };
     let content: Value = reply.parts.iter().map(block).collect();
-    json!({"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": reply.is_error})
+    json!({
+        "type": "tool_result",
+        "tool_use_id": call.id,
+        "content": content,
+        "is_error": reply.is_error,
+    })
 }
 
 fn gemini(call: &ModelCall, reply: &Reply) -> Value {
@@ -115,7 +127,8 @@ fn bedrock(call: &ModelCall, reply: &Reply) -> Value {
     let content: Value = reply.parts.iter().enumerate().map(block).collect();
     // Only some models take a status, so a success goes without.
     let status = reply.is_error.then_some("error");
-    json!({"toolResult": without_nulls(json!({"toolUseId": call.id, "content": content, "status": status}))})
+    let result = json!({"toolUseId": call.id, "content": content, "status": status});
+    json!({"toolResult": without_nulls(result)})
 }
 
 fn media<'a>(reply: &'a Reply) -> impl Iterator<Item = (Format, &'a str)> {

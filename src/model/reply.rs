@@ -76,10 +76,9 @@ impl<'w> Writer<'w> {
             }
         }
         if draft.text_cut > 0 {
-            draft.left_out(
-                &format!("the last {} bytes of text", draft.text_cut),
-                "the result is too long",
-            );
+            let what = format!("the last {} bytes of text", draft.text_cut);
+            draft.reply.is_partial = true;
+            draft.note(&left_out(&what, "the result is too long"));
         }
         if draft.reply.parts.is_empty() {
             draft.note("The tool ran, and returned nothing.");
@@ -189,12 +188,7 @@ impl Draft<'_> {
     /// Says that a block was left out. This counts against the budget, as there may be any number.
     fn placeholder(&mut self, what: &str, why: &str) {
         self.reply.is_partial = true;
-        self.text(&format!("[Left out: {what}, as {why}.]"));
-    }
-
-    fn left_out(&mut self, what: &str, why: &str) {
-        self.reply.is_partial = true;
-        self.note(&format!("[Left out: {what}, as {why}.]"));
+        self.text(&left_out(what, why));
     }
 
     /// Adds text outside the budget.
@@ -205,6 +199,10 @@ impl Draft<'_> {
             _ => self.reply.parts.push(Part::Text(text.to_owned())),
         }
     }
+}
+
+fn left_out(what: &str, why: &str) -> String {
+    format!("[Left out: {what}, as {why}.]")
 }
 
 fn failure(error: &Error) -> String {

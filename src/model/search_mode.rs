@@ -21,15 +21,15 @@ pub(super) fn tools() -> [Tool; 2] {
         tool
     };
     let query = json!({
-        "query": {"type": "string", "description": "A few words for the action and its object, or a tool's name."},
+        "query": {"type": "string", "description": "An action and its object, or a tool's name."},
         "limit": {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT},
     });
     let call = json!({
         "name": {"type": "string", "description": "The tool's name, as the search gave it."},
-        "arguments": {"type": "object", "description": "Arguments that fit the tool's inputSchema."},
+        "arguments": {"type": "object", "description": "They must fit the tool's inputSchema."},
     });
     let about_search = "Finds tools among the many that are available, and gives the name, \
-        description and inputSchema of each. Search before you conclude that something cannot be done.";
+        description and inputSchema of each. Search before you say that you cannot do something.";
     [
         tool(SEARCH, about_search, query, &["query"]),
         tool(CALL, "Calls a tool that search_tools has found.", call, &["name", "arguments"]),
@@ -64,8 +64,10 @@ pub(super) fn found(tools: &[&Tool], max_text: usize) -> CallToolResult {
     let names_size: usize = tools.iter().map(|tool| only_named(tool).len() + 1).sum();
     let mut room = max_text.saturating_sub(names_size);
     let lines = tools.iter().enumerate().map(|(rank, tool)| {
-        let line = json!({"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema.parse::<Value>().ok()});
-        let line = line.to_string();
+        let (Tool { name, description, .. }, schema) =
+            (tool, tool.input_schema.parse::<Value>().ok());
+        let line =
+            json!({"name": name, "description": description, "inputSchema": schema}).to_string();
         let fits = rank == 0 || line.len() <= room;
         room = room.saturating_sub(if fits { line.len() } else { 0 });
         Content::text(if fits { line } else { only_named(tool) })

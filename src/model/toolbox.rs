@@ -145,7 +145,8 @@ impl Toolbox {
     /// # use mcp_dial::model::{Provider, Toolbox};
     /// # use std::time::Duration;
     /// # fn run(client: mcp_dial::Client) {
-    /// let toolbox = Toolbox::new(client.clone(), Provider::Anthropic).call_with(move |name, arguments| {
+    /// let toolbox = Toolbox::new(client.clone(), Provider::Anthropic);
+    /// let toolbox = toolbox.call_with(move |name, arguments| {
     ///     client.call_tool(name, arguments).timeout(Duration::from_secs(300))
     /// });
     /// # }

@@ -73,7 +73,9 @@ def rank_by_plain_bm25(tools: list[Tool], queries: list[str]) -> list[list[str]]
     for query in queries:
         scores: dict[str, float] = defaultdict(float)
         for word in words(query):
-            rarity = math.log(1 + (len(tools) - len(weights[word]) + 0.5) / (len(weights[word]) + 0.5))
+            rarity = math.log(
+                1 + (len(tools) - len(weights[word]) + 0.5) / (len(weights[word]) + 0.5)
+            )
             for name, weight in weights[word].items():
                 scores[name] += rarity * weight
         rankings.append(sorted(scores, key=scores.__getitem__, reverse=True)[:5])

@@ -4,10 +4,18 @@ import re
 
 from jsonschema import Draft202012Validator
 
-SINGLE = (
-    "additionalProperties contains else if items not propertyNames then "
-    "unevaluatedItems unevaluatedProperties"
-).split()
+SINGLE = [
+    "additionalProperties",
+    "contains",
+    "else",
+    "if",
+    "items",
+    "not",
+    "propertyNames",
+    "then",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+]
 STRICT_KEYWORDS = {
     "string": {"enum", "format", "pattern"},
     "number": {"enum", "multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"},
@@ -17,11 +25,35 @@ STRICT_KEYWORDS = {
     "object": {"properties", "required", "additionalProperties"},
 }
 STRICT_KEYWORDS["integer"] = STRICT_KEYWORDS["number"]
-STRICT_FORMATS = "date-time time date duration email hostname ipv4 ipv6 uuid".split()
-GEMINI_KEYWORDS = set(
-    "type format title description enum items prefixItems minItems maxItems minimum maximum "
-    "anyOf oneOf properties additionalProperties required".split()
-)
+STRICT_FORMATS = [
+    "date-time",
+    "time",
+    "date",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "uuid",
+]
+GEMINI_KEYWORDS = {
+    "type",
+    "format",
+    "title",
+    "description",
+    "enum",
+    "items",
+    "prefixItems",
+    "minItems",
+    "maxItems",
+    "minimum",
+    "maximum",
+    "anyOf",
+    "oneOf",
+    "properties",
+    "additionalProperties",
+    "required",
+}
 META = Draft202012Validator(
     Draft202012Validator.META_SCHEMA, format_checker=Draft202012Validator.FORMAT_CHECKER
 )

@@ -103,7 +103,9 @@ def gemini_tool(declaration):
 
 
 def gemini_turn(message, replies):
-    asked, answered = (genai.Content.model_validate_json(json.dumps(m)) for m in [message, *replies])
+    asked, answered = (
+        genai.Content.model_validate_json(json.dumps(m)) for m in [message, *replies]
+    )
     calls = [part.function_call for part in asked.parts]
     responses = [part.function_response for part in answered.parts if part.function_response]
     for call, response in zip(calls, responses, strict=True):

@@ -1,8 +1,8 @@
 //! Repairs a tool's input schema for a provider.
 //!
 //! `inline` and `tidy` give a valid schema without references, and `flatten` makes its top level a
-//! plain object. Then `strict` or `restrict` applies the provider's rules. Outside strict mode,
-//! a step may make the schema accept more arguments, but not refuse any that it declares.
+//! plain object. Then `strict` or `restrict` applies the provider's rules. A step may make the
+//! schema accept more arguments, but not refuse any that the original declares.
 
 mod choice;
 mod flatten;

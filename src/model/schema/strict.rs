@@ -258,7 +258,7 @@ impl Converter<'_> {
     }
 }
 
-/// The types that a schema names or, failing that, implies. None stands for any value.
+/// The types that a schema names or, failing that, implies. With none, it takes any value.
 fn take_types(schema: &mut JsonObject, values: Option<&[Value]>) -> Vec<String> {
     let mut types = strings(schema, "type");
     if types.is_empty() {
