@@ -35,6 +35,8 @@
 //! | `oauth` | logging in to protected servers |
 //! | `config` | reading `mcpServers` files |
 //! | `hub` | many servers behind one tool list |
+//! | `model` | tools for a model's API: definitions, calls, results and search |
+//! | `skills` | a server's skills, checked as they are read |
 //! | `blocking` | the client without async |
 //! | `server` | a small tool server, which is also a fake for tests |
 //! | `validate` | checking results against a tool's `outputSchema` |
@@ -54,6 +56,8 @@ pub mod config;
 #[cfg(feature = "hub")]
 pub mod hub;
 pub mod intercept;
+#[cfg(feature = "model")]
+pub mod model;
 #[cfg(feature = "oauth")]
 pub mod oauth;
 pub mod oneshot;
@@ -62,6 +66,8 @@ pub mod protocol;
 pub mod record;
 #[cfg(feature = "server")]
 pub mod server;
+#[cfg(feature = "skills")]
+pub mod skills;
 pub mod transport;
 
 mod backoff;
@@ -103,4 +109,6 @@ mod manual {
 
     pages!(architecture authorization blocking calls changes config connecting hub input migrating);
     pages!(oneshot performance reliability server specification tasks testing tracing);
+    #[cfg(all(feature = "model", feature = "skills"))]
+    pages!(models skills);
 }
