@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use url::{Host, Url};
 
-use super::refused;
+use super::errors::refused;
 use crate::error::{Result, excerpt};
 use crate::transport::is_loopback;
 
@@ -80,6 +80,18 @@ impl Target {
         Self { url, nearest: Zone::Local, allow_private }.checked()
     }
 
+    /// The MCP server's own URL, for a request that needs no TLS because it holds no secret or
+    /// only what the transport would send there.
+    pub fn unchecked(mut url: Url) -> Self {
+        remove_userinfo(&mut url);
+        Self { url, nearest: Zone::Local, allow_private: false }
+    }
+
+    #[cfg(test)]
+    pub fn public(url: Url) -> Self {
+        Self { url, nearest: Zone::Public, allow_private: false }
+    }
+
     /// A URL that this target's server named. It may be no nearer than that server is.
     pub fn link(&self, text: &str) -> Result<Self> {
         let url = self.url.join(text).map_err(|error| {
@@ -119,11 +131,28 @@ impl Target {
             let place = excerpt(&format!("{scheme}://{host}"));
             return Err(refused(format!("OAuth needs HTTPS or loopback, and {place} is neither")));
         }
-        // The HTTP client would send these as credentials.
-        let _ = (self.url.set_username(""), self.url.set_password(None));
+        remove_userinfo(&mut self.url);
         host_address(&self.url).map_or(Ok(()), |address| self.check_address(address))?;
         Ok(self)
     }
+}
+
+/// An HTTP client would send a URL's user name and password as credentials.
+fn remove_userinfo(url: &mut Url) {
+    let _ = (url.set_username(""), url.set_password(None));
+}
+
+/// A server's URL without its query, which may hold a key, and without a final slash.
+pub(super) fn server_name(endpoint: &Url) -> String {
+    format!("{}{}", origin(endpoint), endpoint.path().trim_end_matches('/'))
+}
+
+/// Exact, but for the slash that URL libraries add to an empty path.
+pub(super) fn same_issuer(a: &str, b: &str) -> bool {
+    fn bare(issuer: &str) -> &str {
+        issuer.strip_suffix('/').filter(|rest| rest.matches('/').count() == 2).unwrap_or(issuer)
+    }
+    bare(a) == bare(b)
 }
 
 /// Whether a token for `resource` is meant for the server at `endpoint`.
@@ -178,18 +207,6 @@ mod tests {
 
         let chosen_host = server(PUBLIC, false).link("https://mcp.example.com:8443").unwrap();
         assert!(chosen_host.check_address(private).is_ok());
-    }
-
-    /// `localhost` stands in for a public name whose owner points it at this machine.
-    #[tokio::test]
-    async fn a_request_is_held_to_the_rule_when_its_name_is_resolved() {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://localhost:{}", listener.local_addr().unwrap().port());
-        let target = Target { nearest: Zone::Public, ..server(&url, false) };
-        let error = crate::oauth::fetch::Fetcher::default().get(&target).await.err().unwrap();
-        assert_eq!(error.kind(), crate::ErrorKind::Unauthorized, "{error}");
-        listener.set_nonblocking(true).unwrap();
-        assert!(listener.accept().is_err());
     }
 
     #[test]

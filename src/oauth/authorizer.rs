@@ -8,21 +8,40 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http::HeaderMap;
 use reqwest::ClientBuilder;
-use tokio::sync::watch;
+use tokio_util::sync::DropGuard;
 use url::Url;
 
-use super::gate::to_the_end;
-use super::grant::{Grant, IdentityProvider, JwtRequest, JwtSource, Machine, Prompt};
-use super::login::{LoggedIn, Login};
+use super::client::RegisteredClient;
+use super::context::Context;
+use super::credentials::Credentials;
+use super::device_code::DeviceCode;
+use super::errors::invalid;
+use super::gate::run_to_end;
+use super::grant::{Grant, Machine};
+use super::identity::{IdentityProvider, JwtRequest, JwtSource};
+use super::login::{LoggedIn, Login, LoginStatus};
+use super::logout::{self, LoggedOut};
+use super::options::Options;
+use super::paste::{Paste, say};
 use super::redirect::{Callback, parse_redirect, unknown_state};
-use super::registration::RegisteredClient;
+use super::scopes::split_scopes;
 use super::session::Session;
-use super::settings::{Context, Settings};
+use super::settings::Settings;
 use super::store::TokenStore;
-use super::{invalid, split_scopes};
 use crate::error::{BoxError, Result};
 use crate::transport::{Attempt, Authorizer, Verdict};
 use crate::util::lock;
+
+/// Parameters of the login page that the checks of a login depend on.
+const RESERVED_PARAMETERS: [&str; 7] = [
+    "client_id",
+    "code_challenge",
+    "code_challenge_method",
+    "redirect_uri",
+    "response_type",
+    "scope",
+    "state",
+];
 
 /// One identity's access to protected servers. Give it to an HTTP transport as its `authorizer`.
 ///
@@ -45,15 +64,22 @@ use crate::util::lock;
 pub struct OAuth(Arc<Shared>);
 
 struct Shared {
+    grant: Grant,
     context: Arc<Context>,
     sessions: Mutex<HashMap<Url, Arc<Session>>>,
-    _alive: watch::Sender<()>,
+    _end_logins: DropGuard,
 }
 
 impl OAuth {
     /// Acts for a person, whom `login` takes through the login page while the call waits.
     pub fn interactive(login: impl Login) -> Self {
-        Self::with(Settings::new(Grant::User(Prompt::Login(Arc::new(login))), None))
+        Self::with(Grant::Interactive(Arc::new(login)), Settings::new(None))
+    }
+
+    /// Acts for a person at a terminal with no browser, as over SSH. It prints a device code to
+    /// stderr where the provider offers one, and otherwise logs in by [`Paste`].
+    pub fn headless() -> Self {
+        Self::interactive(Paste::new()).on_device_code(|code| say(&code.to_string()))
     }
 
     /// Acts for a user of a web host. A call that needs a login fails at once, with a
@@ -61,13 +87,12 @@ impl OAuth {
     /// call [`finish_login`](Self::finish_login) when they come back to `redirect_uri`.
     pub fn web(redirect_uri: &str) -> Result<Self> {
         parse_redirect(redirect_uri)?;
-        let prompt = Prompt::Web { redirect_uri: redirect_uri.to_owned() };
-        Ok(Self::with(Settings::new(Grant::User(prompt), None)))
+        Ok(Self::with(Grant::Web(redirect_uri.to_owned()), Settings::new(None)))
     }
 
     /// Acts for the client itself, with no person. `client` needs a secret or a private key.
     pub fn client_credentials(client: RegisteredClient) -> Self {
-        Self::with(Settings::new(Grant::Machine(Machine::ClientCredentials), Some(client)))
+        Self::with(Grant::Machine(Machine::ClientCredentials), Settings::new(Some(client)))
     }
 
     /// Acts for a workload whose platform gives it a JWT (the JWT bearer grant). `jwt` is called
@@ -76,7 +101,7 @@ impl OAuth {
     where
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
     {
-        Self::with(Settings::new(Grant::Machine(Machine::Workload(JwtSource::new(jwt))), None))
+        Self::with(Grant::Machine(Machine::Workload(JwtSource::new(jwt))), Settings::new(None))
     }
 
     /// Acts for a person who is signed in to `provider`, with no further login
@@ -84,7 +109,7 @@ impl OAuth {
     /// authorization server.
     pub fn enterprise(client: RegisteredClient, provider: IdentityProvider) -> Self {
         let grant = Grant::Machine(Machine::Enterprise(Arc::new(provider)));
-        Self::with(Settings::new(grant, Some(client)))
+        Self::with(grant, Settings::new(Some(client)))
     }
 
     /// Uses a client that you registered, instead of a metadata document or dynamic registration.
@@ -120,7 +145,7 @@ impl OAuth {
     /// refusal asks for is added.
     #[must_use]
     pub fn scopes(self, scopes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let scopes = scopes.into_iter().flat_map(|scope| split_scopes(scope.as_ref())).collect();
+        let scopes = split_scopes(scopes);
         self.edit(|settings| settings.scopes = Some(scopes))
     }
 
@@ -169,7 +194,117 @@ impl OAuth {
         self,
         configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
     ) -> Self {
-        self.edit(|settings| settings.fetcher.configure.push(Arc::new(configure)))
+        self.edit(|settings| settings.fetcher.network.configure.push(Arc::new(configure)))
+    }
+
+    /// Logs in by device code (RFC 8628) where the provider offers that to this client, and through
+    /// the [`Login`] elsewhere. `show` tells the user what to do, and should be brief. It is for
+    /// [`interactive`](Self::interactive) only.
+    #[must_use]
+    pub fn on_device_code(self, show: impl Fn(&DeviceCode) + Send + Sync + 'static) -> Self {
+        self.edit(|settings| settings.on_device_code = Some(Arc::new(show)))
+    }
+
+    /// Uses PKCE with S256 although the provider's metadata lists no PKCE method, as Entra ID's and
+    /// Cognito's do not. **This waives a check**: if the provider ignores PKCE, a stolen code can be
+    /// redeemed. Set it on a value that serves only that provider.
+    #[must_use]
+    pub fn assume_pkce(self, assume: bool) -> Self {
+        self.edit(|settings| settings.assume_pkce = assume)
+    }
+
+    /// Lets the provider's metadata name exactly this issuer, in place of the one that the MCP server
+    /// names. **This waives a check** against one provider posing as another. Set it on a value that
+    /// serves only that provider. [`issuer`](Self::issuer) still takes the name that the MCP server
+    /// gives.
+    #[must_use]
+    pub fn accept_issuer(self, issuer: impl Into<String>) -> Self {
+        self.edit(|settings| settings.accept_issuer = Some(issuer.into()))
+    }
+
+    /// Whether to send the `resource` parameter (RFC 8707), which Entra ID refuses. On by default.
+    /// Without it, the provider decides which servers a token is good for.
+    #[must_use]
+    pub fn resource(self, send: bool) -> Self {
+        self.edit(|settings| settings.send_resource = send)
+    }
+
+    /// Adds parameters to the login page's URL and to the request for a device code, such as Google's
+    /// `access_type=offline`. They may replace `prompt` and `resource`, which an empty value leaves
+    /// out. The library's other parameters, such as `state` and `scope`, are refused.
+    pub fn parameters(
+        self,
+        parameters: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Result<Self> {
+        let added: Vec<(String, String)> =
+            parameters.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        if let Some((name, _)) =
+            added.iter().find(|(name, _)| RESERVED_PARAMETERS.contains(&&**name))
+        {
+            return Err(invalid(format!(
+                "`parameters` cannot set `{name}`, which the login sets itself"
+            )));
+        }
+        Ok(self.edit(|settings| settings.parameters.extend(added)))
+    }
+
+    /// Whether a login asks for the scope `offline_access` where the provider lists it. On by
+    /// default. Some providers list it and refuse it to most clients.
+    #[must_use]
+    pub fn offline_access(self, ask: bool) -> Self {
+        self.edit(|settings| settings.offline_access = ask)
+    }
+
+    /// Has the browser sent back to this URI, in place of the one that the [`Login`] or
+    /// [`web`](Self::web) has. It is sent exactly as written, but port 0 stands for a free port.
+    pub fn redirect_uri(self, uri: &str) -> Result<Self> {
+        parse_redirect(uri)?;
+        Ok(self.edit(|settings| settings.redirect_uri = Some(uri.to_owned())))
+    }
+
+    /// Applies the `oauth` object of a config entry. What it leaves out stays as it is.
+    pub fn options(mut self, options: &Options) -> Result<Self> {
+        // A variable that is not set expands to an empty string.
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        match (given(&options.client_id), given(&options.client_secret)) {
+            (Some(id), Some(secret)) => {
+                self = self.client(RegisteredClient::with_secret(id, secret))
+            }
+            (Some(id), None) => self = self.client(RegisteredClient::public(id)),
+            (None, Some(_)) => return Err(invalid("`clientSecret` needs a `clientId`")),
+            (None, None) => {}
+        }
+        let port = options.callback_port.filter(|_| !matches!(self.0.grant, Grant::Web(_)));
+        let at_port = port.map(|port| format!("http://localhost:{port}/callback"));
+        if let Some(uri) = given(&options.redirect_uri).or(at_port) {
+            self = self.redirect_uri(&uri)?;
+        }
+        if !options.scopes.is_empty() {
+            self = self.scopes(&options.scopes);
+        }
+        Ok(self.parameters(&options.parameters)?.edit(|it| {
+            it.assume_pkce = options.assume_pkce.unwrap_or(it.assume_pkce);
+            it.accept_issuer = given(&options.accept_issuer).or(it.accept_issuer.take());
+            it.send_resource = options.resource.unwrap_or(it.send_resource);
+            it.offline_access = options.offline_access.unwrap_or(it.offline_access);
+        }))
+    }
+
+    /// Asks the MCP server at `url` whether it lets this identity in, with a `tools/list` request.
+    /// It renews the token if need be, and never starts a login.
+    ///
+    /// The request carries none of a transport's own headers, such as an API key.
+    pub async fn status(&self, url: &str) -> Result<LoginStatus> {
+        self.session(&parse_endpoint(url)?).status().await
+    }
+
+    /// Logs in to the MCP server at `url` now, also if there is a token or the server lets anyone in.
+    /// The old token stays until this succeeds.
+    ///
+    /// It takes the place of a login that is under way, and dropping the future cancels it. Under
+    /// [`web`](Self::web) it fails with a [`LoginRequired`](super::LoginRequired), as a call does.
+    pub async fn log_in(&self, url: &str) -> Result<LoggedIn> {
+        self.session(&parse_endpoint(url)?).log_in().await
     }
 
     /// Completes a login that this value or a clone began under [`web`](Self::web). `callback` is
@@ -179,26 +314,45 @@ impl OAuth {
         let (pending, session) = (self.sessions().into_iter())
             .find_map(|session| Some((session.take_pending(&callback)?, session)))
             .ok_or_else(unknown_state)?;
-        to_the_end(async move { session.finish(pending, &callback).await }).await
+        let resource = pending.plan.authority.key.resource.clone();
+        run_to_end(async move { pending.finish(&session.slot, &callback).await }).await?;
+        Ok(LoggedIn { resource })
+    }
+
+    /// Stores tokens that you got elsewhere for the MCP server at `url`, and uses them from now on.
+    /// It asks the server for its issuer, which will get the refresh token. Set
+    /// [`issuer`](Self::issuer) if you know it.
+    pub async fn import(&self, url: &str, credentials: Credentials) -> Result<()> {
+        self.session(&parse_endpoint(url)?).import(credentials).await
+    }
+
+    /// Forgets this identity's credentials for the MCP server at `url`, and then revokes them where
+    /// the provider offers that (RFC 7009). A failed revocation is no error: see [`LoggedOut`].
+    pub async fn log_out_of(&self, url: &str) -> Result<LoggedOut> {
+        let (this, endpoint) = (self.clone(), parse_endpoint(url)?);
+        run_to_end(async move {
+            logout::log_out_of(&this.0.context, &endpoint, || this.sessions()).await
+        })
+        .await
     }
 
     /// Forgets this identity's credentials for every server, also those that an earlier run left
     /// in the store. It waits for renewals that are under way, and revokes nothing. A page that a
     /// [`Login`] is showing can still be completed.
     pub async fn log_out(&self) -> Result<()> {
-        self.0.context.log_out(|| self.sessions().iter().for_each(|session| session.forget())).await
+        logout::log_out_of_all(&self.0.context, || self.sessions()).await
     }
 
-    fn with(settings: Settings) -> Self {
-        let (_alive, alive) = watch::channel(());
-        let context = Arc::new(Context::new(settings, alive));
-        Self(Arc::new(Shared { context, sessions: Mutex::default(), _alive }))
+    fn with(grant: Grant, settings: Settings) -> Self {
+        let context = Arc::new(Context::new(settings, grant.name()));
+        let _end_logins = context.dropped.clone().drop_guard();
+        Self(Arc::new(Shared { grant, context, sessions: Mutex::default(), _end_logins }))
     }
 
     fn edit(self, edit: impl FnOnce(&mut Settings)) -> Self {
         let mut settings = self.0.context.settings.clone();
         edit(&mut settings);
-        Self::with(settings)
+        Self::with(self.0.grant.clone(), settings)
     }
 
     fn sessions(&self) -> Vec<Arc<Session>> {
@@ -208,11 +362,18 @@ impl OAuth {
     fn session(&self, endpoint: &Url) -> Arc<Session> {
         let mut sessions = lock(&self.0.sessions);
         sessions.get(endpoint).cloned().unwrap_or_else(|| {
-            let session = Arc::new(Session::new(self.0.context.clone(), endpoint.clone()));
+            let Shared { context, grant, .. } = &*self.0;
+            let session = Arc::new(Session::new(context.clone(), grant.clone(), endpoint.clone()));
             sessions.insert(endpoint.clone(), session.clone());
             session
         })
     }
+}
+
+/// The error does not repeat the URL, which may hold a key.
+fn parse_endpoint(url: &str) -> Result<Url> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| invalid("invalid URL; a server's URL looks like https://example.com/mcp"))
 }
 
 #[async_trait]
@@ -226,11 +387,11 @@ impl Authorizer for OAuth {
     }
 
     fn observe(&self, attempt: &Attempt<'_>, verdict: &Verdict<'_>) {
-        self.session(attempt.endpoint).observe(verdict);
+        self.session(attempt.endpoint).observe(verdict.headers, verdict.sent);
     }
 
     fn generation(&self, endpoint: &Url) -> u64 {
-        self.session(endpoint).state().epoch
+        self.session(endpoint).slot.state().generation
     }
 }
 
@@ -238,7 +399,7 @@ impl fmt::Debug for OAuth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let settings = &self.0.context.settings;
         f.debug_struct("OAuth")
-            .field("grant", &settings.grant.name())
+            .field("grant", &self.0.grant.name())
             .field("client", &settings.client)
             .field("issuer", &settings.issuer)
             .finish_non_exhaustive()

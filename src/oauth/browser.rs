@@ -13,16 +13,15 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::invalid;
+use super::errors::invalid;
 use super::login::{Login, LoginRequest};
-use super::redirect::{Callback, parse_redirect};
+use super::redirect::{Callback, DEFAULT_REDIRECT, parse_redirect, with_port};
 use crate::error::{BoxError, Result};
 
 /// Prints the login page's URL to stderr, opens it in the user's browser, and waits on loopback
 /// for the browser to come back.
 #[derive(Clone)]
 pub struct Browser {
-    /// As it was given, since servers compare it letter by letter.
     redirect_uri: String,
     show: Arc<dyn Fn(&Url) + Send + Sync>,
 }
@@ -30,17 +29,14 @@ pub struct Browser {
 impl Browser {
     /// Listens at `http://127.0.0.1:<a free port>/callback`.
     pub fn new() -> Self {
-        Self { redirect_uri: "http://127.0.0.1:0/callback".into(), show: Arc::new(print_and_open) }
+        Self { redirect_uri: DEFAULT_REDIRECT.into(), show: Arc::new(print_and_open) }
     }
 
     /// Listens at this `http` loopback URL instead, for a client whose redirect URI is registered
     /// with the server. It is sent exactly as written, but port 0 stands for a free port.
+    /// [`OAuth::redirect_uri`](super::OAuth::redirect_uri) takes precedence.
     pub fn redirect_uri(mut self, uri: &str) -> Result<Self> {
-        if parse_redirect(uri)?.url().scheme() != "http" {
-            return Err(invalid(
-                "a `Browser` listens at a URL like http://127.0.0.1:8765/callback",
-            ));
-        }
+        loopback_url(uri)?;
         self.redirect_uri = uri.to_owned();
         Ok(self)
     }
@@ -51,24 +47,16 @@ impl Browser {
         self.show = Arc::new(show);
         self
     }
-
-    async fn listen(&self) -> Result<(TcpListener, String), BoxError> {
-        let mut url = Url::parse(&self.redirect_uri)?;
-        let listener = TcpListener::bind(&*url.socket_addrs(|| None)?).await?;
-        if url.port() != Some(0) {
-            return Ok((listener, self.redirect_uri.clone()));
-        }
-        let _ = url.set_port(Some(listener.local_addr()?.port()));
-        Ok((listener, url.into()))
-    }
 }
 
 #[async_trait]
 impl Login for Browser {
     async fn log_in(&self, request: &LoginRequest<'_>) -> Result<String, BoxError> {
-        let listening = self.listen().await;
-        let (listener, redirect_uri) =
+        let redirect_uri = request.redirect_uri().unwrap_or(&self.redirect_uri);
+        let listening = listen(&loopback_url(redirect_uri)?).await;
+        let listener =
             listening.map_err(|error| format!("could not listen for the redirect: {error}"))?;
+        let redirect_uri = with_port(redirect_uri, listener.local_addr()?.port());
         let url = request.authorization_url(&redirect_uri).await?;
         let state = Callback::parse(url.as_str()).state().cloned();
 
@@ -93,6 +81,18 @@ impl Login for Browser {
             _ = axum::serve(listener, Router::new().fallback(page)) => Err("the listener ended".into()),
         }
     }
+}
+
+fn loopback_url(uri: &str) -> Result<Url> {
+    let url = parse_redirect(uri)?.url().clone();
+    if url.scheme() != "http" {
+        return Err(invalid("a `Browser` listens at a URL like http://127.0.0.1:8765/callback"));
+    }
+    Ok(url)
+}
+
+async fn listen(url: &Url) -> std::io::Result<TcpListener> {
+    TcpListener::bind(&*url.socket_addrs(|| None)?).await
 }
 
 fn print_and_open(url: &Url) {

@@ -1,12 +1,16 @@
 //! What is kept between runs. These types are the format of the token file, so fields may be added
 //! but never renamed, removed or made required.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::time::{Duration, UNIX_EPOCH};
 
 use oauth2::{AccessToken, ClientSecret, RefreshToken};
 use serde::{Deserialize, Serialize};
+use url::Url;
 
-use super::{Scopes, unix_time};
+use super::address::{covers, server_name};
+use super::scopes::{Scopes, split_scopes};
 use crate::protocol::JsonObject;
 
 /// What [`Credentials`] are filed under.
@@ -21,7 +25,7 @@ pub struct StoreKey {
     pub issuer: String,
     /// The MCP server that they were issued for.
     pub resource: String,
-    /// `authorization_code`, `client_credentials`, `workload` or `enterprise`.
+    /// `authorization_code` (any login by a person), `client_credentials`, `workload` or `enterprise`.
     pub grant: String,
     /// The id of the `OAuth`'s registered client, or else the URL of its metadata document.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,12 +53,18 @@ pub struct Credentials {
     pub(super) expires_in: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) dpop_key: Option<String>,
+    /// The servers below the resource's URL whose metadata has named it as their resource.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) servers: BTreeSet<String>,
+    /// Whether a login that was to replace these tokens has asked for their scopes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) scopes_retried: bool,
     #[serde(flatten)]
     pub(super) extra: JsonObject,
 }
 
 /// The outcome of dynamic registration. What the caller configured is never stored.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Registration {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_secret: Option<ClientSecret>,
@@ -69,12 +79,87 @@ pub(super) struct Registration {
 }
 
 impl Credentials {
+    /// A bearer token that you got elsewhere, for [`OAuth::import`](super::OAuth::import).
+    pub fn new(access_token: impl Into<String>) -> Self {
+        Self {
+            client_id: None,
+            registration: None,
+            access_token: AccessToken::new(access_token.into()),
+            token_type: "Bearer".into(),
+            refresh_token: None,
+            scopes: Scopes::new(),
+            obtained_at: unix_time(),
+            expires_in: None,
+            dpop_key: None,
+            servers: BTreeSet::new(),
+            scopes_retried: false,
+            extra: JsonObject::new(),
+        }
+    }
+
+    /// Adds the refresh token. It works only for the client that it was issued to, so name that
+    /// with [`with_client_id`](Self::with_client_id) or [`OAuth::client`](super::OAuth::client).
+    #[must_use]
+    pub fn with_refresh_token(mut self, token: impl Into<String>) -> Self {
+        self.refresh_token = Some(RefreshToken::new(token.into()));
+        self
+    }
+
+    /// Says how long the access token is good for, from now.
+    #[must_use]
+    pub fn with_expires_in(mut self, lifetime: Duration) -> Self {
+        (self.obtained_at, self.expires_in) = (unix_time(), Some(lifetime.as_secs()));
+        self
+    }
+
+    /// Says which scopes were granted.
+    #[must_use]
+    pub fn with_scopes(mut self, scopes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.scopes = split_scopes(scopes);
+        self
+    }
+
+    /// Names the client that the tokens were issued to.
+    #[must_use]
+    pub fn with_client_id(mut self, id: impl Into<String>) -> Self {
+        self.client_id = Some(id.into());
+        self
+    }
+
+    /// Adds the secret that this client got when it registered itself. It is stored too.
+    #[must_use]
+    pub fn with_client_secret(mut self, secret: impl Into<String>) -> Self {
+        self.registration.get_or_insert_default().client_secret =
+            Some(ClientSecret::new(secret.into()));
+        self
+    }
+
+    /// Keeps those members of the replaced entry that do not belong to its tokens.
+    pub(super) fn replacing(self, old: Option<Self>) -> Self {
+        match old {
+            Some(Self { servers, extra, .. }) => Self { servers, extra, ..self },
+            None => self,
+        }
+    }
+
+    /// Whether these, filed under `key`, are known to be for the server at `endpoint`. A server
+    /// below the resource's URL may have a resource of its own, so it must have named this one.
+    pub(super) fn are_for(&self, key: &StoreKey, endpoint: &Url) -> bool {
+        let name = server_name(endpoint);
+        let is_the_resource = Url::parse(&key.resource).is_ok_and(|it| server_name(&it) == name);
+        covers(&key.resource, endpoint) && (is_the_resource || self.servers.contains(&name))
+    }
+
     /// Whether the access token is in its last minute, or the last quarter of a short life.
     pub(super) fn is_expiring(&self) -> bool {
         self.expires_in.is_some_and(|life| {
             unix_time() >= self.obtained_at.saturating_add(life - (life / 4).min(60))
         })
     }
+}
+
+pub(super) fn unix_time() -> u64 {
+    UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
 }
 
 impl fmt::Debug for Credentials {

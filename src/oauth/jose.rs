@@ -15,7 +15,8 @@ use oauth2::CsrfToken;
 use serde_json::{Value, json};
 use url::{Position, Url};
 
-use super::{invalid, refused, unix_time};
+use super::credentials::unix_time;
+use super::errors::{invalid, refused};
 use crate::error::{Error, Result};
 use crate::util::lock;
 

@@ -1,7 +1,8 @@
 //! Authorization for protected HTTP servers.
 //!
 //! Give a transport an [`OAuth`] and connect as usual. The server's first 401 sets off discovery,
-//! registration and the login, and tokens are renewed from then on.
+//! registration and the login, and tokens are renewed from then on. A later run sends the stored
+//! token with its first request.
 //!
 //! ```no_run
 //! use mcp_dial::oauth::{Browser, FileStore, OAuth};
@@ -17,53 +18,54 @@ mod address;
 mod authorizer;
 mod browser;
 mod challenge;
+mod client;
+mod context;
 mod credentials;
+mod device;
+mod device_code;
 mod discovery;
+mod document;
+mod errors;
 mod fetch;
 mod file_store;
+mod form;
 mod gate;
 mod grant;
+mod identity;
 mod jose;
 mod login;
+mod logout;
+mod machine;
+mod metadata;
+mod network;
+mod options;
+mod paste;
 mod pending;
+mod plan;
+mod probe;
+mod prompt;
 mod redirect;
+mod refusal;
 mod registration;
 mod renewal;
+mod retry_after;
+mod scopes;
 mod session;
 mod settings;
+mod slot;
 mod store;
 mod token;
+mod web;
 
 pub use authorizer::OAuth;
 pub use browser::Browser;
+pub use client::{RegisteredClient, SecretMethod};
 pub use credentials::{Credentials, StoreKey};
+pub use device_code::DeviceCode;
 pub use file_store::FileStore;
-pub use grant::{IdentityProvider, JwtRequest};
-pub use login::{LoggedIn, Login, LoginRequest, LoginRequired};
-pub use registration::{RegisteredClient, SecretMethod};
+pub use identity::{IdentityProvider, JwtRequest};
+pub use login::{LoggedIn, Login, LoginRequest, LoginRequired, LoginStatus};
+pub use logout::LoggedOut;
+pub use options::Options;
+pub use paste::Paste;
 pub use store::{MemoryStore, TokenStore};
-
-use crate::error::{Error, ErrorKind};
-
-/// Authorization cannot go on, and trying again will not change that.
-fn refused(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Unauthorized, message)
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
-}
-
-type Scopes = std::collections::BTreeSet<String>;
-
-fn split_scopes(text: &str) -> Scopes {
-    text.split_whitespace().map(str::to_owned).collect()
-}
-
-fn join_scopes(scopes: &Scopes) -> Option<String> {
-    (!scopes.is_empty()).then(|| Vec::from_iter(scopes.iter().map(String::as_str)).join(" "))
-}
-
-fn unix_time() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
-}

@@ -1,4 +1,4 @@
-//! A login from the making of its page to the check of its answer.
+//! A login by redirect, from the making of its page to the tokens that its answer brings.
 
 use std::sync::Arc;
 
@@ -7,106 +7,110 @@ use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, 
 use tokio::time::Instant;
 use url::Url;
 
+use super::client::RegisteredClient;
+use super::context::Context;
 use super::credentials::Credentials;
-use super::discovery::Authority;
-use super::grant::Prompt;
+use super::errors::refused;
+use super::form::Form;
+use super::plan::Plan;
 use super::redirect::{Callback, parse_redirect, unknown_state};
-use super::registration::RegisteredClient;
-use super::renewal::Cause;
-use super::settings::Context;
-use super::{Scopes, refused};
+use super::registration::{client_of, configured_client, is_reusable, register};
+use super::scopes::OFFLINE_ACCESS;
+use super::slot::{Slot, Source};
+use super::token::Exchange;
 use crate::error::{Result, excerpt};
-
-/// What a login will ask for, and of whom.
-pub(super) struct Plan {
-    pub prompt: Prompt,
-    pub authority: Arc<Authority>,
-    pub scopes: Scopes,
-    /// Whether it replaces a dead token. Only one login asks for that token's scopes again, since
-    /// one that the server has dropped would fail them all.
-    pub replaces: bool,
-}
-
-impl Plan {
-    pub fn new(prompt: &Prompt, authority: Arc<Authority>, mut scopes: Scopes, why: Cause) -> Self {
-        // On its own it would take the place of the server's default scopes.
-        if !scopes.is_empty() {
-            scopes.extend(authority.metadata.scopes_supported.get("offline_access").cloned());
-        }
-        Self { prompt: prompt.clone(), authority, scopes, replaces: why != Cause::MoreScopes }
-    }
-
-    pub fn opens_a_page(&self) -> bool {
-        matches!(self.prompt, Prompt::Login(_))
-    }
-}
 
 /// A login whose page has been handed out.
 pub(super) struct Pending {
     pub plan: Arc<Plan>,
-    pub client: RegisteredClient,
-    pub redirect_uri: String,
     pub url: Url,
-    pub state: CsrfToken,
-    pub verifier: PkceCodeVerifier,
     pub since: Instant,
+    client: RegisteredClient,
+    redirect_uri: String,
+    state: CsrfToken,
+    verifier: PkceCodeVerifier,
 }
 
 impl Pending {
     pub async fn start(context: &Context, plan: &Arc<Plan>, redirect_uri: &str) -> Result<Self> {
-        let Plan { authority, scopes, .. } = &**plan;
+        let (settings, Plan { authority, scopes, .. }) = (&context.settings, &**plan);
         let redirect = parse_redirect(redirect_uri)?;
-        let endpoint = AuthUrl::from_url(authority.authorization_endpoint()?);
+        let endpoint = AuthUrl::from_url(authority.authorization_endpoint(settings)?);
         let earlier = claim_stored(context, plan).await?;
-        let client = RegisteredClient::for_login(
-            &context.settings,
-            authority,
-            earlier.as_ref(),
-            redirect_uri,
-            scopes,
-        );
-        let client = client.await?;
+        let earlier = earlier.filter(|earlier| is_reusable(earlier, redirect_uri, scopes));
+        let known = configured_client(settings, authority)
+            .or_else(|| client_of(&earlier?, settings, authority));
+        let client = match known {
+            Some(client) => client,
+            None => register(settings, authority, redirect_uri, scopes, None).await?,
+        };
+
+        // Without it, an OpenID provider ignores that scope (OpenID Connect Core, section 11).
+        let consent = scopes.contains(OFFLINE_ACCESS).then_some(("prompt", "consent"));
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let (url, state) = BasicClient::new(ClientId::new(client.id.clone()))
+        let (mut url, state) = BasicClient::new(ClientId::new(client.id.clone()))
             .set_auth_uri(endpoint)
             .set_redirect_uri(redirect)
             .authorize_url(CsrfToken::new_random)
             .set_pkce_challenge(challenge)
             .add_scopes(scopes.iter().cloned().map(Scope::new))
-            .add_extra_param("resource", &authority.key.resource)
             .url();
+        url.query_pairs_mut().extend_pairs(plan.parameters(settings, consent));
         let (plan, redirect_uri) = (plan.clone(), redirect_uri.to_owned());
         Ok(Self { plan, client, redirect_uri, url, state, verifier, since: Instant::now() })
     }
 
+    pub fn is_answered_by(&self, callback: &Callback) -> bool {
+        callback.state() == Some(self.state.secret())
+    }
+
+    /// Trades the code in `callback` for tokens, and puts them to use.
+    pub async fn finish(self, slot: &Slot, callback: &Callback) -> Result<()> {
+        let (context, Plan { authority, scopes, .. }) = (&slot.context, &*self.plan);
+        self.verify(callback)?;
+        let mut form = Form::grant("authorization_code");
+        form.set_secret("code", callback.code()?);
+        form.set_secret("code_verifier", self.verifier.secret());
+        form.set("redirect_uri", &self.redirect_uri);
+
+        let _lock = context.lock(&authority.key).await?;
+        let old = context.load(&authority.key).await?;
+        let exchange =
+            Exchange { settings: &context.settings, authority, client: Some(&self.client) };
+        let new = exchange.redeem(form, scopes).await?.replacing(old);
+        slot.adopt(authority, new, Source::Grant, scopes).await
+    }
+
     /// Checks who answered before believing anything else in the answer (RFC 9207).
-    pub fn verify(&self, callback: &Callback) -> Result<()> {
-        let authority = &self.plan.authority;
-        if callback.state() != Some(self.state.secret()) {
+    fn verify(&self, callback: &Callback) -> Result<()> {
+        if !self.is_answered_by(callback) {
             return Err(unknown_state());
         }
-        let genuine = match callback.get("iss") {
-            Some(issuer) => issuer == authority.key.issuer,
-            None => !authority.metadata.authorization_response_iss_parameter_supported,
+        let (key, metadata) = (&self.plan.authority.key, &self.plan.authority.metadata);
+        let is_genuine = match callback.get("iss") {
+            // The two differ only under `accept_issuer`.
+            Some(issuer) => issuer == metadata.issuer || issuer == key.issuer,
+            None => !metadata.sends_iss,
         };
-        if !genuine {
-            let issuer = excerpt(&authority.key.issuer);
+        if !is_genuine {
+            let issuer = excerpt(&metadata.issuer);
             return Err(refused(format!("the login's answer does not name {issuer} as its `iss`")));
         }
         Ok(())
     }
 }
 
-/// The stored credentials, whose registration no other login will use until this one succeeds and
-/// saves it again. A server that has forgotten a client says so only to the person at the page.
+/// Returns the stored credentials, and marks their registration and scopes so that no later login
+/// uses them unless this one succeeds. A server that has forgotten a client or dropped a scope may
+/// say so only on its page, where we cannot see it. The tokens stay.
 async fn claim_stored(context: &Context, plan: &Plan) -> Result<Option<Credentials>> {
     let key = &plan.authority.key;
-    let _turn = context.lock(key).await?;
+    let _lock = context.lock(key).await?;
     let Some(stored) = context.load(key).await? else { return Ok(None) };
     let mut claimed = stored.clone();
-    let registration = claimed.registration.as_mut().and_then(|it| it.redirect_uri.take());
-    let had_scopes = plan.replaces && !std::mem::take(&mut claimed.scopes).is_empty();
-    if registration.is_some() || had_scopes {
+    let redirect_uri = claimed.registration.as_mut().and_then(|it| it.redirect_uri.take());
+    claimed.scopes_retried |= plan.replaces_token;
+    if redirect_uri.is_some() || claimed.scopes_retried != stored.scopes_retried {
         context.save(key, &claimed).await?;
     }
     Ok(Some(stored))

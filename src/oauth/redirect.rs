@@ -3,10 +3,14 @@
 use std::collections::HashMap;
 
 use oauth2::RedirectUrl;
+use url::Url;
 
 use super::address::is_secure;
-use super::{invalid, refused};
+use super::errors::{invalid, refused};
+use super::refusal::with_advice;
 use crate::error::{Error, Result, excerpt};
+
+pub(super) const DEFAULT_REDIRECT: &str = "http://127.0.0.1:0/callback";
 
 pub(super) fn parse_redirect(uri: &str) -> Result<RedirectUrl> {
     let redirect = RedirectUrl::new(uri.to_owned())
@@ -16,6 +20,22 @@ pub(super) fn parse_redirect(uri: &str) -> Result<RedirectUrl> {
         return Err(invalid("a redirect URI has no fragment, and uses HTTPS or loopback"));
     }
     Ok(redirect)
+}
+
+/// Replaces port 0. Any other URI stays as written, since servers compare it letter by letter.
+pub(super) fn with_port(uri: &str, port: u16) -> String {
+    match Url::parse(uri) {
+        Ok(mut url) if url.port() == Some(0) => {
+            let _ = url.set_port(Some(port));
+            url.into()
+        }
+        _ => uri.to_owned(),
+    }
+}
+
+/// The redirect URI for a login in which nothing listens for the browser.
+pub(super) fn unserved_redirect(chosen: Option<&str>) -> String {
+    with_port(chosen.unwrap_or(DEFAULT_REDIRECT), 8765)
 }
 
 pub(super) fn unknown_state() -> Error {
@@ -41,10 +61,10 @@ impl Callback {
     }
 
     pub fn code(&self) -> Result<&str> {
-        if let Some(error) = self.get("error") {
+        if let Some(code) = self.get("error") {
             let why = self.get("error_description").map(|why| format!(" ({why})"));
-            let error = excerpt(&format!("{error}{}", why.unwrap_or_default()));
-            return Err(refused(format!("the login was refused: {error}")));
+            let reason = excerpt(&format!("{code}{}", why.unwrap_or_default()));
+            return Err(with_advice(refused(format!("the login was refused: {reason}")), code));
         }
         self.get("code").ok_or_else(|| refused("the login's answer holds no code"))
     }

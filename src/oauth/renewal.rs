@@ -2,23 +2,36 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use super::Scopes;
-use super::challenge::Demand;
+use super::challenge::Challenge;
+use super::context::Context;
 use super::credentials::Credentials;
 use super::discovery::Authority;
+use super::fetch::ServerError;
 use super::grant::Grant;
-use super::pending::Plan;
-use super::registration::RegisteredClient;
-use super::session::{Held, Session, Source};
-use super::token::{Exchange, Refusal};
+use super::machine;
+use super::plan::Plan;
+use super::probe::Probe;
+use super::refusal::Refusal;
+use super::registration::client_of;
+use super::scopes::Scopes;
+use super::slot::{Slot, Source, Token};
+use super::token::Exchange;
+use crate::backoff::Backoff;
 use crate::error::Result;
 
+/// After this many server errors in a row, a refresh token counts as dead.
+const MAX_SERVER_ERRORS: u32 = 3;
+const SERVER_ERROR_BACKOFF: Backoff =
+    Backoff::new(Duration::from_millis(500), Duration::from_secs(2));
+
+/// Why a new token is needed, and in place of which.
 #[derive(Clone, PartialEq)]
 pub(super) struct Need {
-    pub epoch: u64,
+    pub generation: u64,
     pub cause: Cause,
-    pub demand: Demand,
+    pub challenge: Challenge,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,115 +45,176 @@ pub(super) enum Cause {
     MoreScopes,
 }
 
-impl Session {
-    /// Returns the plan for a login if nothing less will do.
-    pub(super) async fn renew(self: Arc<Self>, need: Need) -> Result<Option<Arc<Plan>>> {
-        let Need { epoch, cause, demand } = need;
-        let (context, state) = (&self.context, self.state());
-        if state.epoch != epoch {
-            return Ok(None);
-        }
-        let authority = match (&state.held, cause) {
-            (Some(held), Cause::Expiring | Cause::Unsaved) => held.authority.clone(),
-            // The server may have moved to another issuer, so each refusal looks again.
-            (held, _) => {
-                let last = held.as_ref().map(|held| &*held.authority);
-                Arc::new(Authority::discover(context, &self.endpoint, &demand, last).await?)
-            }
-        };
-        let held = state.held.as_deref().filter(|held| held.authority.key == authority.key);
+/// What follows a renewal.
+#[derive(Clone)]
+pub(super) enum Next {
+    /// The credentials have changed, so send the request again.
+    Retry,
+    GiveUp,
+    LogIn(Arc<Plan>),
+}
 
-        let _turn = context.lock(&authority.key).await?;
-        if self.state().epoch != epoch {
-            return Ok(None);
-        }
-        let stored = context.load(&authority.key).await?;
-        let unsaved = held.filter(|held| held.unsaved.load(Relaxed)).filter(|held| {
-            stored.as_ref().is_none_or(|it| it.obtained_at <= held.credentials.obtained_at)
-        });
-        if let (Some(held), Cause::Unsaved) = (unsaved, cause) {
-            return self.save(held).await.map(|()| None);
-        }
-        let mut latest = unsaved.map(|held| held.credentials.clone()).or(stored);
-        let extra = latest.as_ref().map(|latest| latest.extra.clone()).unwrap_or_default();
-        let asked = held.filter(|held| !held.scopes_passed_on.load(Relaxed));
-        let asked = asked.map(|held| held.scopes.clone()).unwrap_or_default();
-        let granted = latest.as_ref().map(|latest| latest.scopes.clone()).unwrap_or_default();
-
-        if let Some(found) = latest.take_if(|found| is_ready(found, held, cause, &demand)) {
-            return self
-                .adopt(&authority, found, Source::Store, &Scopes::new())
-                .await
-                .map(|()| None);
-        }
-        if !matches!(cause, Cause::MoreScopes | Cause::RefreshRefused)
-            && let Some(new) = self.refresh(&authority, &mut latest).await?
-        {
-            return self.adopt(&authority, new, Source::Refresh, &asked).await.map(|()| None);
-        }
-
-        match &context.settings.grant {
-            Grant::User(prompt) => {
-                let scopes = self.select_scopes(&authority, &demand, &asked | &granted);
-                Ok(Some(Arc::new(Plan::new(prompt, authority, scopes, cause))))
-            }
-            // Stepping up again costs a machine nothing, so each run starts from its settings.
-            Grant::Machine(machine) => {
-                let scopes = self.select_scopes(&authority, &demand, asked);
-                let new = machine.obtain(&context.settings, &authority, &scopes).await?;
-                let new = Credentials { extra, ..new };
-                self.adopt(&authority, new, Source::Grant, &scopes).await.map(|()| None)
-            }
+pub(super) async fn renew(slot: &Slot, grant: &Grant, need: Need) -> Result<Next> {
+    let Need { generation, cause, mut challenge } = need;
+    let (context, state) = (&*slot.context, slot.state());
+    if state.generation != generation {
+        return Ok(Next::Retry);
+    }
+    let authority = find_authority(slot, state.token.as_deref(), cause, &challenge).await?;
+    let token = state.token.as_deref().filter(|token| token.key == authority.key);
+    if cause == Cause::MoreScopes && challenge.scopes.is_empty() {
+        challenge.scopes = default_scopes(&authority);
+        if token.is_some_and(|token| challenge.scopes.is_subset(&token.scopes)) {
+            return Ok(Next::GiveUp);
         }
     }
 
-    /// `None` if there is no refresh token or the server refuses it. What the server has declared
-    /// dead is dropped from `latest` and from the store. A passing fault drops nothing.
-    async fn refresh(
-        &self,
-        authority: &Authority,
-        latest: &mut Option<Credentials>,
-    ) -> Result<Option<Credentials>> {
-        let Some(old) = latest else { return Ok(None) };
-        let Some(token) = &old.refresh_token else { return Ok(None) };
-        let settings = &self.context.settings;
-        let client = RegisteredClient::holding(old, settings);
-        let exchange = Exchange { settings, authority, client: client.as_ref() };
+    let _lock = context.lock(&authority.key).await?;
+    if slot.state().generation != generation {
+        return Ok(Next::Retry);
+    }
+    let stored = context.load(&authority.key).await?;
+    let unsaved = token.filter(|token| token.unsaved.load(Relaxed)).filter(|token| {
+        stored.as_ref().is_none_or(|it| it.obtained_at <= token.credentials.obtained_at)
+    });
+    if let (Some(token), Cause::Unsaved) = (unsaved, cause) {
+        return slot.save(token).await.map(|()| Next::Retry);
+    }
+    let mut latest = unsaved.map(|token| token.credentials.clone()).or(stored);
+    let asked = token.filter(|it| it.authority.is_some() && !it.scopes_retried.load(Relaxed));
+    let asked = asked.map(|token| token.scopes.clone()).unwrap_or_default();
+    let granted = latest.as_ref().filter(|it| !it.scopes_retried || cause == Cause::MoreScopes);
+    let granted = granted.map(|latest| latest.scopes.clone()).unwrap_or_default();
+
+    if let Some(found) = latest.take_if(|found| is_worth_trying(found, token, cause, &challenge)) {
+        return slot
+            .adopt(&authority, found, Source::Store, &Scopes::new())
+            .await
+            .map(|()| Next::Retry);
+    }
+    if !matches!(cause, Cause::MoreScopes | Cause::RefreshRefused)
+        && let Some(new) = refresh(context, &authority, &mut latest, cause).await?
+    {
+        return slot.adopt(&authority, new, Source::Refresh, &asked).await.map(|()| Next::Retry);
+    }
+    if authority.resource.is_none() {
+        return Ok(Next::GiveUp);
+    }
+
+    // A machine steps up again at no cost, so each of its runs starts from its settings.
+    let before = if matches!(grant, Grant::Machine(_)) { asked } else { &asked | &granted };
+    let scopes = select_scopes(context, &authority, &challenge, &before);
+    let Grant::Machine(machine) = grant else {
+        let plan = Plan::new(&context.settings, authority, scopes, cause != Cause::MoreScopes);
+        return Ok(Next::LogIn(Arc::new(plan)));
+    };
+    let new = machine::obtain(machine, &context.settings, &authority, &scopes).await?;
+    slot.adopt(&authority, new.replacing(latest), Source::Grant, &scopes)
+        .await
+        .map(|()| Next::Retry)
+}
+
+/// What the challenge asks for, with what the caller asks for and what was asked `before`.
+pub(super) fn select_scopes(
+    context: &Context,
+    authority: &Authority,
+    challenge: &Challenge,
+    before: &Scopes,
+) -> Scopes {
+    let needed = before | &challenge.scopes;
+    match &context.settings.scopes {
+        Some(chosen) => chosen | &needed,
+        None if needed.is_empty() => default_scopes(authority),
+        None => needed,
+    }
+}
+
+fn default_scopes(authority: &Authority) -> Scopes {
+    authority.resource.as_ref().map(|it| it.default_scopes.clone()).unwrap_or_default()
+}
+
+/// Each refusal runs the discovery again, since the server may have moved to another issuer.
+async fn find_authority(
+    slot: &Slot,
+    token: Option<&Token>,
+    cause: Cause,
+    challenge: &Challenge,
+) -> Result<Arc<Authority>> {
+    let (context, endpoint) = (&*slot.context, &slot.endpoint);
+    let last = token.and_then(|token| token.authority.as_ref());
+    let found = match (token, last, cause) {
+        (_, Some(last), Cause::Expiring | Cause::Unsaved) => return Ok(last.clone()),
+        (Some(token), None, Cause::Expiring | Cause::Unsaved) => {
+            Authority::of_stored(context, endpoint, &token.key).await?
+        }
+        // Some servers name their metadata only to a request with no token, and none was sent yet.
+        (Some(_), None, _) if challenge.resource_metadata.is_none() => {
+            let probe = Probe::anonymous(&context.settings.fetcher, endpoint).await.ok();
+            let resource_metadata =
+                probe.and_then(|it| Challenge::parse(&it.headers).resource_metadata);
+            let challenge = Challenge { resource_metadata, ..challenge.clone() };
+            Authority::discover(context, endpoint, &challenge, None).await?
+        }
+        _ => Authority::discover(context, endpoint, challenge, last.map(|last| &**last)).await?,
+    };
+    Ok(Arc::new(found))
+}
+
+/// `None` if there is no refresh token or it does not work. What the server has declared dead is
+/// dropped from `latest` and from the store. Any other failure drops nothing.
+async fn refresh(
+    context: &Context,
+    authority: &Authority,
+    latest: &mut Option<Credentials>,
+    cause: Cause,
+) -> Result<Option<Credentials>> {
+    let Some(old) = latest else { return Ok(None) };
+    let Some(token) = &old.refresh_token else { return Ok(None) };
+    let settings = &context.settings;
+    let client = client_of(old, settings, authority);
+    let exchange = Exchange { settings, authority, client: client.as_ref() };
+
+    let mut backoff = SERVER_ERROR_BACKOFF;
+    let error = loop {
         let error = match exchange.refresh(token, old).await {
             Ok(new) => return Ok(Some(new)),
             Err(error) => error,
         };
         tracing::debug!(%error, "the refresh failed");
-        match Refusal::code_of(&error) {
-            None => return Err(error),
-            Some("invalid_grant") => {
-                old.refresh_token = None;
-                self.context.save(&authority.key, old).await?;
-            }
-            Some("invalid_client") if old.registration.is_some() => {
-                *latest = None;
-                self.context.remove(&authority.key).await?;
-            }
-            Some(_) => {}
+        // Some servers answer a dead refresh token with a 500. That is a reason to log in only
+        // once the access token is refused too, and while the metadata is being served.
+        if cause != Cause::Refused || error.detail::<ServerError>().is_none() {
+            break error;
         }
-        Ok(None)
-    }
-
-    /// What the challenge asks for, with what the caller asks for and what was asked before.
-    fn select_scopes(&self, authority: &Authority, demand: &Demand, before: Scopes) -> Scopes {
-        let needed = &before | &demand.scopes;
-        match &self.context.settings.scopes {
-            Some(chosen) => chosen | &needed,
-            None if needed.is_empty() => authority.default_scopes.clone(),
-            None => needed,
+        let wait = backoff.fail(None);
+        if backoff.failures() == MAX_SERVER_ERRORS {
+            return Ok(None);
         }
+        tokio::time::sleep(wait).await;
+    };
+    match Refusal::code_of(&error) {
+        None => return Err(error),
+        Some("invalid_grant") => {
+            old.refresh_token = None;
+            context.save(&authority.key, old).await?;
+        }
+        Some("invalid_client") if old.registration.is_some() => {
+            *latest = None;
+            context.remove(&authority.key).await?;
+        }
+        Some(_) => {}
     }
+    Ok(None)
 }
 
-/// Whether the store has a token worth trying: one from an earlier run, or another process.
-fn is_ready(found: &Credentials, held: Option<&Held>, cause: Cause, demand: &Demand) -> bool {
-    let token = found.access_token.secret();
-    held.is_none_or(|held| held.credentials.access_token.secret() != token)
+/// Whether the store has another token than the one in use, such as one from another process.
+fn is_worth_trying(
+    found: &Credentials,
+    token: Option<&Token>,
+    cause: Cause,
+    challenge: &Challenge,
+) -> bool {
+    token.is_none_or(|it| it.credentials.access_token.secret() != found.access_token.secret())
         && !found.is_expiring()
-        && (cause != Cause::MoreScopes || demand.scopes.is_subset(&found.scopes))
+        && (cause != Cause::MoreScopes || challenge.scopes.is_subset(&found.scopes))
 }

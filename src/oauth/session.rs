@@ -1,227 +1,303 @@
-//! The credentials in use for one MCP server, and what a refusal of them calls for.
+//! Decides, for one MCP server, when to renew its token and when to log in.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::Scopes;
-use super::challenge::Demand;
+use super::address::origin;
+use super::challenge::Challenge;
+use super::context::Context;
 use super::credentials::Credentials;
 use super::discovery::Authority;
-use super::gate::Gate;
-use super::jose::{DPOP, Nonce, Signer, secret_header};
-use super::pending::{Pending, Plan};
-use super::renewal::{Cause, Need};
-use super::settings::Context;
+use super::errors::refused;
+use super::gate::{Gate, run_to_end};
+use super::grant::Grant;
+use super::jose::DPOP;
+use super::login::{LoggedIn, LoginRequired, LoginStatus};
+use super::machine;
+use super::pending::Pending;
+use super::plan::Plan;
+use super::probe::Probe;
+use super::prompt::prompt;
+use super::redirect::Callback;
+use super::renewal::{Cause, Need, Next, renew, select_scopes};
+use super::scopes::Scopes;
+use super::slot::{Slot, Source, State, Token};
+use super::web::WebLogins;
 use crate::error::Result;
 use crate::transport::{Attempt, Verdict};
 use crate::util::lock;
 
+/// As many requests as a transport makes before it gives up.
+const MAX_PROBES: u32 = 5;
+
 pub(super) struct Session {
-    pub context: Arc<Context>,
-    pub endpoint: Url,
-    /// Logins whose URL a web host has been given.
-    pub pending: Mutex<Vec<Pending>>,
-    state: Mutex<State>,
-    nonce: Nonce,
-    /// Two gates, so that a token can be refreshed while a person ponders a login for more scopes.
-    renewals: Gate<Need, Option<Arc<Plan>>>,
-    logins: Gate<Need, ()>,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct State {
-    /// Counts changes, so that work which waited its turn can tell that it is no longer needed.
-    pub epoch: u64,
-    pub held: Option<Arc<Held>>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
-    Store,
-    Refresh,
-    Grant,
-}
-
-pub(super) struct Held {
-    pub authority: Arc<Authority>,
-    pub credentials: Credentials,
-    /// The scopes that were granted, and those that were asked for in vain.
-    pub scopes: Scopes,
-    /// Whether a login has asked for those again, in place of this token.
-    pub scopes_passed_on: AtomicBool,
-    pub unsaved: AtomicBool,
-    source: Source,
-    header: HeaderValue,
-    dpop_key: Option<Signer>,
-    accepted: AtomicBool,
-    early_renewal_failed: AtomicBool,
+    pub slot: Slot,
+    grant: Grant,
+    restored: OnceCell<()>,
+    web_logins: WebLogins,
+    /// Renewals have a gate of their own, so that they go on while a login waits for a person.
+    renewals: Gate<Need, Next>,
+    /// The outcome is `false` for a login that was cancelled.
+    logins: Gate<Need, bool>,
+    /// Cancels the logins that have been asked for so far.
+    cancel_logins: Mutex<CancellationToken>,
 }
 
 impl Session {
-    pub fn new(context: Arc<Context>, endpoint: Url) -> Self {
+    pub fn new(context: Arc<Context>, grant: Grant, endpoint: Url) -> Self {
         Self {
-            context,
-            endpoint,
-            pending: Mutex::default(),
-            state: Mutex::default(),
-            nonce: Nonce::default(),
+            slot: Slot::new(context, endpoint),
+            grant,
+            restored: OnceCell::new(),
+            web_logins: WebLogins::default(),
             renewals: Gate::new(),
             logins: Gate::new(),
+            cancel_logins: Mutex::default(),
         }
-    }
-
-    pub fn state(&self) -> State {
-        lock(&self.state).clone()
-    }
-
-    pub fn change(&self, edit: impl FnOnce(&mut Option<Arc<Held>>)) {
-        let mut state = lock(&self.state);
-        edit(&mut state.held);
-        state.epoch += 1;
-    }
-
-    /// Puts credentials to use, and saves those that are new. The store's lock must be held.
-    pub async fn adopt(
-        &self,
-        authority: &Arc<Authority>,
-        credentials: Credentials,
-        source: Source,
-        asked: &Scopes,
-    ) -> Result<()> {
-        let Credentials { token_type, access_token, dpop_key, scopes, .. } = &credentials;
-        let dpop_key = dpop_key.as_deref().filter(|_| token_type == "DPoP");
-        let held = Arc::new(Held {
-            authority: authority.clone(),
-            header: secret_header(&format!("{token_type} {}", access_token.secret()))?,
-            dpop_key: dpop_key.map(Signer::from_dpop_key).transpose()?,
-            scopes: scopes | asked,
-            scopes_passed_on: AtomicBool::new(false),
-            unsaved: AtomicBool::new(false),
-            accepted: AtomicBool::new(false),
-            early_renewal_failed: AtomicBool::new(false),
-            credentials,
-            source,
-        });
-        // A caller that got to use the token might end the process, so saving comes first.
-        let saved = if source == Source::Store { Ok(()) } else { self.save(&held).await };
-        self.change(|old| *old = Some(held));
-        saved
-    }
-
-    pub async fn save(&self, held: &Held) -> Result<()> {
-        let saved = self.context.save(&held.authority.key, &held.credentials).await;
-        held.unsaved.store(saved.is_err(), Relaxed);
-        saved
-    }
-
-    pub fn forget(&self) {
-        lock(&self.pending).clear();
-        self.change(|held| *held = None);
     }
 
     pub async fn authorize(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<HeaderMap> {
-        if !is_goodbye(attempt) {
-            self.maintain().await;
+        if !is_closing(attempt) {
+            self.prepare().await;
         }
-        let mut headers = HeaderMap::new();
-        if let Some(held) = self.state().held {
-            headers.insert(AUTHORIZATION, held.header.clone());
-            if let Some(key) = &held.dpop_key {
-                let token = Some(held.credentials.access_token.secret().as_str());
-                headers
-                    .insert(DPOP, key.dpop_proof(attempt.method, attempt.url, &self.nonce, token)?);
-            }
-        }
-        Ok(headers)
+        self.slot.headers(attempt.method, attempt.url)
     }
 
-    /// Renews a token that is about to expire, or saves one that could not be saved. If that
-    /// fails the token is sent all the same: it may still be good, and if not, the 401 tries again.
-    async fn maintain(self: &Arc<Self>) {
-        let State { epoch, held: Some(held) } = self.state() else { return };
-        let cause = if held.credentials.is_expiring() && !held.early_renewal_failed.load(Relaxed) {
+    /// Notes a response that is no refusal, to a request with the credentials `sent`.
+    pub fn observe(&self, headers: &HeaderMap, sent: &HeaderMap) {
+        self.slot.nonce.update(headers);
+        if let Some(token) = self.slot.state().token
+            && sent.get(AUTHORIZATION) == Some(&token.header)
+        {
+            token.accepted.store(true, Relaxed);
+        }
+    }
+
+    /// Returns whether to send the request again.
+    pub async fn challenged(
+        self: &Arc<Self>,
+        attempt: &Attempt<'_>,
+        verdict: &Verdict<'_>,
+    ) -> Result<bool> {
+        let need =
+            match self.diagnose(verdict.status, verdict.headers, verdict.sent, attempt.refusals) {
+                Diagnosis::Retry => return Ok(true),
+                Diagnosis::Renew(need) if !is_closing(attempt) => need,
+                _ => return Ok(false),
+            };
+        let plan = match self.renew(need.clone()).await? {
+            Next::Retry => return Ok(true),
+            Next::LogIn(plan) if attempt.interactive || matches!(self.grant, Grant::Web(_)) => plan,
+            _ => return Ok(false),
+        };
+        let (this, generation) = (self.clone(), need.generation);
+        let cancel = lock(&self.cancel_logins).clone();
+        let login = async move {
+            let is_needed = this.slot.state().generation == generation;
+            if is_needed { this.run_login(&plan, &cancel).await } else { Ok(true) }
+        };
+        // After a cancelled login, the request is refused again and waits for the one that follows.
+        self.logins.run(Some(need), login).await.map(|_| true)
+    }
+
+    /// Does what a transport would do, and stops where a login would start.
+    pub async fn status(self: &Arc<Self>) -> Result<LoginStatus> {
+        let (slot, fetcher) = (&self.slot, &self.slot.context.settings.fetcher);
+        self.prepare().await;
+        for refusals in 0..MAX_PROBES {
+            let probe =
+                Probe::send(fetcher, &slot.endpoint, |method, url| slot.headers(method, url))
+                    .await?;
+            if !probe.is_refusal() {
+                self.observe(&probe.headers, &probe.sent);
+                return Ok(if probe.sent.is_empty() {
+                    LoginStatus::NotNeeded
+                } else {
+                    LoginStatus::LoggedIn
+                });
+            }
+            let next = match self.diagnose(probe.status, &probe.headers, &probe.sent, refusals) {
+                Diagnosis::Retry => Next::Retry,
+                Diagnosis::GiveUp => Next::GiveUp,
+                Diagnosis::Renew(need) => self.renew(need).await?,
+            };
+            match next {
+                Next::Retry => {}
+                Next::GiveUp if probe.status == StatusCode::FORBIDDEN => {
+                    return Err(refused(format!(
+                        "{} answered with HTTP {}",
+                        origin(&slot.endpoint),
+                        probe.status
+                    )));
+                }
+                Next::GiveUp | Next::LogIn(_) => break,
+            }
+        }
+        Ok(LoginStatus::NeedsLogin)
+    }
+
+    /// Logs in whether or not there is a token, in place of any login that is under way.
+    pub async fn log_in(self: &Arc<Self>) -> Result<LoggedIn> {
+        let context = &self.slot.context;
+        let (authority, challenge) = Authority::ask_server(context, &self.slot.endpoint).await?;
+        let scopes = select_scopes(context, &authority, &challenge, &Scopes::new());
+        let resource = authority.key.resource.clone();
+        let plan = Arc::new(match self.grant {
+            Grant::Machine(_) => {
+                Plan { authority: authority.into(), scopes, replaces_token: false }
+            }
+            _ => Plan::new(&context.settings, authority.into(), scopes, false),
+        });
+
+        let cancel = self.cancel_earlier_logins().child_token();
+        let (this, _cancel_on_drop) = (self.clone(), cancel.clone().drop_guard());
+        if self.logins.run(None, async move { this.run_login(&plan, &cancel).await }).await? {
+            return Ok(LoggedIn { resource });
+        }
+        Err(refused("the login was cancelled by a newer one"))
+    }
+
+    pub async fn import(self: &Arc<Self>, credentials: Credentials) -> Result<()> {
+        let Slot { context, endpoint, .. } = &self.slot;
+        let authority = Arc::new(Authority::ask_server(context, endpoint).await?.0);
+        self.slot.lock_and_adopt(&authority, credentials, Source::Import, &Scopes::new()).await
+    }
+
+    /// The web host's login that `callback` answers.
+    pub fn take_pending(&self, callback: &Callback) -> Option<Pending> {
+        let pending = self.web_logins.take(callback, self.slot.context.settings.login_timeout)?;
+        // A new generation, so that the gate does not repeat the error that carried this login's URL.
+        self.slot.change(|_| {});
+        Some(pending)
+    }
+
+    pub fn forget(&self) {
+        self.web_logins.clear();
+        self.slot.change(|token| *token = None);
+    }
+
+    /// Looks in the store the first time. Then renews a token that is about to expire, or saves one
+    /// that could not be saved. A failure does not stop the request: the server may take the token
+    /// or need none, and otherwise its 401 leads to another try.
+    async fn prepare(self: &Arc<Self>) {
+        let restore = || async {
+            let this = self.clone();
+            // In a task, so that a panic in the caller's store is only an error.
+            if let Err(error) = run_to_end(async move { this.slot.restore().await }).await {
+                tracing::warn!(%error, "could not look for a stored token");
+            }
+        };
+        self.restored.get_or_init(restore).await;
+
+        let State { generation, token: Some(token) } = self.slot.state() else { return };
+        let can_renew = token.authority.is_some() || token.credentials.refresh_token.is_some();
+        let is_due = token.credentials.is_expiring() && !token.early_renewal_failed.load(Relaxed);
+        let cause = if is_due && can_renew {
             Cause::Expiring
-        } else if held.unsaved.load(Relaxed) {
+        } else if token.unsaved.load(Relaxed) {
             Cause::Unsaved
         } else {
             return;
         };
-        let need = Need { epoch, cause, demand: Demand::default() };
-        let outcome = self.renewals.run(need.clone(), self.clone().renew(need)).await;
+        let outcome = self.renew(Need { generation, cause, challenge: Challenge::default() }).await;
         if cause == Cause::Expiring {
-            held.early_renewal_failed.store(!matches!(outcome, Ok(None)), Relaxed);
+            token.early_renewal_failed.store(!matches!(outcome, Ok(Next::Retry)), Relaxed);
         }
         if let Err(error) = outcome {
             tracing::warn!(%error, "could not keep the credentials up to date");
         }
     }
 
-    pub fn observe(&self, verdict: &Verdict<'_>) {
-        self.nonce.update(verdict.headers);
-        if let Some(held) = &lock(&self.state).held
-            && verdict.sent.get(AUTHORIZATION) == Some(&held.header)
-        {
-            held.accepted.store(true, Relaxed);
+    /// What to do about a 401 or 403 for a request that carried the credentials `sent`.
+    fn diagnose(
+        &self,
+        status: StatusCode,
+        headers: &HeaderMap,
+        sent: &HeaderMap,
+        refusals: u32,
+    ) -> Diagnosis {
+        let challenge = Challenge::parse(headers);
+        if self.slot.nonce.update(headers) && challenge.new_nonce && sent.contains_key(DPOP) {
+            return Diagnosis::Retry;
+        }
+        if status == StatusCode::FORBIDDEN && !challenge.insufficient_scope {
+            return Diagnosis::GiveUp;
+        }
+        let State { generation, token } = self.slot.state();
+        if token.as_ref().map(|token| &token.header) != sent.get(AUTHORIZATION) {
+            return Diagnosis::Retry;
+        }
+        let cause =
+            token.map_or(Some(Cause::Refused), |token| self.cause(&token, &challenge, refusals));
+        cause.map_or(Diagnosis::GiveUp, |cause| {
+            Diagnosis::Renew(Need { generation, cause, challenge })
+        })
+    }
+
+    /// Why `token` was refused, or `None` if a new one would be refused too.
+    fn cause(&self, token: &Token, challenge: &Challenge, refusals: u32) -> Option<Cause> {
+        if challenge.insufficient_scope {
+            // If neither the challenge nor the caller names scopes, the resource's metadata may.
+            let are_unknown =
+                challenge.scopes.is_empty() && self.slot.context.settings.scopes.is_none();
+            return (are_unknown || !challenge.scopes.is_subset(&token.scopes))
+                .then_some(Cause::MoreScopes);
+        }
+        let never_worked = refusals > 0 && !token.accepted.load(Relaxed);
+        match token.source {
+            Source::Grant if never_worked => None,
+            Source::Refresh if never_worked => Some(Cause::RefreshRefused),
+            _ => Some(Cause::Refused),
         }
     }
 
-    pub async fn challenged(
-        self: &Arc<Self>,
-        attempt: &Attempt<'_>,
-        verdict: &Verdict<'_>,
-    ) -> Result<bool> {
-        let mut demand = Demand::parse(verdict.headers);
-        if self.nonce.update(verdict.headers) && demand.new_nonce && verdict.sent.contains_key(DPOP)
-        {
-            return Ok(true);
-        }
-        if verdict.status == StatusCode::FORBIDDEN && !demand.insufficient_scope {
-            return Ok(false);
-        }
-        let State { epoch, held } = self.state();
-        if held.as_ref().map(|held| &held.header) != verdict.sent.get(AUTHORIZATION) {
-            return Ok(true);
-        }
-        if let Some(held) = &held
-            && demand.insufficient_scope
-            && demand.scopes.is_empty()
-            && self.context.settings.scopes.is_none()
-        {
-            demand.scopes.clone_from(&held.authority.default_scopes);
-        }
-        let cause = diagnose(held.as_deref(), &demand, attempt.refusals);
-        let Some(cause) = cause.filter(|_| !is_goodbye(attempt)) else { return Ok(false) };
+    async fn renew(self: &Arc<Self>, need: Need) -> Result<Next> {
+        let (this, key) = (self.clone(), Some(need.clone()));
+        self.renewals.run(key, async move { renew(&this.slot, &this.grant, need).await }).await
+    }
 
-        let need = Need { epoch, cause, demand };
-        match self.renewals.run(need.clone(), self.clone().renew(need.clone())).await? {
-            None => Ok(true),
-            Some(plan) if plan.opens_a_page() && !attempt.interactive => Ok(false),
-            Some(plan) => {
-                self.logins.run(need, self.clone().log_in(epoch, plan)).await.map(|()| true)
+    async fn run_login(&self, plan: &Arc<Plan>, cancel: &CancellationToken) -> Result<bool> {
+        let (context, Plan { authority, scopes, replaces_token }) = (&*self.slot.context, &**plan);
+        if let Some(token) = self.slot.state().token.filter(|_| *replaces_token) {
+            token.scopes_retried.store(true, Relaxed);
+        }
+        match &self.grant {
+            Grant::Interactive(login) => prompt(&self.slot, &**login, plan, cancel).await,
+            Grant::Web(default) => {
+                let redirect_uri = context.settings.redirect_uri.as_ref().unwrap_or(default);
+                let url = self.web_logins.page(context, plan, redirect_uri).await?;
+                let message = format!("the user must log in at {}", origin(&url));
+                Err(refused(message).with_detail(LoginRequired(url)))
+            }
+            Grant::Machine(machine) => {
+                let new = machine::obtain(machine, &context.settings, authority, scopes).await?;
+                self.slot.lock_and_adopt(authority, new, Source::Grant, scopes).await.map(|()| true)
             }
         }
     }
+
+    /// Returns the token that cancels later logins.
+    fn cancel_earlier_logins(&self) -> CancellationToken {
+        let mut current = lock(&self.cancel_logins);
+        std::mem::take(&mut *current).cancel();
+        current.clone()
+    }
 }
 
-/// The process may be about to end, which is no time to spend a refresh token.
-fn is_goodbye(attempt: &Attempt<'_>) -> bool {
+enum Diagnosis {
+    /// The credentials or the nonce have changed since the request was sent.
+    Retry,
+    GiveUp,
+    Renew(Need),
+}
+
+/// The process may end right after a session's DELETE, before a new refresh token could be saved.
+fn is_closing(attempt: &Attempt<'_>) -> bool {
     attempt.method == Method::DELETE
-}
-
-/// Why the held token was refused, or `None` if another one would fare no better.
-fn diagnose(held: Option<&Held>, demand: &Demand, refusals: u32) -> Option<Cause> {
-    let Some(held) = held else { return Some(Cause::Refused) };
-    if demand.insufficient_scope {
-        return (!demand.scopes.is_subset(&held.scopes)).then_some(Cause::MoreScopes);
-    }
-    let never_worked = refusals > 0 && !held.accepted.load(Relaxed);
-    match held.source {
-        Source::Grant if never_worked => None,
-        Source::Refresh if never_worked => Some(Cause::RefreshRefused),
-        _ => Some(Cause::Refused),
-    }
 }

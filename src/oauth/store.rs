@@ -24,8 +24,8 @@ pub trait TokenStore: Send + Sync + 'static {
     /// Forgets what is under `key`, if anything.
     async fn remove(&self, key: &StoreKey) -> Result<(), BoxError>;
 
-    /// The keys that have credentials, in any order. Only logging out asks for them. Leave out a
-    /// key that does not deserialize: a later release wrote it.
+    /// The keys that have credentials, in any order. They are read before the first request to
+    /// a server, and to log out. Leave out a key that does not deserialize: a later release wrote it.
     async fn keys(&self) -> Result<Vec<StoreKey>, BoxError>;
 
     /// Waits until nobody else holds `key`, and holds it until the returned value is dropped.
@@ -43,7 +43,7 @@ pub struct MemoryStore(Arc<Mutex<HashMap<StoreKey, Slot>>>);
 #[derive(Debug, Default)]
 struct Slot {
     credentials: Option<Credentials>,
-    turn: Arc<tokio::sync::Mutex<()>>,
+    lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl MemoryStore {
@@ -80,6 +80,6 @@ impl TokenStore for MemoryStore {
     }
 
     async fn lock(&self, key: &StoreKey) -> Result<Box<dyn Send>, BoxError> {
-        Ok(Box::new(self.slot(key, |slot| slot.turn.clone()).lock_owned().await))
+        Ok(Box::new(self.slot(key, |slot| slot.lock.clone()).lock_owned().await))
     }
 }

@@ -1,126 +1,20 @@
-//! Requests to a token endpoint.
+//! One client's requests to an authorization server: for tokens, and to revoke them.
 
-use std::fmt;
-
-use http::header::AUTHORIZATION;
-use http::{HeaderMap, Method};
 use oauth2::{AccessToken, RefreshToken};
-use serde::Deserialize;
-use serde_json::Value;
-use url::form_urlencoded::{Serializer, byte_serialize};
 
-use super::address::{Target, origin};
-use super::credentials::Credentials;
+use super::address::Target;
+use super::client::RegisteredClient;
+use super::credentials::{Credentials, unix_time};
 use super::discovery::Authority;
-use super::fetch::{Fetcher, Reply};
-use super::jose::{DPOP, Nonce, Signer, secret_header};
-use super::registration::RegisteredClient;
+use super::document::Document;
+use super::form::Form;
+use super::jose::Signer;
+use super::refusal::Refusal;
+use super::retry_after::retrying;
+use super::scopes::{Scopes, split_scopes};
 use super::settings::Settings;
-use super::{Scopes, join_scopes, refused, split_scopes, unix_time};
-use crate::error::{Error, ErrorKind, Result, excerpt, redact};
+use crate::error::Result;
 
-/// A token request.
-#[derive(Clone, Default)]
-pub(super) struct Form {
-    fields: Vec<(&'static str, String)>,
-    pub authorization: Option<String>,
-    /// What to blank out if the server repeats it in an error.
-    pub secrets: Vec<String>,
-}
-
-impl Form {
-    pub fn new(grant_type: &str) -> Self {
-        Self { fields: vec![("grant_type", grant_type.to_owned())], ..Self::default() }
-    }
-
-    pub fn add(&mut self, name: &'static str, value: &str) {
-        self.fields.push((name, value.to_owned()));
-    }
-
-    pub fn add_secret(&mut self, name: &'static str, value: &str) {
-        self.add(name, value);
-        self.secrets.extend([value.to_owned(), byte_serialize(value.as_bytes()).collect()]);
-    }
-
-    pub fn add_scopes(&mut self, scopes: &Scopes) {
-        self.fields.extend(join_scopes(scopes).map(|scope| ("scope", scope)));
-    }
-
-    /// An error that the server gave in so many words has a [`Refusal`] as its detail.
-    pub async fn send(
-        self,
-        fetcher: &Fetcher,
-        endpoint: &Target,
-        dpop: Option<(&Signer, &Nonce)>,
-    ) -> Result<Issued> {
-        let mut headers = HeaderMap::new();
-        if let Some(authorization) = &self.authorization {
-            headers.insert(AUTHORIZATION, secret_header(authorization)?);
-        }
-        if let Some((key, nonce)) = dpop {
-            headers.insert(DPOP, key.dpop_proof(&Method::POST, &endpoint.url, nonce, None)?);
-        }
-        let body = Serializer::new(String::new()).extend_pairs(&self.fields).finish();
-        let reply =
-            fetcher.post(endpoint, headers, "application/x-www-form-urlencoded", body).await?;
-        if let Some((_, nonce)) = dpop {
-            nonce.update(&reply.headers);
-        }
-
-        let issued = reply.json::<Issued>().filter(|it| !it.access_token.secret().is_empty());
-        issued.filter(|_| reply.status.is_success()).ok_or_else(|| {
-            let refusal = Refusal::read(&reply, self.secrets.iter().map(String::as_str));
-            let message = format!("{} issued no token: {refusal}", origin(&endpoint.url));
-            match refusal.code.as_str() {
-                "server_error" | "temporarily_unavailable" => {
-                    Error::new(ErrorKind::Connect, message)
-                }
-                _ => refused(message).with_detail(refusal),
-            }
-        })
-    }
-}
-
-#[derive(Deserialize)]
-pub(super) struct Issued {
-    pub access_token: AccessToken,
-    token_type: Option<String>,
-    refresh_token: Option<RefreshToken>,
-    scope: Option<Value>,
-    expires_in: Option<Value>,
-}
-
-/// Why an authorization server said no.
-pub(super) struct Refusal {
-    code: String,
-    text: String,
-}
-
-impl Refusal {
-    pub fn read<'a>(reply: &Reply, secrets: impl IntoIterator<Item = &'a str>) -> Self {
-        let body: Value = reply.json().unwrap_or_default();
-        let member = |name| body.get(name).and_then(Value::as_str);
-        let text = match (member("error"), member("error_description")) {
-            (Some(code), Some(description)) => format!("{code} ({description})"),
-            (Some(code), None) => code.to_owned(),
-            (None, _) => format!("HTTP {} with no OAuth answer", reply.status),
-        };
-        let code = member("error").unwrap_or_default().to_owned();
-        Self { code, text: excerpt(&redact(&text, secrets)) }
-    }
-
-    pub fn code_of(error: &Error) -> Option<&str> {
-        error.detail::<Self>().map(|refusal| refusal.code.as_str())
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-/// One client's dealings with one token endpoint.
 pub(super) struct Exchange<'a> {
     pub settings: &'a Settings,
     pub authority: &'a Authority,
@@ -130,63 +24,110 @@ pub(super) struct Exchange<'a> {
 impl Exchange<'_> {
     /// Trades a grant for new credentials.
     pub async fn redeem(&self, form: Form, scopes: &Scopes) -> Result<Credentials> {
+        let use_dpop = self.authority.resource.as_ref().is_some_and(|it| it.use_dpop);
         let blank = Credentials {
             client_id: self.client.map(|client| client.id.clone()),
             registration: self.client.and_then(|client| client.registration.clone()),
             scopes: scopes.clone(),
-            dpop_key: self.authority.dpop.then(Signer::generate_dpop_key).transpose()?,
-            access_token: AccessToken::new(String::new()),
-            token_type: String::new(),
-            refresh_token: None,
-            obtained_at: 0,
-            expires_in: None,
-            extra: Default::default(),
+            dpop_key: use_dpop.then(Signer::generate_dpop_key).transpose()?,
+            ..Credentials::new("")
         };
-        self.fill(form, blank).await
+        self.request_tokens(form, blank).await
     }
 
+    /// Sends no `scope` at first, which means "as granted" and which some providers insist on.
+    /// Entra ID insists on one, so a refusal of the request's form gets a second try.
     pub async fn refresh(&self, token: &RefreshToken, old: &Credentials) -> Result<Credentials> {
-        let mut form = Form::new("refresh_token");
-        form.add_secret("refresh_token", token.secret());
-        self.fill(form, old.clone()).await
+        let mut form = Form::grant("refresh_token");
+        form.set_secret("refresh_token", token.secret());
+        form.hide(old.access_token.secret());
+        let first = self.request_tokens(form.clone(), old.clone()).await;
+        let code = first.as_ref().err().and_then(Refusal::code_of);
+        if !matches!(code, Some("invalid_request" | "invalid_scope")) || old.scopes.is_empty() {
+            return first;
+        }
+        form.set_scopes(&old.scopes);
+        self.request_tokens(form, old.clone()).await
+    }
+
+    /// Revokes both tokens (RFC 7009). Returns `false` if the server offers no revocation.
+    pub async fn revoke(&self, credentials: &Credentials) -> Result<bool> {
+        let Some(endpoint) = &self.authority.metadata.revocation_endpoint else { return Ok(false) };
+        let (endpoint, access) =
+            (self.authority.link(endpoint)?, credentials.access_token.secret());
+        let revoke = |kind, token| {
+            let mut form = Form::default();
+            form.set_secret("token", token);
+            form.set("token_type_hint", kind);
+            form.hide(access);
+            self.send(form, &endpoint, None, None)
+        };
+        let Some(refresh) = &credentials.refresh_token else {
+            return revoke("access_token", access).await.map(|_| true);
+        };
+        revoke("refresh_token", refresh.secret()).await?;
+        // Many servers cannot revoke an access token, or have just revoked it with the other.
+        if let Err(error) = revoke("access_token", access).await {
+            tracing::debug!(%error, "the access token was not revoked by itself");
+        }
+        Ok(true)
+    }
+
+    /// Sends `form` with the client's proof. See [`Form::send`].
+    pub async fn send(
+        &self,
+        form: Form,
+        endpoint: &Target,
+        dpop_key: Option<&Signer>,
+        wanted: Option<&str>,
+    ) -> Result<Document> {
+        let Authority { metadata, nonce, .. } = self.authority;
+        retrying(|| async {
+            let mut form = form.clone();
+            if let Some(client) = self.client {
+                client.authenticate(&mut form, &metadata.issuer, &metadata.auth_methods)?;
+            }
+            form.send(&self.settings.fetcher, endpoint, dpop_key.map(|key| (key, nonce)), wanted)
+                .await
+        })
+        .await
     }
 
     /// Whatever the answer leaves out stays as it is in `old`.
-    async fn fill(&self, mut form: Form, old: Credentials) -> Result<Credentials> {
-        form.add("resource", &self.authority.key.resource);
+    async fn request_tokens(&self, mut form: Form, old: Credentials) -> Result<Credentials> {
+        if self.settings.send_resource {
+            form.set("resource", &self.authority.key.resource);
+        }
         let key = old.dpop_key.as_deref().map(Signer::from_dpop_key).transpose()?;
-        let issued = match self.ask(form.clone(), key.as_ref()).await {
-            Err(error) if Refusal::code_of(&error) == Some("use_dpop_nonce") => {
-                self.ask(form, key.as_ref()).await?
-            }
+        let endpoint = &self.authority.token_endpoint;
+        let ask = || self.send(form.clone(), endpoint, key.as_ref(), Some("access_token"));
+        let answer = match ask().await {
+            Err(error) if Refusal::code_of(&error) == Some("use_dpop_nonce") => ask().await?,
             answer => answer?,
         };
 
-        // Servers call a bearer token all sorts of things.
-        let bound = issued.token_type.is_some_and(|kind| kind.eq_ignore_ascii_case("dpop"));
-        let seconds = |value: Value| match value {
-            Value::String(text) => text.parse().ok(),
-            other => other.as_f64().map(|seconds| seconds as u64),
-        };
-        let scopes = issued.scope.as_ref().and_then(Value::as_str).map(split_scopes);
-        let refresh_token = issued.refresh_token.filter(|token| !token.secret().is_empty());
+        // Providers have many names for a bearer token.
+        let is_bound = answer.text("token_type").is_some_and(|it| it.eq_ignore_ascii_case("dpop"));
         Ok(Credentials {
-            access_token: issued.access_token,
-            token_type: if bound && key.is_some() { "DPoP" } else { "Bearer" }.into(),
-            refresh_token: refresh_token.or(old.refresh_token),
-            scopes: scopes.unwrap_or(old.scopes),
+            access_token: AccessToken::new(answer.text("access_token").unwrap_or_default()),
+            token_type: if is_bound && key.is_some() { "DPoP" } else { "Bearer" }.into(),
+            refresh_token: answer
+                .text("refresh_token")
+                .map(RefreshToken::new)
+                .or(old.refresh_token),
+            scopes: granted_scopes(&answer, old.scopes),
+            scopes_retried: false,
             obtained_at: unix_time(),
-            expires_in: issued.expires_in.and_then(seconds).filter(|&seconds| seconds > 0),
+            expires_in: answer.seconds("expires_in"),
             ..old
         })
     }
+}
 
-    async fn ask(&self, mut form: Form, dpop_key: Option<&Signer>) -> Result<Issued> {
-        let Authority { key, metadata, token_endpoint, nonce, .. } = self.authority;
-        if let Some(client) = self.client {
-            let offered = &metadata.token_endpoint_auth_methods_supported;
-            client.authenticate(&mut form, &key.issuer, offered)?;
-        }
-        form.send(&self.settings.fetcher, token_endpoint, dpop_key.map(|key| (key, nonce))).await
-    }
+/// GitHub and Slack put commas between scopes. A scope that was asked for with a comma stays whole.
+fn granted_scopes(answer: &Document, asked: Scopes) -> Scopes {
+    let Some(granted) = answer.list("scope") else { return asked };
+    split_scopes(
+        granted.into_iter().map(|it| if asked.contains(&it) { it } else { it.replace(',', " ") }),
+    )
 }

@@ -1,0 +1,130 @@
+//! What all servers of one `OAuth` share: its settings, its issuer, and its entries in the store.
+
+use std::sync::{Arc, OnceLock};
+
+use futures::future::BoxFuture;
+use tokio::sync::RwLock;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::address::{covers, same_issuer};
+use super::credentials::{Credentials, StoreKey};
+use super::errors::refused;
+use super::settings::Settings;
+use super::store::{MemoryStore, TokenStore};
+use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
+
+pub(super) struct Context {
+    pub settings: Settings,
+    /// Cancelled when the last clone of the `OAuth` is dropped.
+    pub dropped: CancellationToken,
+    /// Held for reading by all who take a token from the store or put one there. Logging out holds
+    /// it for writing, since a token that is on its way may be for a key that is not listed yet.
+    pub in_use: RwLock<()>,
+    grant_name: &'static str,
+    store: Arc<dyn TokenStore>,
+    issuer: OnceLock<String>,
+}
+
+impl Context {
+    pub fn new(settings: Settings, grant_name: &'static str) -> Self {
+        Self {
+            store: settings.store.clone().unwrap_or_else(|| Arc::new(MemoryStore::new())),
+            issuer: settings.issuer.clone().map_or_else(OnceLock::new, OnceLock::from),
+            in_use: RwLock::default(),
+            dropped: CancellationToken::new(),
+            settings,
+            grant_name,
+        }
+    }
+
+    pub fn choose_issuer<'a>(&self, named: &'a [String]) -> Result<&'a str> {
+        let first =
+            named.first().ok_or_else(|| refused("the server names no authorization server"))?;
+        let Some(bound) = self.issuer.get() else { return Ok(first) };
+        let found = named.iter().find(|issuer| same_issuer(issuer, bound));
+        found.map(String::as_str).ok_or_else(|| {
+            let (bound, first) = (excerpt(bound), excerpt(first));
+            refused(format!(
+                "the credentials are for the issuer {bound}, but the server names {first}"
+            ))
+        })
+    }
+
+    /// Ties the caller's client or workload JWT to the first issuer that sees it.
+    pub fn bind_issuer(&self, issuer: &str) -> Result<()> {
+        if self.settings.client.is_some() || self.grant_name == "workload" {
+            self.issuer.get_or_init(|| issuer.to_owned());
+        }
+        self.choose_issuer(&[issuer.to_owned()]).map(drop)
+    }
+
+    /// Where this identity files its credentials for one server.
+    pub fn key(&self, issuer: &str, resource: &str) -> StoreKey {
+        let registered = self.settings.client.as_ref().map(|client| &client.id);
+        StoreKey {
+            issuer: issuer.to_owned(),
+            resource: resource.to_owned(),
+            grant: self.grant_name.to_owned(),
+            client: registered.or(self.settings.metadata_url.as_ref()).cloned(),
+        }
+    }
+
+    /// The keys of this identity that are in the store.
+    pub async fn keys(&self) -> Result<Vec<StoreKey>> {
+        let mut keys = self.ask_store("read", 1, self.store.keys()).await?;
+        let issuer = self.settings.issuer.as_ref();
+        keys.retain(|key| {
+            *key == self.key(&key.issuer, &key.resource)
+                && issuer.is_none_or(|issuer| same_issuer(issuer, &key.issuer))
+        });
+        Ok(keys)
+    }
+
+    /// This identity's entries whose resource is `endpoint` or a path above it.
+    pub async fn entries_covering(&self, endpoint: &Url) -> Result<Vec<(StoreKey, Credentials)>> {
+        let mut entries = Vec::new();
+        for key in self.keys().await? {
+            if covers(&key.resource, endpoint) {
+                entries.extend(self.load(&key).await?.map(|credentials| (key, credentials)));
+            }
+        }
+        Ok(entries)
+    }
+
+    pub async fn lock(&self, key: &StoreKey) -> Result<impl Send + use<'_>> {
+        Ok((self.in_use.read().await, self.lock_in_store(key).await?))
+    }
+
+    /// For a caller who already holds `in_use`.
+    pub async fn lock_in_store(&self, key: &StoreKey) -> Result<Box<dyn Send>> {
+        // The holder may be waiting for several requests of its own.
+        self.ask_store("lock", 4, self.store.lock(key)).await
+    }
+
+    pub async fn load(&self, key: &StoreKey) -> Result<Option<Credentials>> {
+        self.ask_store("read", 1, self.store.load(key)).await
+    }
+
+    pub async fn save(&self, key: &StoreKey, credentials: &Credentials) -> Result<()> {
+        self.ask_store("write to", 1, self.store.save(key, credentials)).await
+    }
+
+    pub async fn remove(&self, key: &StoreKey) -> Result<()> {
+        self.ask_store("write to", 1, self.store.remove(key)).await
+    }
+
+    async fn ask_store<T>(
+        &self,
+        verb: &str,
+        timeouts: u32,
+        answer: BoxFuture<'_, Result<T, BoxError>>,
+    ) -> Result<T> {
+        let limit = self.settings.fetcher.timeout.saturating_mul(timeouts);
+        let answer = tokio::time::timeout(limit, answer).await;
+        answer.unwrap_or_else(|_| Err(format!("no answer in {limit:?}").into())).map_err(|error| {
+            let what = format!("could not {verb} the token store");
+            Error::caused_by(ErrorKind::Io, what, &*error).with_may_have_run(false)
+        })
+    }
+}
