@@ -1,8 +1,11 @@
-//! The token file. docs/authorization.md states its format, which every later release must read.
+//! The token file. docs/authorization_reference.md states its format, which every later release must read.
 
+use std::fmt;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
+use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -28,12 +31,47 @@ const LOCK_POLL: Duration = Duration::from_millis(20);
 #[derive(Debug, Clone)]
 pub struct FileStore {
     path: PathBuf,
+    encoding: Arc<dyn Encoding>,
+}
+
+/// How the JSON is kept in the file.
+pub(super) trait Encoding: fmt::Debug + Send + Sync + RefUnwindSafe {
+    fn decode(&self, file: &[u8]) -> io::Result<Vec<u8>>;
+
+    /// `replaced` is what the file holds now.
+    fn encode(&self, json: Vec<u8>, replaced: &[u8]) -> io::Result<Vec<u8>>;
+}
+
+#[derive(Debug)]
+struct Plain;
+
+impl Encoding for Plain {
+    fn decode(&self, file: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(file.to_vec())
+    }
+
+    fn encode(&self, json: Vec<u8>, _: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(json)
+    }
 }
 
 impl FileStore {
     /// Uses the file at `path`. It and its folders are made when first needed.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into() }
+        Self::with_encoding(path.into(), Plain)
+    }
+
+    pub(super) fn with_encoding(path: PathBuf, encoding: impl Encoding + 'static) -> Self {
+        Self { path, encoding: Arc::new(encoding) }
+    }
+
+    /// The entries, undecoded.
+    async fn entries(&self) -> Result<Vec<Value>, BoxError> {
+        let encoding = self.encoding.clone();
+        self.with_file(
+            move |path| Ok(Document::parse(&encoding.decode(&read(path)?)?)?.credentials),
+        )
+        .await
     }
 
     /// Runs `work` off the runtime, on the file's real path, so that a link to it stays a link
@@ -51,7 +89,7 @@ impl FileStore {
         format!("{}: {error}", self.path.display()).into()
     }
 
-    /// Polls, since a blocked thread could not be called off.
+    /// Takes a lock file. It polls, since a blocked thread cannot be cancelled.
     async fn hold(&self, name: String) -> Result<File, BoxError> {
         let file = self.with_file(move |path| open_lock(path, &name)).await?;
         loop {
@@ -65,13 +103,16 @@ impl FileStore {
 
     async fn replace(&self, key: &StoreKey, with: Option<Credentials>) -> Result<(), BoxError> {
         let (key, writing) = (key.clone(), self.hold("write".into()).await?);
+        let encoding = self.encoding.clone();
         self.with_file(move |path| {
-            let _writing = writing;
-            let mut document = Document::read(path)?;
+            let (_writing, old) = (writing, read(path)?);
+            let mut document = Document::parse(&encoding.decode(&old)?)?;
             document.credentials.retain(|entry| !is_under(entry, &key));
             let entry = with.map(|credentials| Entry { key, credentials });
             document.credentials.extend(entry.map(serde_json::to_value).transpose()?);
-            document.write(path)
+            let mut json = serde_json::to_vec_pretty(&document)?;
+            json.push(b'\n');
+            write(path, &encoding.encode(json, &old)?)
         })
         .await
     }
@@ -80,14 +121,11 @@ impl FileStore {
 #[async_trait]
 impl TokenStore for FileStore {
     async fn load(&self, key: &StoreKey) -> Result<Option<Credentials>, BoxError> {
-        let key = key.clone();
-        self.with_file(move |path| {
-            let entries = Document::read(path)?.credentials;
-            let entry = entries.iter().find(|entry| is_under(entry, &key)).map(Entry::deserialize);
-            let broken = |_| damaged(format!("the entry for {} is incomplete", key.resource));
-            Ok(entry.transpose().map_err(broken)?.map(|entry| entry.credentials))
-        })
-        .await
+        let entries = self.entries().await?;
+        let entry = entries.iter().find(|entry| is_under(entry, key)).map(Entry::deserialize);
+        let broken =
+            |_| self.named(damaged(format!("the entry for {} is incomplete", key.resource)));
+        Ok(entry.transpose().map_err(broken)?.map(|entry| entry.credentials))
     }
 
     async fn save(&self, key: &StoreKey, credentials: &Credentials) -> Result<(), BoxError> {
@@ -99,10 +137,7 @@ impl TokenStore for FileStore {
     }
 
     async fn keys(&self) -> Result<Vec<StoreKey>, BoxError> {
-        self.with_file(|path| {
-            Ok(Document::read(path)?.credentials.iter().filter_map(key_of).collect())
-        })
-        .await
+        Ok(self.entries().await?.iter().filter_map(key_of).collect())
     }
 
     async fn lock(&self, key: &StoreKey) -> Result<Box<dyn Send>, BoxError> {
@@ -138,21 +173,18 @@ fn is_under(entry: &Value, key: &StoreKey) -> bool {
 }
 
 impl Document {
-    fn read(path: &Path) -> io::Result<Self> {
-        let mut bytes = Vec::new();
-        match File::open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
-            file => file?.take(MAX_SIZE + 1).read_to_end(&mut bytes)?,
-        };
+    fn parse(bytes: &[u8]) -> io::Result<Self> {
         if bytes.is_empty() {
             return Ok(Self { version: VERSION, credentials: vec![], extra: JsonObject::new() });
         }
-        check_size(&bytes)?;
         // The decoder's own messages may quote a token, so only their positions are shown.
-        let value: Value = serde_json::from_slice(&bytes).map_err(|error| {
+        let value: Value = serde_json::from_slice(bytes).map_err(|error| {
             damaged(format!("no valid JSON at line {}, column {}", error.line(), error.column()))
         })?;
         match value.get("version").and_then(Value::as_u64) {
+            Some(_) if value.get("ciphertext").is_some() => {
+                Err(io::Error::other("the file is encrypted; open it with a `KeyringStore`"))
+            }
             Some(VERSION) => Self::deserialize(value).map_err(|_| damaged("no `credentials` list")),
             Some(version) => Err(io::Error::other(format!(
                 "the file has format version {version}, and this release reads version {VERSION}"
@@ -160,21 +192,29 @@ impl Document {
             None => Err(damaged("no format version")),
         }
     }
+}
 
-    fn write(&self, path: &Path) -> io::Result<()> {
-        let mut bytes = serde_json::to_vec_pretty(self)?;
-        bytes.push(b'\n');
-        check_size(&bytes)?;
-        let folder = path.parent().unwrap_or(path);
-        let mut file = NamedTempFile::new_in(folder)?;
-        file.write_all(&bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        // Otherwise a power cut could bring back the old file, with a spent refresh token.
-        #[cfg(unix)]
-        File::open(folder)?.sync_all()?;
-        Ok(())
-    }
+/// A file that does not exist is empty.
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
+        file => file?.take(MAX_SIZE + 1).read_to_end(&mut bytes)?,
+    };
+    check_size(&bytes).map(|()| bytes)
+}
+
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    check_size(bytes)?;
+    let folder = path.parent().unwrap_or(path);
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    // Otherwise a power cut could bring back the old file, with a spent refresh token.
+    #[cfg(unix)]
+    File::open(folder)?.sync_all()?;
+    Ok(())
 }
 
 fn check_size(bytes: &[u8]) -> io::Result<()> {
@@ -184,7 +224,7 @@ fn check_size(bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-fn damaged(how: impl std::fmt::Display) -> io::Error {
+pub(super) fn damaged(how: impl fmt::Display) -> io::Error {
     io::Error::other(format!("the file is damaged ({how}); mend or delete it"))
 }
 

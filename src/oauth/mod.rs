@@ -33,6 +33,8 @@ mod gate;
 mod grant;
 mod identity;
 mod jose;
+#[cfg(feature = "keyring")]
+mod keyring_store;
 mod login;
 mod logout;
 mod machine;
@@ -64,6 +66,8 @@ pub use credentials::{Credentials, StoreKey};
 pub use device_code::DeviceCode;
 pub use file_store::FileStore;
 pub use identity::{IdentityProvider, JwtRequest};
+#[cfg(feature = "keyring")]
+pub use keyring_store::KeyringStore;
 pub use login::{LoggedIn, Login, LoginRequest, LoginRequired, LoginStatus};
 pub use logout::LoggedOut;
 pub use options::Options;
