@@ -16,6 +16,7 @@ Options:
   --json               print the server's answer as JSON
   --header 'NAME: X'   send an HTTP header
   --login              log in with a browser, keeping tokens in ~/.mcp-dial/tokens.json
+  --oauth JSON         log in with a provider's settings: the `oauth` object of a config entry
 
 Examples:
   inspect http://127.0.0.1:8080/mcp
@@ -27,6 +28,7 @@ pub struct Arguments {
     pub headers: Vec<(String, String)>,
     pub json: bool,
     pub login: bool,
+    pub oauth: JsonObject,
 }
 
 pub enum Server {
@@ -45,12 +47,21 @@ impl Arguments {
     /// `None` if the user asked for help.
     pub fn parse(mut words: impl Iterator<Item = String>) -> Result<Option<Self>, String> {
         let (mut plain, mut headers, mut command) = (Vec::new(), Vec::new(), None);
-        let (mut json, mut login) = (false, false);
+        let (mut json, mut login, mut oauth) = (false, false, JsonObject::new());
         while let Some(word) = words.next() {
             match word.as_str() {
                 "--help" | "-h" => return Ok(None),
                 "--json" => json = true,
                 "--login" => login = true,
+                "--oauth" => {
+                    let settings = serde_json::from_str(&words.next().unwrap_or_default());
+                    oauth = settings.map_err(|error| {
+                        format!(
+                            "--oauth takes a JSON object, like '{{\"assumePkce\": true}}': {error}"
+                        )
+                    })?;
+                    login = true;
+                }
                 "--header" => {
                     let header = words.next().unwrap_or_default();
                     let (name, value) =
@@ -72,14 +83,14 @@ impl Arguments {
 
         let server = match command {
             Some(_) if login || !headers.is_empty() => {
-                return Err("--login and --header are for a server at a URL".into());
+                return Err("--login, --oauth and --header are for a server at a URL".into());
             }
             Some(command) => command,
             None => Server::Url(plain.pop_if(|word| word.contains("://")).ok_or(
                 "end with the server: a URL that starts with http:// or https://, or -- and a command",
             )?),
         };
-        Ok(Some(Self { server, action: Action::parse(&plain)?, headers, json, login }))
+        Ok(Some(Self { server, action: Action::parse(&plain)?, headers, json, login, oauth }))
     }
 }
 

@@ -39,7 +39,7 @@ async fn run(arguments: &Arguments) -> Result<(), BoxError> {
         Server::Url(url) => {
             let http = (arguments.headers.iter())
                 .fold(Http::new(url)?, |http, (name, value)| http.header(name, value));
-            builder.build(if arguments.login { with_login(http)? } else { http })
+            builder.build(if arguments.login { with_login(http, arguments)? } else { http })
         }
         // As with any command typed in a shell, the server sees the environment.
         Server::Command(program, rest) => {
@@ -55,15 +55,17 @@ async fn run(arguments: &Arguments) -> Result<(), BoxError> {
 }
 
 #[cfg(feature = "oauth")]
-fn with_login(http: Http) -> Result<Http, BoxError> {
+fn with_login(http: Http, arguments: &Arguments) -> Result<Http, BoxError> {
     use mcp_dial::oauth::{Browser, FileStore, OAuth};
     let home = std::env::home_dir().ok_or("there is no home folder to keep tokens in")?;
     let store = FileStore::new(home.join(".mcp-dial/tokens.json"));
-    Ok(http.authorizer(OAuth::interactive(Browser::new()).store(store)))
+    let options = serde_json::from_value(arguments.oauth.clone().into());
+    let options = options.map_err(|error| format!("--oauth: {error}"))?;
+    Ok(http.authorizer(OAuth::interactive(Browser::new()).store(store).options(&options)?))
 }
 
 #[cfg(not(feature = "oauth"))]
-fn with_login(_: Http) -> Result<Http, BoxError> {
+fn with_login(_: Http, _: &Arguments) -> Result<Http, BoxError> {
     Err("--login needs the oauth feature: cargo run --example inspect --features oauth -- ..."
         .into())
 }

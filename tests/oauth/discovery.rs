@@ -56,12 +56,14 @@ async fn failing_metadata_is_not_taken_for_a_server_without_any() {
 }
 
 #[tokio::test]
-async fn other_metadata_never_stands_in_for_what_is_named_or_failing() {
+async fn other_metadata_stands_in_for_what_is_missing_but_not_for_what_is_failing() {
     let mock = Mock::start().await;
     mock.world().canned.insert(RESOURCE, || StatusCode::NOT_FOUND.into_response());
+    call(&mock.client(&person())).await.unwrap();
+    mock.world().canned.insert(ROOT, || StatusCode::NOT_FOUND.into_response());
     refused(call(&mock.client(&person())).await, "missing or broken");
 
-    mock.world().challenge = Some("Bearer");
+    let mock = Mock::start().await;
     mock.world().canned.insert(RESOURCE, || StatusCode::BAD_GATEWAY.into_response());
     fails(call(&mock.client(&person())).await, ErrorKind::Connect, "502");
     assert!(!mock.world().paths.contains(&ROOT.to_owned()));
@@ -117,6 +119,7 @@ async fn no_spelling_of_loopback_goes_through_a_proxy() {
 async fn metadata_may_redirect_a_few_times_and_a_token_request_never() {
     let mock = Mock::start().await;
     mock.world().canned.insert(RESOURCE, || Redirect::to(RESOURCE).into_response());
+    mock.world().canned.insert(ROOT, || StatusCode::NOT_FOUND.into_response());
     refused(call(&mock.client(&person())).await, "redirected");
 
     let resource = json!({"resource": mock.url("/mcp")});

@@ -11,7 +11,7 @@ use crate::machine::robot;
 use crate::mock::{Mock, client_at, person};
 use crate::{call, fails, until};
 
-/// As the first release wrote it, with members that a later one might add. Never edit this: every
+/// In the first release's format, with members that a later one might add. Never edit this: every
 /// release must go on reading it.
 const VERSION_1: &str = r#"{
   "version": 1,
@@ -42,18 +42,18 @@ const VERSION_1: &str = r#"{
   ]
 }"#;
 
-fn new_path() -> (TempDir, PathBuf) {
+pub fn new_path() -> (TempDir, PathBuf) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("tokens.json");
     (folder, path)
 }
 
-fn key_for(resource: &str) -> StoreKey {
+pub fn key_for(resource: &str) -> StoreKey {
     let key = json!({"issuer": "https://auth.example", "resource": resource, "grant": "workload"});
     serde_json::from_value(key).unwrap()
 }
 
-fn read(path: &Path) -> Value {
+pub fn read(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
@@ -62,7 +62,7 @@ async fn a_version_1_file_is_used_and_written_back_whole() {
     let (mock, (_folder, path)) = (Mock::start().await, new_path());
     fs::write(&path, VERSION_1.replace("BASE", &mock.url(""))).unwrap();
     let mut expected = read(&path);
-    mock.world().accept_refresh_token("secret-old-refresh");
+    mock.world().accept_token("secret-old-refresh", "/mcp", None);
     mock.world().lifetime = Some(3600);
 
     let client = mock.client(&person().store(FileStore::new(&path)));
@@ -185,8 +185,8 @@ async fn two_processes_share_each_rotation() {
         mock.expire_access_tokens();
         let (hold, refusals) = (mock.hold.write().await, mock.world().refusals);
         let overlap = async {
-            // One is refused twice and is refreshing. The other has been refused at least once.
-            until(async || mock.refreshes() >= round && mock.world().refusals >= refusals + 3)
+            // One has been refused and is refreshing. The other has been refused too.
+            until(async || mock.refreshes() >= round && mock.world().refusals >= refusals + 2)
                 .await;
             // Without the lock, this is when the other would spend the token again.
             tokio::time::sleep(std::time::Duration::from_millis(300)).await;

@@ -12,27 +12,27 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use url::Url;
 
 use crate::mock::{Mock, Person, browser, client_at, fields, person, visit};
-use crate::{PATIENCE, call, call_many, fails, refused, until};
+use crate::{TIME_LIMIT, call, call_many, fails, refused, until};
 
 /// A desktop login whose pages go to the test.
-fn desktop(browser: Browser) -> (OAuth, UnboundedReceiver<Url>) {
+pub fn desktop(browser: Browser) -> (OAuth, UnboundedReceiver<Url>) {
     let (opened, pages) = unbounded_channel();
     (OAuth::interactive(browser.on_url(move |url| opened.send(url.clone()).unwrap())), pages)
 }
 
-async fn next_page(pages: &mut UnboundedReceiver<Url>) -> Url {
-    tokio::time::timeout(PATIENCE, pages.recv()).await.unwrap().unwrap()
+pub async fn next_page(pages: &mut UnboundedReceiver<Url>) -> Url {
+    tokio::time::timeout(TIME_LIMIT, pages.recv()).await.unwrap().unwrap()
 }
 
-fn redirect_uri(page: &Url) -> Url {
+pub fn redirect_uri(page: &Url) -> Url {
     fields(page.query().unwrap())["redirect_uri"].parse().unwrap()
 }
 
-async fn is_closed(redirect_uri: &Url) -> bool {
+pub async fn is_closed(redirect_uri: &Url) -> bool {
     TcpStream::connect(("127.0.0.1", redirect_uri.port().unwrap())).await.is_err()
 }
 
-fn page_of(result: mcp_dial::Result<String>) -> Url {
+pub fn page_of(result: mcp_dial::Result<impl std::fmt::Debug>) -> Url {
     refused(result, "must log in").detail::<LoginRequired>().unwrap().url().clone()
 }
 
@@ -259,24 +259,23 @@ async fn other_refusals_leave_room_for_a_step_up() {
     mock.expire_access_tokens();
     mock.world().required_scope = Some("write".into());
 
-    // It is refused for having no token, for the stored one, for its nonce and for its scope.
+    // It is refused for the stored token, for its nonce and for its scope.
     let (client, hold) = (mock.client(&person().store(store)), mock.hold.write().await);
     let (token, ()) = tokio::join!(call(&client), async {
-        until(async || mock.world().refusals == 1 + 2).await;
+        until(async || mock.world().refusals == 1 + 1).await;
         mock.world().nonce = Some("second");
         drop(hold);
     });
     assert_eq!(token.unwrap(), "secret-access-3");
-    assert_eq!(mock.world().refusals, 1 + 4);
+    assert_eq!(mock.world().refusals, 1 + 3);
 }
 
 #[tokio::test]
 async fn a_new_run_asks_for_the_stored_scopes_while_the_server_takes_them() {
     let (mock, store) = (Mock::start().await, MemoryStore::new());
-    mock.world().lifetime = Some(1);
     call(&mock.client(&person().scopes(["write"]).store(store.clone()))).await.unwrap();
     mock.world().refresh_tokens.clear();
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    mock.expire_access_tokens();
 
     let dropped = OAuth::interactive(Person(|url| url + "&error=invalid_scope"));
     refused(call(&mock.client(&dropped.store(store.clone()))).await, "invalid_scope");
@@ -408,7 +407,7 @@ async fn a_watch_logs_in_to_begin_but_not_to_heal() {
         mock.world().refresh_tokens.clear();
         mock.expire_access_tokens();
         mock.end_event_streams();
-        let end = tokio::time::timeout(PATIENCE, watch.try_collect::<Vec<_>>()).await.unwrap();
+        let end = tokio::time::timeout(TIME_LIMIT, watch.try_collect::<Vec<_>>()).await.unwrap();
         assert_eq!(end.unwrap_err().kind(), ErrorKind::Unauthorized, "{path}");
         assert_eq!(mock.logins(), 1, "{path}");
         assert_eq!(call(&client).await.unwrap(), "secret-access-2");

@@ -2,22 +2,28 @@
 #![cfg(feature = "oauth")]
 
 mod authorizer;
+mod device;
 mod discovery;
+mod explicit;
 mod file;
+#[cfg(feature = "keyring")]
+mod keyring;
 mod login;
 mod machine;
 mod mock;
+mod providers;
 mod refresh;
+mod restart;
 
 use std::time::Duration;
 
 use mcp_dial::{Client, Error, ErrorKind};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Calls the mock's tool, which answers with the access token that it was shown.
 async fn call(client: &Client) -> mcp_dial::Result<String> {
-    Ok(client.call_tool("whoami", ()).timeout(PATIENCE).await?.text().into_owned())
+    Ok(client.call_tool("whoami", ()).timeout(TIME_LIMIT).await?.text().into_owned())
 }
 
 async fn call_many(client: &Client) -> Vec<mcp_dial::Result<String>> {
@@ -30,7 +36,7 @@ async fn until(mut condition: impl AsyncFnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, wait).await.expect("the condition never held");
+    tokio::time::timeout(TIME_LIMIT, wait).await.expect("the condition never held");
 }
 
 /// Checks what every failure of authorization has in common.

@@ -1,7 +1,7 @@
 //! A strict authorization server and a protected MCP server on one port. Every secret that they
 //! issue starts with `secret-`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::extract::State;
@@ -17,6 +17,8 @@ use serde_json::{Value, json};
 use tokio::sync::{RwLock, broadcast};
 use url::Url;
 
+pub const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
+
 pub type Fields = HashMap<String, String>;
 
 #[derive(Default)]
@@ -30,11 +32,20 @@ pub struct World {
     pub required_scope: Option<String>,
     /// Replaces the `WWW-Authenticate` of every refusal.
     pub challenge: Option<&'static str>,
+    /// Replaces it for a request with no token.
+    pub first_challenge: Option<&'static str>,
     /// Turns DPoP on. The resource hands out this nonce.
     pub nonce: Option<&'static str>,
     /// Members that replace those of the two metadata documents.
     pub resource_patch: Value,
     pub issuer_patch: Value,
+    /// Members that replace those of a registration, and of a token response.
+    pub registration_patch: Value,
+    pub token_patch: Value,
+    /// Lets requests with no token in.
+    pub is_open: bool,
+    /// Answers for the next requests to the token endpoint, one each.
+    pub token_faults: VecDeque<fn() -> Response>,
     /// Answers that replace the usual ones, by path or by method and path.
     pub canned: HashMap<&'static str, fn() -> Response>,
 
@@ -47,6 +58,8 @@ pub struct World {
     pub token_requests: Vec<Fields>,
     pub access_tokens: HashMap<String, Grant>,
     pub refresh_tokens: HashMap<String, Grant>,
+    pub device_requests: Vec<Fields>,
+    pub revocations: Vec<Fields>,
     pub refusals: usize,
     issued: usize,
 }
@@ -95,6 +108,10 @@ impl Mock {
 
     pub fn refreshes(&self) -> usize {
         self.world().token_requests.iter().filter(|it| it["grant_type"] == "refresh_token").count()
+    }
+
+    pub fn requests_to(&self, path: &str) -> usize {
+        self.world().paths.iter().filter(|it| *it == path).count()
     }
 
     pub fn end_event_streams(&self) {
@@ -204,19 +221,39 @@ async fn serve(
                 ("POST", "/register") => {
                     world.registrations.push(serde_json::from_str(&body).unwrap());
                     let id = format!("client-{}", world.registrations.len());
-                    Json(json!({"client_id": id, "client_secret": "secret-client"})).into_response()
+                    patched(
+                        json!({"client_id": id, "client_secret": "secret-client"}),
+                        &world.registration_patch,
+                    )
+                }
+                ("POST", "/device") => {
+                    world.device_requests.push(fields(&body));
+                    let code = json!({
+                        "device_code": "secret-device", "user_code": "AB\u{1b}CD", "interval": "1",
+                        "verification_url": format!("{}/enter", world.base), "expires_in": 600,
+                    });
+                    Json(code).into_response()
+                }
+                ("POST", "/revoke") => {
+                    let form = fields(&body);
+                    world.access_tokens.remove(&form["token"]);
+                    world.refresh_tokens.remove(&form["token"]);
+                    world.revocations.push(form);
+                    StatusCode::OK.into_response()
                 }
                 ("GET", "/authorize") => world.authorize(fields(uri.query().unwrap()), &issuer),
                 ("POST", "/token") => world.token(fields(&body), &headers),
                 ("POST", "/mcp") if body.contains("notifications/") => {
                     StatusCode::ACCEPTED.into_response()
                 }
-                ("POST" | "DELETE", "/mcp" | "/other") => match world.admit(path, &headers) {
-                    Ok(token) => {
-                        ([("mcp-session-id", "1")], Json(answer(&body, &token))).into_response()
+                ("POST" | "DELETE", "/mcp" | "/other" | "/mcp/below") => {
+                    match world.admit(path, &headers) {
+                        Ok(token) => {
+                            ([("mcp-session-id", "1")], Json(answer(&body, &token))).into_response()
+                        }
+                        Err(refusal) => *refusal,
                     }
-                    Err(refusal) => *refusal,
-                },
+                }
                 ("GET", "/sse") | ("POST", "/messages") => match world.admit("/sse", &headers) {
                     Ok(_) if method == Method::GET => event_stream(mock.events.subscribe()),
                     Ok(token) => {
@@ -277,10 +314,15 @@ impl World {
             form.insert("authorization".into(), header.to_str().unwrap().into());
         }
         self.token_requests.push(form.clone());
+        if let Some(fault) = self.token_faults.pop_front() {
+            return fault();
+        }
 
+        let default = format!("{}/mcp", self.base);
+        let resource_of = |asked: &Fields| asked.get("resource").unwrap_or(&default).clone();
         let grant_for = |asked: &Fields| {
             let scope = asked.get("scope").cloned().unwrap_or_default();
-            Grant { resource: asked["resource"].clone(), scope, key: key.clone() }
+            Grant { resource: resource_of(asked), scope, key: key.clone() }
         };
         let grant = match form["grant_type"].as_str() {
             "authorization_code" => {
@@ -291,9 +333,10 @@ impl World {
                 genuine.then(|| grant_for(login))
             }
             "refresh_token" => self.refresh_tokens.remove(&form["refresh_token"]),
+            DEVICE_GRANT => self.device_requests.last().map(grant_for),
             _ => Some(grant_for(&form)),
         };
-        let Some(grant) = grant.filter(|it| it.key == key && it.resource == form["resource"])
+        let Some(grant) = grant.filter(|it| it.key == key && it.resource == resource_of(&form))
         else {
             return oauth_error("invalid_grant", &format!("{form:?}"));
         };
@@ -303,18 +346,22 @@ impl World {
         let kind = if key.is_some() { "DPoP" } else { "bearer" };
         let mut body =
             json!({"access_token": access, "token_type": kind, "expires_in": self.lifetime});
-        if matches!(form["grant_type"].as_str(), "authorization_code" | "refresh_token") {
+        if matches!(
+            form["grant_type"].as_str(),
+            "authorization_code" | "refresh_token" | DEVICE_GRANT
+        ) {
             let refresh = format!("secret-refresh-{}", self.issued);
             body["refresh_token"] = json!(refresh);
             self.refresh_tokens.insert(refresh, grant.clone());
         }
         self.access_tokens.insert(access, grant);
-        Json(body).into_response()
+        patched(body, &self.token_patch)
     }
 
-    pub fn accept_refresh_token(&mut self, token: &str) {
-        let grant =
-            Grant { resource: format!("{}/mcp", self.base), scope: "read".into(), key: None };
+    /// Takes `token` as an access token and as a refresh token, for the resource at `path`.
+    pub fn accept_token(&mut self, token: &str, path: &str, key: Option<Value>) {
+        let grant = Grant { resource: format!("{}{path}", self.base), scope: "read".into(), key };
+        self.access_tokens.insert(token.into(), grant.clone());
         self.refresh_tokens.insert(token.into(), grant);
     }
 
@@ -322,11 +369,16 @@ impl World {
         let scheme = if self.nonce.is_some() { "DPoP" } else { "Bearer" };
         let shown = headers.get("authorization").map_or("", |header| header.to_str().unwrap());
         let token = shown.strip_prefix(scheme).unwrap_or_default().trim();
+        if self.is_open && shown.is_empty() {
+            return Ok("anonymous".into());
+        }
         let (key, claims) = proof(headers).unzip();
         let resource = format!("{}{path}", self.base);
         let grant = self.access_tokens.get(token).filter(|_| !self.refuse_every_token);
 
-        let (status, error) = match grant.filter(|it| it.resource == resource && it.key == key) {
+        let (status, error) = match grant
+            .filter(|it| [&resource, &self.base].contains(&&it.resource) && it.key == key)
+        {
             None => {
                 (StatusCode::UNAUTHORIZED, "invalid_token\", error_description=\"expiré".into())
             }
@@ -351,7 +403,8 @@ impl World {
         let metadata = format!("{}/.well-known/oauth-protected-resource{path}", self.base);
         let challenge =
             format!("Basic realm=x, {scheme} error=\"{error}\", resource_metadata=\"{metadata}\"");
-        let challenge = self.challenge.unwrap_or(&challenge);
+        let first = self.first_challenge.filter(|_| shown.is_empty());
+        let challenge = first.or(self.challenge).unwrap_or(&challenge);
         let mut response =
             Response::builder().status(status).header("www-authenticate", challenge.as_bytes());
         if let Some(nonce) = self.nonce {

@@ -12,14 +12,14 @@ use crate::machine::robot;
 use crate::mock::{Mock, oauth_error, person};
 use crate::{call, call_many, fails, until};
 
-async fn logged_in(store: impl TokenStore) -> (Mock, Client) {
+pub async fn logged_in(store: impl TokenStore) -> (Mock, Client) {
     let mock = Mock::start().await;
     let client = mock.client(&person().store(store));
     assert_eq!(call(&client).await.unwrap(), "secret-access-1");
     (mock, client)
 }
 
-async fn stored(store: &MemoryStore) -> Credentials {
+pub async fn stored(store: &MemoryStore) -> Credentials {
     store.load(&store.keys().await.unwrap()[0]).await.unwrap().unwrap()
 }
 
