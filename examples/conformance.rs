@@ -2,6 +2,10 @@
 //!
 //! The scenario's name picks the credentials and the operations, and nothing else.
 
+#[cfg(feature = "skills")]
+#[path = "support/skills.rs"]
+mod skills;
+
 use std::env;
 
 use mcp_dial::oauth::{Browser, IdentityProvider, OAuth, RegisteredClient};
@@ -72,6 +76,10 @@ fn credentials(scenario: &str, context: &Value) -> Result<OAuth, BoxError> {
 }
 
 async fn operate(client: &Client, scenario: &str, context: &Value) -> Result<(), BoxError> {
+    #[cfg(feature = "skills")]
+    if scenario.starts_with("sep-2640-") {
+        return skills::operate(client, scenario).await;
+    }
     let tools = client.list_tools().await?;
     match scenario {
         "initialize" | "json-schema-ref-no-deref" => {}
