@@ -1,85 +1,111 @@
 //! Who sent a request and in which revision: from the request itself, or from its session.
 
+use std::fmt;
 use std::sync::Arc;
 
 use http::HeaderMap;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::incoming::{Request, member};
+use super::errors::missing_capability;
+use super::identity::Identity;
+use super::incoming::RpcRequest;
+use super::levels::known_level;
 use super::mirrors::check_header;
-use super::reports::known_level;
-use super::session::Session;
-use crate::protocol::{
-    ClientCapabilities, JsonObject, LoggingLevel, ProtocolVersion, RequestId, RpcError, keys,
-    method,
-};
+use super::session::{Handshake, Session};
+use crate::error::excerpt;
+use crate::protocol::{ClientCapabilities, LoggingLevel, ProtocolVersion, RpcError, keys, method};
 use crate::wire::headers;
 
+/// The client behind a request. It is cheap to clone.
+#[derive(Clone)]
 pub struct Caller {
-    pub version: ProtocolVersion,
-    pub capabilities: ClientCapabilities,
-    pub meta: JsonObject,
+    version: ProtocolVersion,
+    capabilities: Arc<ClientCapabilities>,
+    log_level: Option<LoggingLevel>,
+    peer: Peer,
+}
+
+/// What the transport knows of a client.
+#[derive(Clone, Default)]
+pub(super) struct Peer {
+    /// Present where the transport mirrors requests into headers.
     pub headers: Option<Arc<HeaderMap>>,
-    pub log_level: Option<LoggingLevel>,
-    pub progress_token: Option<RequestId>,
+    pub identity: Option<Identity>,
+    pub session: Option<Arc<Session>>,
 }
 
 impl Caller {
-    /// A program that calls a registry itself.
-    pub fn direct() -> Self {
-        let (capabilities, meta, headers, log_level, progress_token) = Default::default();
-        let version = ProtocolVersion::LATEST;
-        Self { version, capabilities, meta, headers, log_level, progress_token }
+    /// The revision that the client speaks.
+    pub fn protocol_version(&self) -> &ProtocolVersion {
+        &self.version
     }
 
-    pub fn identify(
-        request: &mut Request,
-        session: &Session,
-        headers: Option<Arc<HeaderMap>>,
-    ) -> Result<Self, RpcError> {
-        let modern = is_modern(request, headers.as_deref());
-        let meta = request.take::<Option<JsonObject>>("_meta")?.unwrap_or_default();
-        let progress_token = member(keys::PROGRESS_TOKEN, meta.get(keys::PROGRESS_TOKEN))?;
-        if !modern {
-            let (version, capabilities, log_level) = session.settled();
-            let assumed = match &headers {
-                Some(headers) => header_version(headers).unwrap_or(ProtocolVersion::V2025_03_26),
-                None => ProtocolVersion::LATEST_LEGACY,
-            };
-            // Only `initialize` gets here with another version in its header.
-            let assumed =
-                if is_legacy(&assumed) { assumed } else { ProtocolVersion::LATEST_LEGACY };
-            let version = version.unwrap_or(assumed);
-            return Ok(Self { version, capabilities, meta, headers, log_level, progress_token });
-        }
+    /// What the client can be asked for.
+    pub fn capabilities(&self) -> &ClientCapabilities {
+        &self.capabilities
+    }
 
-        let version: ProtocolVersion =
-            member(keys::PROTOCOL_VERSION, meta.get(keys::PROTOCOL_VERSION))?;
-        if let Some(headers) = &headers {
+    /// Who the client has proved to be, if the server authenticates.
+    pub fn identity(&self) -> Option<&Identity> {
+        self.peer.identity.as_ref()
+    }
+
+    /// The client's pipe or HTTP session. A request that stands alone on HTTP has none.
+    pub fn session(&self) -> Option<&Arc<Session>> {
+        self.peer.session.as_ref()
+    }
+
+    /// The request's headers, if it came by Streamable HTTP.
+    pub fn headers(&self) -> Option<&HeaderMap> {
+        self.peer.headers.as_deref()
+    }
+
+    /// The least level of log message that the client wants, if it wants any.
+    pub fn log_level(&self) -> Option<&LoggingLevel> {
+        self.log_level.as_ref()
+    }
+
+    /// A program that calls a registry itself.
+    pub(super) fn direct() -> Self {
+        let (capabilities, log_level, peer) = Default::default();
+        Self { version: ProtocolVersion::LATEST, capabilities, log_level, peer }
+    }
+
+    pub(super) fn legacy(peer: Peer) -> Self {
+        let handshake = peer.session.as_ref().and_then(|session| session.handshake());
+        let Handshake { version, capabilities } = handshake.unwrap_or_else(|| {
+            let assumed = (peer.headers.as_deref())
+                .map(|headers| header_version(headers).unwrap_or(ProtocolVersion::V2025_03_26));
+            // Only `initialize` gets here with another version in its header.
+            let version = assumed.filter(is_legacy).unwrap_or(ProtocolVersion::LATEST_LEGACY);
+            Handshake { version, capabilities: Arc::default() }
+        });
+        let log_level = peer.session.as_ref().and_then(|session| session.log_level());
+        Self { version, capabilities, log_level, peer }
+    }
+
+    pub(super) fn modern(request: &RpcRequest, peer: Peer) -> Result<Self, RpcError> {
+        let params = &request.params;
+        let version: ProtocolVersion = params.get_meta(keys::PROTOCOL_VERSION)?;
+        if let Some(headers) = &peer.headers {
             check_header(headers, &headers::PROTOCOL_VERSION, Some(version.as_str()))?;
         }
         if version != ProtocolVersion::LATEST {
             return Err(unsupported(&version));
         }
-        if let Some(headers) = &headers {
+        if let Some(headers) = &peer.headers {
             check_header(headers, &headers::METHOD, Some(&request.method))?;
-            let name =
-                method::name_parameter(&request.method).and_then(|it| request.params.get(it));
-            if let Some(Value::String(name)) = name {
-                check_header(headers, &headers::NAME, Some(name))?;
-            }
         }
-        let capabilities = member(keys::CLIENT_CAPABILITIES, meta.get(keys::CLIENT_CAPABILITIES))?;
-        let log_level = member::<Option<_>>(keys::LOG_LEVEL, meta.get(keys::LOG_LEVEL))?;
-        let log_level = log_level.map(known_level).transpose()?;
-        Ok(Self { version, capabilities, meta, headers, log_level, progress_token })
+        let capabilities = Arc::new(params.get_meta(keys::CLIENT_CAPABILITIES)?);
+        let log_level = params.get_meta::<Option<_>>(keys::LOG_LEVEL)?;
+        Ok(Self { version, capabilities, log_level: log_level.map(known_level).transpose()?, peer })
     }
 
-    pub fn is_modern(&self) -> bool {
+    pub(super) fn is_modern(&self) -> bool {
         self.version.is_modern()
     }
 
-    pub fn require_tasks(&self) -> Result<(), RpcError> {
+    pub(super) fn require_tasks(&self) -> Result<(), RpcError> {
         match &self.capabilities.extensions {
             Some(extensions) if extensions.contains_key(keys::TASKS_EXTENSION) => Ok(()),
             _ => Err(missing_capability(&json!({"extensions": {keys::TASKS_EXTENSION: {}}}))),
@@ -87,17 +113,29 @@ impl Caller {
     }
 }
 
+/// Shows no headers, as they may be secret.
+impl fmt::Debug for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Caller")
+            .field("version", &self.version)
+            .field("identity", &self.identity())
+            .finish_non_exhaustive()
+    }
+}
+
 /// Whether a request means to stand alone, as those of 2026-07-28 do, even if it does so badly.
-pub fn is_modern(request: &Request, headers: Option<&HeaderMap>) -> bool {
-    let stated = request.params.get("_meta").and_then(|meta| meta.get(keys::PROTOCOL_VERSION));
+pub(super) fn is_modern(request: &RpcRequest, headers: Option<&HeaderMap>) -> bool {
+    let stated = request.params.meta_text(keys::PROTOCOL_VERSION);
+    let names_legacy =
+        |text| serde_json::from_str::<&str>(text).is_ok_and(|v| is_legacy(&v.into()));
     let in_header =
         headers.and_then(header_version).filter(|_| request.method != method::INITIALIZE);
     request.method == method::DISCOVER
-        || stated.is_some_and(|stated| !stated.as_str().is_some_and(|it| is_legacy(&it.into())))
+        || stated.is_some_and(|stated| !names_legacy(stated))
         || in_header.is_some_and(|version| !is_legacy(&version))
 }
 
-pub fn is_legacy(version: &ProtocolVersion) -> bool {
+pub(super) fn is_legacy(version: &ProtocolVersion) -> bool {
     ProtocolVersion::SUPPORTED.contains(version) && !version.is_modern()
 }
 
@@ -106,13 +144,8 @@ fn header_version(headers: &HeaderMap) -> Option<ProtocolVersion> {
     Some(String::from_utf8_lossy(value.as_bytes()).as_ref().into())
 }
 
-pub fn missing_capability(required: &Value) -> RpcError {
-    let message = format!("the request needs a client with the capability {required}");
-    let data = Some(json!({"requiredCapabilities": required}));
-    RpcError { data, ..RpcError::new(RpcError::MISSING_CLIENT_CAPABILITY, message) }
-}
-
 fn unsupported(requested: &ProtocolVersion) -> RpcError {
+    let requested = excerpt(requested.as_str());
     let data = Some(json!({"supported": ProtocolVersion::SUPPORTED, "requested": requested}));
     let message = format!("only {} is served without a handshake", ProtocolVersion::LATEST);
     RpcError { data, ..RpcError::new(RpcError::UNSUPPORTED_PROTOCOL_VERSION, message) }

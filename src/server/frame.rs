@@ -1,32 +1,50 @@
-//! Messages on their way to the client.
+//! One encoded message on its way to the client.
 
 use bytes::Bytes;
 use http::StatusCode;
 use serde_json::json;
-use tokio::sync::mpsc;
 
+use super::raw::Object;
 use crate::protocol::{RequestId, RpcError};
 
-/// How far the server may run ahead of a client that reads slowly.
-pub const QUEUED_FRAMES: usize = 64;
-
+#[derive(Clone)]
 pub struct Frame {
     pub bytes: Bytes,
     /// For a response, the status that it has as the body of an HTTP reply.
     pub status: Option<StatusCode>,
 }
 
-pub type Outlet = mpsc::Sender<Frame>;
-
 impl Frame {
-    pub fn error(id: Option<&RequestId>, error: &RpcError, status: StatusCode) -> Self {
-        let bytes = json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string().into();
-        Self { bytes, status: Some(status) }
+    pub fn result(id: &RequestId, result: &str) -> Self {
+        let id = serde_json::to_string(id).unwrap_or_default();
+        Self::new([("id", Some(&id)), ("result", Some(result))], Some(StatusCode::OK))
     }
-}
 
-impl From<Bytes> for Frame {
-    fn from(bytes: Bytes) -> Self {
-        Self { bytes, status: None }
+    pub fn error(id: Option<&RequestId>, error: &RpcError, status: StatusCode) -> Self {
+        let (id, error) = (json!(id).to_string(), json!(error).to_string());
+        Self::new([("id", Some(&id)), ("error", Some(&error))], Some(status))
+    }
+
+    pub fn request(id: i64, method: &str, params: &str) -> Self {
+        let (id, method) = (id.to_string(), json!(method).to_string());
+        Self::new([("id", Some(&id)), ("method", Some(&method)), ("params", Some(params))], None)
+    }
+
+    pub fn notification(method: &str, params: Option<&str>) -> Self {
+        Self::new([("method", Some(&json!(method).to_string())), ("params", params)], None)
+    }
+
+    fn new<const N: usize>(members: [(&str, Option<&str>); N], status: Option<StatusCode>) -> Self {
+        let members = members.iter().filter_map(|(name, value)| Some((*name, (*value)?)));
+        let size: usize = members.clone().map(|(_, value)| value.len()).sum();
+        let mut message = Object::with_capacity(size + 48);
+        message.push("jsonrpc", r#""2.0""#);
+        members.for_each(|(name, value)| message.push(name, value));
+        let mut text = message.finish();
+        // Raw JSON keeps its line breaks. They can only stand between tokens.
+        if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
+            text = text.replace(['\n', '\r'], " ");
+        }
+        Self { bytes: text.into(), status }
     }
 }

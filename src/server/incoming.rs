@@ -1,43 +1,94 @@
 //! What a client sent, sorted by what the server must do about it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde_json::Value;
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::budget::Lease;
+use super::errors::invalid_request;
+use super::params::Params;
+use super::raw;
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::protocol::{Cancelled, JsonObject, RequestId, RpcError, method};
-use crate::wire::{self, Message, Response};
+use crate::protocol::{Notification, RawJson, RequestId, RpcError, method};
+use crate::wire::{self, Message};
 
 pub enum Incoming {
-    Request(Request),
-    Initialized,
+    Request(Box<RpcRequest>),
     Cancelled(RequestId),
+    Notification(Notification),
     /// The answer to a question of the server's.
-    Answer(RequestId, Result<Value>),
+    Answer(RequestId, Result<RawJson>),
     Invalid(Option<RequestId>, RpcError),
     Ignored,
 }
 
-pub struct Request {
+pub struct RpcRequest {
     pub id: RequestId,
     pub method: String,
-    pub params: JsonObject,
+    pub params: Params,
+}
+
+/// The message in a line or body, or those of a batch. There is always at least one.
+pub struct Messages {
+    first: Option<Incoming>,
+    /// These are read only when their turn comes, since a waiting batch should hold little.
+    rest: std::vec::IntoIter<Bytes>,
+    has_requests: bool,
+    lease: Arc<Lease>,
+}
+
+impl Messages {
+    pub fn new(frame: &Bytes, lease: Lease) -> Self {
+        let lease = Arc::new(lease);
+        let (mut first, mut rest, mut has_requests) = (None, Vec::new(), false);
+        wire::each_message(frame, |message, bytes| {
+            has_requests |= matches!(message, Message::Request { .. });
+            match first {
+                None => first = Some(Incoming::new(message, bytes, &lease)),
+                Some(_) => rest.push(bytes.clone()),
+            }
+        });
+        if let Err(refusal) = lease.grow(rest.capacity() * size_of::<Bytes>()) {
+            (first, rest) = (Some(Incoming::Invalid(None, refusal)), Vec::new());
+        }
+        let first = first.or_else(|| Some(Incoming::noise(frame)));
+        Self { first, rest: rest.into_iter(), has_requests, lease }
+    }
+
+    pub fn has_requests(&self) -> bool {
+        self.has_requests
+    }
+
+    pub fn is_batch(&self) -> bool {
+        self.rest.len() > 0
+    }
+
+    /// The request, if that is all there is.
+    pub fn lone_request(&self) -> Option<&RpcRequest> {
+        match &self.first {
+            Some(Incoming::Request(request)) if !self.is_batch() => Some(request),
+            _ => None,
+        }
+    }
+}
+
+impl Iterator for Messages {
+    type Item = Incoming;
+
+    fn next(&mut self) -> Option<Incoming> {
+        self.first.take().or_else(|| {
+            let bytes = self.rest.next()?;
+            Some(Incoming::new(wire::classify(&bytes), &bytes, &self.lease))
+        })
+    }
 }
 
 impl Incoming {
-    /// The message in `frame`, or those of a batch. There is always at least one.
-    pub fn all_in(frame: &Bytes) -> Vec<Self> {
-        let mut all = Vec::new();
-        wire::each_message(frame, |message, bytes| all.push(Self::new(message, bytes)));
-        if all.is_empty() {
-            all.push(Self::noise(frame));
-        }
-        all
-    }
-
     /// A message that passed the size limit, of which only `start` was kept.
     pub fn too_large(start: &[u8], limit: usize) -> Self {
         let error = Error::too_large(limit);
@@ -47,22 +98,25 @@ impl Incoming {
         }
     }
 
-    fn new(message: Message<'_>, bytes: &Bytes) -> Self {
+    fn new(message: Message<'_>, bytes: &Bytes, lease: &Arc<Lease>) -> Self {
+        let keep = |params: &RawValue| RawJson::from(params.to_owned());
         match message {
-            Message::Request { id, method, params } => match decode::<Option<_>>(params) {
-                Ok(params) => {
-                    let params = params.unwrap_or_default();
-                    Self::Request(Request { id, method: method.into_owned(), params })
+            Message::Request { id, method, params } => {
+                match Params::new(params.map_or_else(|| json!({}).into(), keep), lease.clone()) {
+                    Ok(params) => {
+                        Self::Request(Box::new(RpcRequest { id, method: method.into(), params }))
+                    }
+                    Err(error) => Self::Invalid(Some(id), error),
                 }
-                Err(cause) => Self::Invalid(Some(id), invalid_params(cause.to_string())),
-            },
-            Message::Notification { method, params } => match &*method {
-                method::INITIALIZED => Self::Initialized,
-                method::CANCELLED => decode::<Cancelled>(params)
-                    .map_or(Self::Ignored, |cancelled| Self::Cancelled(cancelled.request_id)),
-                _ => Self::Ignored,
-            },
-            Message::Response { id: Some(id) } => Self::Answer(id, answer(bytes)),
+            }
+            Message::Notification { method, params } if method == method::CANCELLED => params
+                .and_then(|params| raw::member(params.get(), "requestId"))
+                .and_then(|id| serde_json::from_str(id).ok())
+                .map_or(Self::Ignored, Self::Cancelled),
+            Message::Notification { method, params } => {
+                Self::Notification(Notification::new(method, params.map(keep)))
+            }
+            Message::Response { id: Some(id) } => Self::Answer(id, answer(bytes, lease)),
             Message::Response { id: None } => Self::Ignored,
             Message::Noise => Self::noise(bytes),
         }
@@ -82,47 +136,24 @@ impl Incoming {
     }
 }
 
-impl Request {
-    /// Takes a parameter out. One that is absent reads as `null`.
-    pub fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<T, RpcError> {
-        member(name, self.params.remove(name).as_ref())
+/// The result in a client's response. Its error, if it sent one, is the detail of ours.
+fn answer(bytes: &[u8], lease: &Lease) -> Result<RawJson> {
+    #[derive(Deserialize)]
+    struct Body {
+        result: Option<RawJson>,
+        error: Option<RawJson>,
     }
 
-    pub fn unknown_method(&self) -> RpcError {
-        let message = format!("the server has no method {:?}", excerpt(&self.method));
-        RpcError::new(RpcError::METHOD_NOT_FOUND, message)
-    }
-}
-
-/// Decodes the member of a request that is called `name`.
-pub fn member<T: DeserializeOwned>(name: &str, value: Option<&Value>) -> Result<T, RpcError> {
-    T::deserialize(value.unwrap_or(&Value::Null)).map_err(|cause| match value {
-        Some(_) => invalid_params(excerpt(&format!("`{name}` is not valid: {cause}"))),
-        None => invalid_params(format!("`{name}` is missing")),
+    let Body { result, error } = wire::decode(bytes)?;
+    let Some(error) = error else { return Ok(result.unwrap_or_else(|| json!({}).into())) };
+    let failed = |words: &str| {
+        Error::new(ErrorKind::Handler, format!("the client answered: {}", excerpt(words)))
+    };
+    let affordable = lease.grow(raw::decoded_size(error.as_str())).ok();
+    Err(match affordable.and_then(|()| error.parse::<RpcError>().ok()) {
+        Some(error) => failed(&error.to_string()).with_detail(error),
+        None => failed(error.as_str()),
     })
-}
-
-pub fn invalid_params(message: impl Into<String>) -> RpcError {
-    RpcError::new(RpcError::INVALID_PARAMS, message)
-}
-
-pub fn invalid_request(message: impl Into<String>) -> RpcError {
-    RpcError::new(RpcError::INVALID_REQUEST, message)
-}
-
-pub fn internal_error(cause: impl fmt::Display) -> RpcError {
-    RpcError::new(RpcError::INTERNAL_ERROR, cause.to_string())
-}
-
-fn decode<T: DeserializeOwned>(params: Option<&RawValue>) -> Result<T> {
-    wire::decode(params.map_or("null", RawValue::get).as_bytes())
-}
-
-fn answer(bytes: &Bytes) -> Result<Value> {
-    let response = Response::new(bytes.clone());
-    let Some(error) = response.error() else { return response.result() };
-    let message = format!("the client answered: {}", excerpt(&error.to_string()));
-    Err(Error::new(ErrorKind::Handler, message))
 }
 
 /// The id of a broken message, if it comes before the break, so that its sender need not wait.

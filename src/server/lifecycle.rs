@@ -1,65 +1,95 @@
 //! How the server introduces itself: by discovery, or by the handshake.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
+use super::backend::Description;
 use super::caller::{Caller, is_legacy};
-use super::incoming::Request;
-use super::link::{Link, Outcome, encode};
-use super::reports::known_level;
+use super::errors::invalid_params;
+use super::incoming::RpcRequest;
+use super::levels::known_level;
+use super::link::{Link, Outcome};
+use super::request::Request;
+use super::session::Handshake;
+use super::{raw, subscriptions};
 use crate::protocol::{
-    CacheScope, DiscoverResult, InitializeResult, JsonObject, ListCapability, ProtocolVersion,
-    ServerCapabilities, keys,
+    DiscoverResult, InitializeResult, JsonObject, ProtocolVersion, RpcError, keys, method,
 };
 
-impl Link {
-    pub fn discover(&self, caller: &Caller) -> Outcome {
-        let result = DiscoverResult {
-            instructions: self.server.options.instructions.clone(),
-            ttl_ms: Some(0),
-            cache_scope: Some(self.cache_scope()),
-            ..DiscoverResult::new(ProtocolVersion::SUPPORTED, self.capabilities(&caller.version))
-        };
-        self.result(caller, result)
-    }
-
-    pub fn initialize(&self, mut request: Request) -> Outcome {
-        let asked = request.take("protocolVersion")?;
-        let version = if is_legacy(&asked) { asked } else { ProtocolVersion::LATEST_LEGACY };
-        let declared = request.take::<Option<_>>("capabilities")?.unwrap_or_default();
-        self.session.settle(version.clone(), declared, self.server.registry.changes());
-        let capabilities = self.capabilities(&version);
-        encode(InitializeResult {
-            instructions: self.server.options.instructions.clone(),
-            ..InitializeResult::new(version, capabilities, self.server.shared.info.clone())
-        })
-    }
-
-    pub fn set_level(&self, mut request: Request, caller: &Caller) -> Outcome {
-        self.session.set_log_level(known_level(request.take("level")?)?);
-        self.empty_result(caller)
-    }
-
-    pub fn cache_scope(&self) -> CacheScope {
-        if self.server.per_caller { CacheScope::Private } else { CacheScope::Public }
-    }
-
-    fn capabilities(&self, version: &ProtocolVersion) -> ServerCapabilities {
-        // The older revisions need a session for announcements, a log level and a list of tasks.
-        let complete = version.is_modern() || !self.server.per_caller;
-        let mut capabilities = ServerCapabilities {
-            tools: Some(ListCapability { list_changed: Some(complete), ..ListCapability::new() }),
-            logging: complete.then(JsonObject::new),
-            ..ServerCapabilities::new()
-        };
-        if version.is_modern() {
-            let extensions = capabilities.extensions.get_or_insert_default();
-            extensions.insert(keys::TASKS_EXTENSION.into(), json!({}));
-        } else if *version == ProtocolVersion::V2025_11_25 {
-            let tasks = capabilities.tasks.get_or_insert_default();
-            tasks.insert("requests".into(), json!({"tools": {"call": {}}}));
-            tasks.insert("cancel".into(), json!({}));
-            tasks.extend(complete.then(|| ("list".into(), json!({}))));
+/// Applies `initialize` and `logging/setLevel` at once, since the next request must find the
+/// session changed.
+pub fn update_session(link: &Link, request: &RpcRequest) -> Result<(), RpcError> {
+    let params = &request.params;
+    match request.method.as_str() {
+        method::INITIALIZE => {
+            let limit = link.core.options.max_capabilities_size;
+            if params.text("capabilities").is_some_and(|text| raw::decoded_size(text) > limit) {
+                let problem = format!("`capabilities` needs over {limit} bytes of memory");
+                return Err(invalid_params(problem + " (max_capabilities_size)"));
+            }
+            let asked = params.get("protocolVersion")?;
+            let version = if is_legacy(&asked) { asked } else { ProtocolVersion::LATEST_LEGACY };
+            let capabilities = params.get::<Option<_>>("capabilities")?.unwrap_or_default();
+            link.session.settle(Some(Handshake { version, capabilities: Arc::new(capabilities) }));
         }
-        capabilities
+        method::SET_LEVEL => link.session.set_log_level(known_level(params.get("level")?)?),
+        _ => {}
     }
+    Ok(())
+}
+
+pub async fn discover(link: &Link, request: &Request) -> Outcome {
+    let caller = request.caller();
+    let offered = describe(link, caller, caller.protocol_version()).await?;
+    let result = DiscoverResult::new(ProtocolVersion::SUPPORTED, offered.capabilities);
+    link.result(request, &DiscoverResult { instructions: offered.instructions, ..result })
+}
+
+pub async fn initialize(link: &Link, request: &Request) -> Outcome {
+    let caller = request.caller();
+    let version = link.session.handshake().map_or(ProtocolVersion::LATEST_LEGACY, |it| it.version);
+    let settle = async {
+        let offered = describe(link, caller, &version).await?;
+        if caller.session().is_some() {
+            subscriptions::watch_lists(link, caller).await?;
+        }
+        Ok(offered)
+    };
+    let offered = settle.await.inspect_err(|_: &RpcError| link.session.settle(None))?;
+    let result =
+        InitializeResult::new(version, offered.capabilities, link.core.shared.info.clone());
+    link.result(request, &InitializeResult { instructions: offered.instructions, ..result })
+}
+
+/// The backend's description, with what the server adds and without what it cannot deliver.
+async fn describe(
+    link: &Link,
+    caller: &Caller,
+    version: &ProtocolVersion,
+) -> Result<Description, RpcError> {
+    let Description { mut capabilities, instructions } = link.core.backend.describe(caller).await?;
+    // The older revisions need a session for notifications, a log level and a list of tasks.
+    let complete = version.is_modern() || caller.session().is_some();
+    capabilities.logging = complete.then(JsonObject::new);
+    if !complete {
+        for list in capabilities.tools.iter_mut().chain(&mut capabilities.prompts) {
+            list.list_changed = Some(false);
+        }
+        if let Some(resources) = &mut capabilities.resources {
+            (resources.list_changed, resources.subscribe) = (Some(false), Some(false));
+        }
+    }
+    capabilities.tasks = None;
+    if version.is_modern() {
+        let extensions = capabilities.extensions.get_or_insert_default();
+        extensions.insert(keys::TASKS_EXTENSION.into(), json!({}));
+    } else if *version == ProtocolVersion::V2025_11_25 {
+        let tasks = capabilities.tasks.get_or_insert_default();
+        tasks.insert("requests".into(), json!({"tools": {"call": {}}}));
+        tasks.insert("cancel".into(), json!({}));
+        tasks.extend(complete.then(|| ("list".into(), json!({}))));
+    }
+    let instructions = link.core.options.instructions.clone().or(instructions);
+    Ok(Description { capabilities, instructions })
 }

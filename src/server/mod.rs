@@ -1,8 +1,8 @@
-//! A small tool server: to offer a few tools, or to stand in for a real server in tests.
+//! An MCP server: to offer tools, prompts and resources, or to stand in for a server in tests.
 //!
 //! A [`Server`] speaks every protocol revision over stdio, Streamable HTTP, legacy SSE and
-//! in-process. A [`Registry`] is a set of tools without a server, and [`streamable_http_handler`]
-//! serves a registry of its own to each caller.
+//! in-process. A [`Registry`] holds what it offers, and [`streamable_http_handler`] serves a
+//! registry of its own to each caller. A [`Backend`] answers requests as they come instead.
 //!
 //! ```
 //! use mcp_dial::server::{JsonSchema, JsonSchemaProperty, Server, text_result};
@@ -20,34 +20,63 @@
 //! # Ok(()) }
 //! ```
 
+mod backend;
+mod budget;
 mod caller;
+mod calls;
+mod capabilities;
+mod core;
+mod dispatch;
+mod errors;
+mod events;
 mod frame;
 mod handle;
 mod http;
+mod identity;
+mod in_progress;
 mod incoming;
+mod levels;
 mod lifecycle;
 mod link;
-mod listen;
 mod mirrors;
 mod options;
+mod outlet;
+mod paging;
+mod params;
+mod paused;
 mod pipe;
 mod questions;
 mod random;
+mod raw;
 mod registry;
-mod reports;
+mod request;
+mod request_state;
+mod revisions;
 mod rounds;
+mod running;
+mod secrets;
 mod session;
 mod shutdown;
+mod subscriptions;
 mod tasks;
-mod tool;
-mod tools;
 
+pub use backend::{Backend, Description};
+pub use caller::Caller;
 pub use handle::Server;
-pub use http::{ResponseBody, StreamableHttpService, streamable_http_handler};
+pub use http::body::ResponseBody;
+pub use http::service::{StreamableHttpService, streamable_http_handler};
+pub use identity::Identity;
 pub use options::ServerOptions;
 pub use registry::Registry;
-pub use tool::{
-    JsonSchema, JsonSchemaProperty, ToolCall, ToolDefinition, ToolResult, error_result,
-    error_result_with_cause, json_result, text_result,
+pub use registry::handler::{HandlerResult, protocol_error};
+pub use registry::prompt::{PromptCall, PromptDefinition, text_prompt};
+pub use registry::resource::{ResourceCall, ResourceDefinition, ResourceTemplateDefinition};
+pub use registry::tool::call::ToolCall;
+pub use registry::tool::definition::ToolDefinition;
+pub use registry::tool::results::{
+    ToolResult, error_result, error_result_with_cause, json_result, text_result,
 };
+pub use registry::tool::schema::{JsonSchema, JsonSchemaProperty};
+pub use request::Request;
+pub use session::Session;
 pub use {http_body, schemars, tower_service};

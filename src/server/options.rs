@@ -1,6 +1,12 @@
 //! A server's settings and limits.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::identity::Identity;
+use super::secrets::Secrets;
 
 /// The settings of a [`Server`](super::Server) or a
 /// [`StreamableHttpService`](super::StreamableHttpService).
@@ -16,7 +22,15 @@ pub struct ServerOptions {
     pub(super) instructions: Option<String>,
     pub(super) hosts: Vec<String>,
     pub(super) origins: Vec<String>,
+    pub(super) secrets: Secrets,
+    pub(super) page_size: usize,
     pub(super) max_message_size: usize,
+    max_buffered_bytes: Option<usize>,
+    pub(super) max_capabilities_size: usize,
+    pub(super) max_paused_calls: usize,
+    pub(super) stall_timeout: Duration,
+    pub(super) connection_idle_timeout: Duration,
+    pub(super) request_state_ttl: Duration,
     pub(super) max_requests: usize,
     pub(super) max_sessions: usize,
     pub(super) max_tasks: usize,
@@ -33,7 +47,15 @@ impl Default for ServerOptions {
             instructions: None,
             hosts: Vec::new(),
             origins: Vec::new(),
+            secrets: Secrets::default(),
+            page_size: usize::MAX,
             max_message_size: 16 << 20,
+            max_buffered_bytes: None,
+            max_capabilities_size: 64 << 10,
+            max_paused_calls: 1024,
+            stall_timeout: Duration::from_secs(30),
+            connection_idle_timeout: Duration::from_secs(120),
+            request_state_ttl: Duration::from_secs(30 * 60),
             max_requests: 16_384,
             max_sessions: 1024,
             max_tasks: 1024,
@@ -65,10 +87,79 @@ impl ServerOptions {
     }
 
     /// Accepts this `Origin`, such as `https://app.example.com`; `*` accepts any. Loopback origins
-    /// and requests without the header are always accepted.
+    /// and requests without the header are always accepted. Only an origin that is named here gets
+    /// the CORS headers that let its pages read replies.
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
         self.origins.push(origin.into());
         self
+    }
+
+    /// Requires a bearer token on HTTP, and accepts this one as the [`Identity`] called `name`.
+    /// Call it once for each token. An empty token admits nobody.
+    pub fn bearer_token(mut self, name: impl AsRef<str>, token: impl AsRef<str>) -> Self {
+        self.secrets.add_token(token.as_ref(), Identity::new(name));
+        self
+    }
+
+    /// Requires a bearer token on HTTP, and asks `verify` whose it is. `None` refuses it with
+    /// status 401. It is asked at every request, except for a [fixed token](Self::bearer_token).
+    pub fn verify_bearer<V, F>(mut self, verify: V) -> Self
+    where
+        V: Fn(String) -> F + Send + Sync + 'static,
+        F: Future<Output = Option<Identity>> + Send + 'static,
+    {
+        self.secrets.verify = Some(Arc::new(move |token| verify(token).boxed()));
+        self
+    }
+
+    /// Signs `requestState` with HMAC-SHA256, which ties it to its caller and request and makes it
+    /// expire. Give every replica the same 32 random bytes. Keys from further calls are accepted
+    /// but do not sign, which allows changing the key. Without a key the state is not signed.
+    pub fn request_state_key(mut self, key: impl AsRef<[u8]>) -> Self {
+        self.secrets.state_keys.push(key.as_ref().to_vec());
+        self
+    }
+
+    /// How long a client has for one input round, if its state is signed or its handler is
+    /// [kept](super::Request::keep_between_rounds). The default is 30 minutes.
+    pub fn request_state_ttl(self, request_state_ttl: Duration) -> Self {
+        Self { request_state_ttl, ..self }
+    }
+
+    /// The most entries in one page of a listing. By default a listing is one page, since some
+    /// clients read no more.
+    pub fn page_size(self, page_size: usize) -> Self {
+        Self { page_size: page_size.max(1), ..self }
+    }
+
+    /// The most memory for the messages of all HTTP clients, as text and decoded, from their first
+    /// byte until they are answered. On a pipe it limits each message alone. The default is
+    /// 128 MiB, or 8 times [`max_message_size`](Self::max_message_size) if that is more.
+    pub fn max_buffered_bytes(self, max_buffered_bytes: usize) -> Self {
+        Self { max_buffered_bytes: Some(max_buffered_bytes), ..self }
+    }
+
+    /// The most memory for the decoded capabilities that a session keeps. The default is 64 KiB.
+    pub fn max_capabilities_size(self, max_capabilities_size: usize) -> Self {
+        Self { max_capabilities_size, ..self }
+    }
+
+    /// The most handlers that are [kept](super::Request::keep_between_rounds) between input rounds.
+    /// The default is 1,024.
+    pub fn max_paused_calls(self, max_paused_calls: usize) -> Self {
+        Self { max_paused_calls, ..self }
+    }
+
+    /// How long a client may take to start its first request, to send each 64 KiB of a body, or to
+    /// read any of a reply. Then its connection is closed. The default is 30 seconds.
+    pub fn stall_timeout(self, stall_timeout: Duration) -> Self {
+        Self { stall_timeout, ..self }
+    }
+
+    /// How long an HTTP connection stays open between requests. The default of 2 minutes is longer
+    /// than common clients keep one, so that a request does not cross with the close.
+    pub fn connection_idle_timeout(self, connection_idle_timeout: Duration) -> Self {
+        Self { connection_idle_timeout, ..self }
     }
 
     /// The largest message that is accepted, in bytes. The default is 16 MiB.
@@ -76,7 +167,8 @@ impl ServerOptions {
         Self { max_message_size, ..self }
     }
 
-    /// The most requests in progress at once, over all clients. The default is 16,384.
+    /// The most requests and subscriptions in progress at once, over all clients. An HTTP session
+    /// that has many is refused the last sixteenth. The default is 16,384.
     pub fn max_requests(self, max_requests: usize) -> Self {
         Self { max_requests, ..self }
     }
@@ -86,8 +178,8 @@ impl ServerOptions {
         Self { max_sessions, ..self }
     }
 
-    /// The most tasks that are kept. The oldest finished one makes room for a new one, and if all
-    /// are running the new one is refused. The default is 1,024.
+    /// The most tasks that are kept. One that was cancelled or whose result was read makes room
+    /// for a new one, and if there is none the new one is refused. The default is 1,024.
     pub fn max_tasks(self, max_tasks: usize) -> Self {
         Self { max_tasks, ..self }
     }
@@ -104,7 +196,7 @@ impl ServerOptions {
         Self { shutdown_timeout, ..self }
     }
 
-    /// How long clients may cache the tool list (2026-07-28). The default is not at all.
+    /// How long clients may cache a listing (2026-07-28). The default is not at all.
     pub fn list_ttl(self, list_ttl: Duration) -> Self {
         Self { list_ttl, ..self }
     }
@@ -117,6 +209,10 @@ impl ServerOptions {
     /// How long clients are asked to wait between polls of a task. The default is 250 ms.
     pub fn task_poll_interval(self, task_poll_interval: Duration) -> Self {
         Self { task_poll_interval, ..self }
+    }
+
+    pub(super) fn buffer_limit(&self) -> usize {
+        self.max_buffered_bytes.unwrap_or(self.max_message_size.saturating_mul(8).max(128 << 20))
     }
 }
 

@@ -4,101 +4,108 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter, DuplexStream};
-use tokio::sync::mpsc;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::sync::watch;
+use tokio::time::sleep;
 
-use super::Server;
-use super::frame::{Frame, QUEUED_FRAMES};
-use super::incoming::Incoming;
+use super::budget::Lease;
+use super::caller::Peer;
+use super::core::Core;
+use super::dispatch;
+use super::incoming::{Incoming, Messages};
 use super::link::Link;
-use super::session::Session;
-use super::shutdown::{Shutdown, Signal};
-use crate::error::{Error, ErrorKind, Result};
-use crate::transport::InProcessServer;
-use crate::util::OnDrop;
+use super::outlet::{self, Frames};
+use super::session::OwnedSession;
+use super::shutdown::Lifetime;
 use crate::wire::{Line, LineReader};
 
-impl Server {
-    /// Serves standard input and output, until the input ends or the server is shut down. Nothing
-    /// else in the program may write to standard output.
-    ///
-    /// Tokio cannot interrupt a read of standard input, and waits for it before its runtime ends.
-    /// To leave while the input is still open, call [`std::process::exit`].
-    pub async fn serve_stdio(&self) -> Result<()> {
-        self.serve_io(tokio::io::stdin(), tokio::io::stdout()).await
-    }
+/// No more input is read while this many bytes of output are unread.
+const UNREAD_OUTPUT: usize = 4 << 20;
 
-    /// Serves the framing of stdio over any streams, until `reader` ends or the server is shut
-    /// down. Calls that are running then still get their time to finish.
-    pub async fn serve_io(
-        &self,
-        reader: impl AsyncRead + Unpin,
-        writer: impl AsyncWrite + Unpin,
-    ) -> Result<()> {
-        let (signal, grace) = (self.shared.shutdown.signal(), self.options.shutdown_timeout);
-        serve(self.clone(), reader, writer, signal, grace).await.or_else(|cause| {
-            match cause.kind() {
-                // The client has gone, which is how a session ends.
-                io::ErrorKind::BrokenPipe => Ok(()),
-                _ => Err(Error::caused_by(ErrorKind::Io, "cannot serve the stream", &cause)),
-            }
-        })
-    }
-}
+/// The least time that the last output gets to be read.
+const LEAST_FLUSH_TIME: Duration = Duration::from_secs(1);
 
-impl InProcessServer for Server {
-    fn serve(&self, stream: DuplexStream) -> BoxFuture<'static, ()> {
-        let (reader, writer) = tokio::io::split(stream);
-        // Such a client ends both directions at once, so there is nobody to finish calls for.
-        let served =
-            serve(self.clone(), reader, writer, self.shared.shutdown.signal(), Duration::ZERO);
-        served.map(drop).boxed()
-    }
-}
+/// How long a write may take, and the option that says so. A client that has only paused may take
+/// any time, so there is a limit only once its input has ended or is no longer being read.
+type WriteLimit = Option<(Duration, &'static str)>;
 
-async fn serve(
-    server: Server,
+/// Serves until the input ends or the server shuts down. After the end of the input, running calls
+/// get `grace` to finish.
+pub fn serve(
+    core: Core,
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
-    signal: Signal,
-    grace_after_input: Duration,
+    grace: Duration,
+) -> impl Future<Output = io::Result<()>> {
+    // Taken before the first poll, so that a shutdown in between is not missed.
+    let lifetime = core.shared.shutdown.lifetime();
+    let (stopped, pipe) = (lifetime.stopped.clone(), lifetime.child());
+    lifetime.requests.track_future(async move {
+        stopped.run_until_cancelled(run(core, pipe, reader, writer, grace)).await.unwrap_or(Ok(()))
+    })
+}
+
+async fn run(
+    core: Core,
+    lifetime: Lifetime,
+    reader: impl AsyncRead + Unpin,
+    writer: impl AsyncWrite + Unpin,
+    grace: Duration,
 ) -> io::Result<()> {
-    let (outlet, frames) = mpsc::channel(QUEUED_FRAMES);
-    let (session, requests) = (Arc::new(Session::default()), Shutdown::default());
+    let (session, (outlet, frames)) = (OwnedSession::new(&lifetime.stopped), outlet::channel());
     session.set_outlet(outlet.clone());
-    let _close = OnDrop::new(|| session.close());
-    let grace_after_shutdown = server.options.shutdown_timeout;
-    let link =
-        Link { server, session: session.clone(), outlet, headers: None, signal: requests.signal() };
+    let (draining, shutdown_timeout) = (lifetime.draining.clone(), core.options.shutdown_timeout);
+    let peer = Peer { session: Some(session.clone()), ..Peer::default() };
+    let link = Link { core, session: session.clone(), peer, outlet, lifetime, remote: false };
+    let limit = watch::Sender::<WriteLimit>::default();
 
     let reading = async {
-        let grace = tokio::select! {
-            read = read(reader, link) => read.map(|()| grace_after_input)?,
-            () = signal.clone().draining() => grace_after_shutdown,
-        };
+        let read = draining.run_until_cancelled(read(reader, Arc::new(link), &limit)).await;
         session.hang_up();
-        requests.run(grace).await;
-        Ok(())
+        draining.cancel();
+        // If a shutdown ended the reading, it also stops the calls when their time is up.
+        if read.transpose()?.is_some() {
+            limit.send_replace(Some((shutdown_timeout.max(LEAST_FLUSH_TIME), "shutdown_timeout")));
+            sleep(grace).await;
+            session.close();
+        }
+        std::future::pending().await
     };
+    // Writing ends when the link and every request have dropped their outlets.
     tokio::select! {
-        served = futures::future::try_join(reading, write(writer, frames)) => served.map(drop),
-        () = signal.clone().stopped() => Ok(()),
+        failed = reading => failed,
+        written = write(writer, frames, limit.subscribe()) => written,
     }
 }
 
-async fn read(reader: impl AsyncRead + Unpin, link: Link) -> io::Result<()> {
-    let limit = link.server.options.max_message_size;
-    let mut lines = LineReader::new(reader, limit);
+async fn read(
+    reader: impl AsyncRead + Unpin,
+    link: Arc<Link>,
+    write_limit: &watch::Sender<WriteLimit>,
+) -> io::Result<()> {
+    let options = &link.core.options;
+    let mut lines = LineReader::new(reader, options.max_message_size);
+    let receive = async |message| {
+        if !link.outlet.is_below(UNREAD_OUTPUT) {
+            write_limit.send_replace(Some((options.stall_timeout, "stall_timeout")));
+            link.outlet.below(UNREAD_OUTPUT).await;
+            write_limit.send_replace(None);
+        }
+        dispatch::receive(&link, message, ());
+        // Lets the requests run, so that their responses count before many more are taken.
+        tokio::task::consume_budget().await;
+    };
     while let Some(line) = lines.next().await? {
-        let messages = match line {
-            Line::Whole(line) | Line::Unfinished(line) if line.trim_ascii().is_empty() => continue,
-            Line::Whole(line) | Line::Unfinished(line) => Incoming::all_in(&line),
-            Line::TooLong(start) => vec![Incoming::too_large(&start, limit)],
-        };
-        for message in messages {
-            link.receive(message).await;
+        match line {
+            Line::Whole(line) | Line::Unfinished(line) if line.trim_ascii().is_empty() => {}
+            Line::Whole(line) | Line::Unfinished(line) => {
+                for message in Messages::new(&line, Lease::new(None, options.buffer_limit())) {
+                    receive(message).await;
+                }
+            }
+            Line::TooLong(start) => {
+                receive(Incoming::too_large(&start, options.max_message_size)).await;
+            }
         }
     }
     Ok(())
@@ -106,15 +113,36 @@ async fn read(reader: impl AsyncRead + Unpin, link: Link) -> io::Result<()> {
 
 async fn write(
     writer: impl AsyncWrite + Unpin,
-    mut frames: mpsc::Receiver<Frame>,
+    mut frames: Frames,
+    mut limit: watch::Receiver<WriteLimit>,
 ) -> io::Result<()> {
-    let (mut writer, mut ready) = (BufWriter::new(writer), Vec::new());
-    while frames.recv_many(&mut ready, QUEUED_FRAMES).await > 0 {
-        for frame in ready.drain(..) {
-            writer.write_all(&frame.bytes).await?;
-            writer.write_all(b"\n").await?;
+    const PIECE: usize = 64 * 1024;
+    let mut writer = BufWriter::new(writer);
+    while let Some(first) = frames.next().await {
+        let mut next = Some(first);
+        while let Some(frame) = next {
+            for piece in frame.bytes.chunks(PIECE).chain([b"\n".as_slice()]) {
+                within(&mut limit, writer.write_all(piece)).await?;
+            }
+            next = frames.next_ready();
         }
-        writer.flush().await?;
+        within(&mut limit, writer.flush()).await?;
     }
-    writer.shutdown().await
+    within(&mut limit, writer.shutdown()).await
+}
+
+async fn within(
+    limit: &mut watch::Receiver<WriteLimit>,
+    write: impl Future<Output = io::Result<()>>,
+) -> io::Result<()> {
+    let expired = async {
+        let (time, option) = (*limit.wait_for(Option::is_some).await.ok()?)?;
+        sleep(time).await;
+        Some(format!("the client read no output for {time:?} ({option})"))
+    };
+    tokio::select! {
+        biased;
+        written = write => written,
+        Some(message) = expired => Err(io::Error::new(io::ErrorKind::TimedOut, message)),
+    }
 }

@@ -1,17 +1,16 @@
 //! Questions as requests of the server's own, which is how the older revisions ask for input.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Mutex;
 
-use serde_json::Value;
+use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::link::Link;
-use super::tool::Question;
+use super::frame::Frame;
+use super::outlet::Outlet;
 use crate::error::Result;
-use crate::protocol::{RawJson, RequestId, method};
+use crate::protocol::{InputRequest, RawJson, RequestId, method};
 use crate::util::lock;
-use crate::wire::{self, Members};
 
 /// Those that one client has yet to answer.
 #[derive(Default)]
@@ -19,13 +18,28 @@ pub struct Questions(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    open: HashMap<i64, oneshot::Sender<Result<Value>>>,
+    open: HashMap<i64, oneshot::Sender<Result<RawJson>>>,
     last_id: i64,
     hung_up: bool,
 }
 
 impl Questions {
-    pub fn answer(&self, id: &RequestId, outcome: Result<Value>) {
+    /// Sends a question and waits for the answer. `None` if the client goes, or drops the stream
+    /// of `outlet`. Dropping the future withdraws the question.
+    pub async fn ask(&self, outlet: &Outlet, request: &InputRequest) -> Option<Result<RawJson>> {
+        outlet.room().await;
+        let (id, answered) = self.open()?;
+        let _withdraw = Withdraw { questions: self, outlet, id };
+        let params = request.params.as_ref().map_or("{}", RawJson::as_str);
+        outlet.push(Frame::request(id, &request.method, params));
+        tokio::select! {
+            biased;
+            answer = answered => answer.ok(),
+            () = outlet.closed() => None,
+        }
+    }
+
+    pub fn answer(&self, id: &RequestId, outcome: Result<RawJson>) {
         if let Some(asker) = id.as_number().and_then(|id| lock(&self.0).open.remove(&id)) {
             let _ = asker.send(outcome);
         }
@@ -38,38 +52,27 @@ impl Questions {
         state.hung_up = true;
     }
 
-    fn open(&self) -> (i64, oneshot::Receiver<Result<Value>>) {
-        let (sender, answered) = oneshot::channel();
-        let mut state = lock(&self.0);
-        state.last_id += 1;
-        let id = state.last_id;
-        if !state.hung_up {
-            state.open.insert(id, sender);
-        }
-        (id, answered)
+    fn open(&self) -> Option<(i64, oneshot::Receiver<Result<RawJson>>)> {
+        let mut state = Some(lock(&self.0)).filter(|state| !state.hung_up)?;
+        let (id, (sender, answered)) = (state.last_id + 1, oneshot::channel());
+        state.last_id = id;
+        state.open.insert(id, sender);
+        Some((id, answered))
     }
 }
 
-impl Link {
-    /// Sends a question, and passes its answer on when it comes. It is withdrawn if the asker
-    /// stops waiting, or if the client drops the stream that the call's result would take.
-    pub async fn ask(&self, Question { request, mut answer }: Question) {
-        let (id, answered) = self.session.questions.open();
-        let (session, outlet) = (self.session.clone(), self.outlet.clone());
-        tokio::spawn(async move {
-            tokio::select! {
-                biased;
-                answered = answered => return drop(answered.map(|outcome| answer.send(outcome))),
-                () = answer.closed() => {}
-                () = outlet.closed() => {}
-            }
-            lock(&session.questions.0).open.remove(&id);
-            let params = Members::default().with("requestId", &id);
-            session.offer(wire::notification(method::CANCELLED, &params));
-        });
-        let members = request.params.and_then(|raw| raw.parse::<BTreeMap<String, RawJson>>().ok());
-        let add = |params: Members, (key, value): (String, RawJson)| params.with(&key, &value);
-        let params = members.into_iter().flatten().fold(Members::default(), add);
-        self.send(wire::request(id, &request.method, &[&params], &[])).await;
+/// On drop, tells the client that a question which is still open needs no answer.
+struct Withdraw<'a> {
+    questions: &'a Questions,
+    outlet: &'a Outlet,
+    id: i64,
+}
+
+impl Drop for Withdraw<'_> {
+    fn drop(&mut self) {
+        if lock(&self.questions.0).open.remove(&self.id).is_some() {
+            let params = json!({"requestId": self.id}).to_string();
+            self.outlet.push(Frame::notification(method::CANCELLED, Some(&params)));
+        }
     }
 }

@@ -1,119 +1,248 @@
-//! What the server remembers of one client. A request that stands alone gets a session of its own.
+//! What the server remembers of one client.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::sync::Mutex;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use bytes::Bytes;
-use tokio::sync::watch;
-use tokio::task::AbortHandle;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::frame::Outlet;
+use super::capabilities::{prepare_question, unanswerable};
+use super::frame::Frame;
+use super::in_progress::{InProgress, Start};
+use super::outlet::Outlet;
 use super::questions::Questions;
-use crate::protocol::{ClientCapabilities, LoggingLevel, ProtocolVersion, RequestId, method};
-use crate::util::{Background, lock};
-use crate::wire::{self, Members};
+use super::{levels, raw};
+use crate::error::Result;
+use crate::protocol::{
+    ClientCapabilities, InputRequest, LoggingLevel, Notification, ProtocolVersion, RawJson,
+    RequestId, method,
+};
+use crate::util::lock;
 
-#[derive(Default)]
+/// A client that lasts beyond one request: a pipe, or an HTTP session of the older revisions.
 pub struct Session {
-    pub questions: Questions,
+    id: u64,
+    pub(super) questions: Questions,
+    closed: CancellationToken,
+    requests: Mutex<InProgress>,
     state: Mutex<State>,
+    stream_changed: Notify,
+}
+
+#[derive(Clone)]
+pub(super) struct Handshake {
+    pub version: ProtocolVersion,
+    pub capabilities: Arc<ClientCapabilities>,
 }
 
 #[derive(Default)]
 struct State {
-    version: Option<ProtocolVersion>,
-    capabilities: ClientCapabilities,
+    handshake: Option<Handshake>,
     log_level: Option<LoggingLevel>,
-    requests: HashMap<RequestId, AbortHandle>,
     /// Where messages go that belong to no request.
     outlet: Option<Outlet>,
-    tool_changes: Option<watch::Receiver<()>>,
-    announcer: Option<Background>,
+    /// Whether the client is ready for those messages.
+    initialized: bool,
+    hung_up: bool,
+    /// The tasks that pass changes on: by resource URI, and for the lists under `None`.
+    subscriptions: HashMap<Option<String>, AbortOnDropHandle<()>>,
+    /// The `list_changed` methods that were sent. A stream that broke may have lost them.
+    announced: BTreeSet<String>,
 }
 
 impl Session {
-    /// Records the handshake. Tool changes count from here, though they are announced only later.
-    pub fn settle(
-        &self,
-        version: ProtocolVersion,
-        capabilities: ClientCapabilities,
-        tool_changes: watch::Receiver<()>,
-    ) {
-        let mut state = lock(&self.state);
-        (state.version, state.capabilities) = (Some(version), capabilities);
-        (state.log_level, state.tool_changes) = (Some(LoggingLevel::Info), Some(tool_changes));
+    /// A number that no other session of this process has. It is not the secret `Mcp-Session-Id`.
+    pub fn id(&self) -> u64 {
+        self.id
     }
 
-    pub fn settled(&self) -> (Option<ProtocolVersion>, ClientCapabilities, Option<LoggingLevel>) {
-        let state = lock(&self.state);
-        (state.version.clone(), state.capabilities.clone(), state.log_level.clone())
+    /// Waits until the session has ended.
+    pub async fn closed(&self) {
+        self.closed.cancelled().await;
     }
 
-    pub fn set_log_level(&self, level: LoggingLevel) {
-        lock(&self.state).log_level = Some(level);
-    }
-
-    pub fn outlet(&self) -> Option<Outlet> {
-        lock(&self.state).outlet.clone()
-    }
-
-    pub fn set_outlet(&self, outlet: Outlet) {
-        let mut state = lock(&self.state);
-        (state.outlet, state.announcer) = (Some(outlet), None);
-    }
-
-    /// Announces tool changes from now on, if there was a handshake and there is an outlet.
-    pub fn announce_changes(&self) {
-        let mut state = lock(&self.state);
-        if state.announcer.is_none()
-            && let Some((outlet, mut changes)) =
-                state.outlet.clone().zip(state.tool_changes.clone())
-        {
-            let changed = wire::notification(method::TOOLS_CHANGED, &Members::default());
-            state.announcer = Some(Background::spawn(async move {
-                while changes.changed().await.is_ok()
-                    && outlet.send(changed.clone().into()).await.is_ok()
-                {}
-            }));
+    /// Sends a notification that belongs to no request, or for a log message, only if the client
+    /// wants its level. It waits while the client is behind or has no stream open. A 2026-07-28
+    /// client takes no such notifications, so it is sent nothing.
+    pub async fn notify(&self, notification: &Notification) {
+        let (method, params) = (notification.method(), notification.params().map(RawJson::as_str));
+        if method == method::LOG {
+            let level = params.and_then(|params| raw::member(params, "level"));
+            let level = level.and_then(|level| serde_json::from_str(level).ok());
+            if !level.is_some_and(|level| levels::is_wanted(&level, self.log_level().as_ref())) {
+                return;
+            }
+        }
+        if self.handshake().is_some() && self.deliver(Frame::notification(method, params)).await {
+            let lists = [method::TOOLS_CHANGED, method::PROMPTS_CHANGED, method::RESOURCES_CHANGED];
+            if lists.contains(&method) {
+                self.state().announced.insert(method.to_owned());
+            }
         }
     }
 
-    /// Sends a notification that must not wait for the client, if there is room for it.
-    pub fn offer(&self, notification: Bytes) {
-        if let Some(outlet) = self.outlet() {
-            let _ = outlet.try_send(notification.into());
+    /// Asks a question that belongs to no request, and gives the client's result. It waits for the
+    /// client to open a stream, and fails on 2026-07-28. Errors are as for
+    /// [`Request::ask`](super::Request::ask).
+    pub async fn ask(&self, question: InputRequest) -> Result<RawJson> {
+        let gone = unanswerable(&question.method);
+        let Some(Handshake { version, capabilities }) = self.handshake() else { return Err(gone) };
+        let question = prepare_question(question, &version, &capabilities)?;
+        let Some(outlet) = self.stream_with_room().await else { return Err(gone) };
+        let answer = self.closed.run_until_cancelled(self.questions.ask(&outlet, &question)).await;
+        answer.flatten().unwrap_or(Err(gone))
+    }
+
+    pub(super) fn settle(&self, handshake: Option<Handshake>) {
+        let mut state = self.state();
+        state.log_level = handshake.as_ref().map(|_| LoggingLevel::Info);
+        state.handshake = handshake;
+    }
+
+    pub(super) fn handshake(&self) -> Option<Handshake> {
+        self.state().handshake.clone()
+    }
+
+    pub(super) fn log_level(&self) -> Option<LoggingLevel> {
+        self.state().log_level.clone()
+    }
+
+    pub(super) fn set_log_level(&self, level: LoggingLevel) {
+        self.state().log_level = Some(level);
+    }
+
+    pub(super) fn outlet(&self) -> Option<Outlet> {
+        self.state().outlet.clone().filter(|outlet| !outlet.is_closed())
+    }
+
+    pub(super) fn set_outlet(&self, outlet: Outlet) {
+        let mut state = self.state();
+        for method in &state.announced {
+            outlet.push(Frame::notification(method, None));
+        }
+        state.outlet = Some(outlet).filter(|_| !state.hung_up);
+        self.stream_changed.notify_waiters();
+    }
+
+    pub(super) fn set_initialized(&self) {
+        self.state().initialized = true;
+        self.stream_changed.notify_waiters();
+    }
+
+    /// Keeps the task of a subscription until it is replaced or removed, or the client hangs up.
+    pub(super) fn subscribe(&self, uri: Option<String>, task: AbortOnDropHandle<()>) {
+        let mut state = self.state();
+        if !state.hung_up {
+            state.subscriptions.insert(uri, task);
         }
     }
 
-    /// Runs a request until it is cancelled. `false` if its id is in use.
-    pub fn spawn(&self, id: RequestId, work: impl Future<Output = ()> + Send + 'static) -> bool {
-        let mut state = lock(&self.state);
-        let Entry::Vacant(free) = state.requests.entry(id) else { return false };
-        free.insert(tokio::spawn(work).abort_handle());
-        true
+    pub(super) fn unsubscribe(&self, uri: String) {
+        self.state().subscriptions.remove(&Some(uri));
     }
 
-    /// Frees a request's id.
-    pub fn finish(&self, id: &RequestId) -> Option<AbortHandle> {
-        lock(&self.state).requests.remove(id)
+    pub(super) fn start_request(&self, id: &RequestId) -> Start {
+        self.requests().start(id, &self.closed)
     }
 
-    pub fn is_busy(&self) -> bool {
-        let state = lock(&self.state);
-        !state.requests.is_empty() || state.outlet.as_ref().is_some_and(|it| !it.is_closed())
+    pub(super) fn requests(&self) -> MutexGuard<'_, InProgress> {
+        lock(&self.requests)
+    }
+
+    /// How many of `max_requests` this session holds.
+    pub(super) fn slots_held(&self) -> usize {
+        let requests = self.requests().count();
+        requests + self.state().subscriptions.len()
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.outlet().is_some() || self.requests().count() > 0
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed.is_cancelled()
     }
 
     /// Nothing more will be heard from the client, though its requests may still finish.
-    pub fn hang_up(&self) {
+    pub(super) fn hang_up(&self) {
         self.questions.hang_up();
-        let mut state = lock(&self.state);
-        (state.outlet, state.announcer) = (None, None);
+        let mut state = self.state();
+        (state.outlet, state.hung_up) = (None, true);
+        state.subscriptions.clear();
+        self.stream_changed.notify_waiters();
     }
 
-    pub fn close(&self) {
+    pub(super) fn close(&self) {
         self.hang_up();
-        let requests = std::mem::take(&mut lock(&self.state).requests);
-        requests.values().for_each(AbortHandle::abort);
+        self.closed.cancel();
+    }
+
+    async fn deliver(&self, frame: Frame) -> bool {
+        while let Some(outlet) = self.stream_with_room().await {
+            if outlet.push(frame.clone()) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// `None` once the client has hung up.
+    async fn stream_with_room(&self) -> Option<Outlet> {
+        loop {
+            let changed = self.stream_changed.notified();
+            let initialized = Some(self.state()).filter(|state| !state.hung_up)?.initialized;
+            let room = async {
+                let outlet = self.outlet().filter(|_| initialized)?;
+                outlet.room().await;
+                Some(outlet)
+            };
+            tokio::select! {
+                biased;
+                () = self.closed() => return None,
+                () = changed => {}
+                Some(outlet) = room => return Some(outlet),
+            }
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("id", &self.id).finish_non_exhaustive()
+    }
+}
+
+/// Closes its session when dropped.
+pub(super) struct OwnedSession(Arc<Session>);
+
+impl OwnedSession {
+    /// The session also closes when `stopped` is cancelled.
+    pub fn new(stopped: &CancellationToken) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let (id, closed) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), stopped.child_token());
+        let (questions, requests, state, stream_changed) = Default::default();
+        Self(Arc::new(Session { id, questions, closed, requests, state, stream_changed }))
+    }
+}
+
+impl Deref for OwnedSession {
+    type Target = Arc<Session>;
+
+    fn deref(&self) -> &Arc<Session> {
+        &self.0
+    }
+}
+
+impl Drop for OwnedSession {
+    fn drop(&mut self) {
+        self.0.close();
     }
 }

@@ -3,69 +3,84 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::util::lock;
 
-/// How long cancelled work gets to unwind. A peer that has stopped reading can hold it up.
-const UNWINDING: Duration = Duration::from_secs(1);
+/// How long cancelled work gets to end. A handler that blocks its thread can hold it up.
+const CANCEL_GRACE: Duration = Duration::from_secs(1);
 
-#[derive(Default, PartialEq)]
-enum Phase {
-    #[default]
-    Serving,
-    Draining,
-    Stopped,
+/// All that a server starts up to its next shutdown.
+#[derive(Clone, Default)]
+pub struct Lifetime {
+    /// Cancelled when no new work is to be taken.
+    pub draining: CancellationToken,
+    /// Cancelled when all work is to be dropped.
+    pub stopped: CancellationToken,
+    /// Requests and connections, which get time to finish.
+    pub requests: TaskTracker,
+    /// Work that has no end of its own, which is waited for only once it is stopped.
+    background: TaskTracker,
+}
+
+impl Lifetime {
+    pub fn spawn_background(
+        &self,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> AbortOnDropHandle<()> {
+        let work = self.stopped.clone().run_until_cancelled_owned(work);
+        AbortOnDropHandle::new(self.background.spawn(async {
+            work.await;
+        }))
+    }
+
+    /// One that can also be drained on its own.
+    pub fn child(&self) -> Self {
+        Self { draining: self.draining.child_token(), ..self.clone() }
+    }
+
+    async fn end(&self, grace: Duration) {
+        // Work stops even if this future is dropped.
+        let stop = self.stopped.drop_guard_ref();
+        self.draining.cancel();
+        self.requests.close();
+        self.background.close();
+        let _ = timeout(grace, self.requests.wait()).await;
+        drop(stop);
+        let ended = async { tokio::join!(self.requests.wait(), self.background.wait()) };
+        let _ = timeout(CANCEL_GRACE, ended).await;
+    }
+
+    fn has_ended(&self) -> bool {
+        self.stopped.is_cancelled() && self.requests.is_empty() && self.background.is_empty()
+    }
 }
 
 #[derive(Default)]
-pub struct Shutdown(Mutex<watch::Sender<Phase>>);
+pub struct Shutdown(Mutex<State>);
 
-/// The time up to the next shutdown, for a service that may outlive it and so cannot hold a signal.
-#[derive(Clone)]
-pub struct Term(watch::Sender<Phase>);
-
-/// Tells work when to stop. A shutdown waits for every clone to be dropped.
-#[derive(Clone)]
-pub struct Signal(watch::Receiver<Phase>);
+#[derive(Default)]
+struct State {
+    current: Lifetime,
+    ending: Vec<Lifetime>,
+}
 
 impl Shutdown {
-    pub fn signal(&self) -> Signal {
-        Signal(lock(&self.0).subscribe())
+    pub fn lifetime(&self) -> Lifetime {
+        lock(&self.0).current.clone()
     }
 
-    pub fn term(&self) -> Term {
-        Term(lock(&self.0).clone())
-    }
-
-    /// Stops the holders of the signals given out so far. Later signals are not affected.
+    /// Ends the lifetimes given out so far, including those that another call is ending.
     pub async fn run(&self, grace: Duration) {
-        let phase = std::mem::take(&mut *lock(&self.0));
-        for (next, patience) in [(Phase::Draining, grace), (Phase::Stopped, UNWINDING)] {
-            phase.send_replace(next);
-            let _ = timeout(patience, phase.closed()).await;
-        }
-    }
-}
-
-impl Term {
-    pub fn signal(&self) -> Signal {
-        Signal(self.0.subscribe())
-    }
-
-    pub fn is_over(&self) -> bool {
-        *self.0.borrow() != Phase::Serving
-    }
-}
-
-// If the other end is dropped, both waits end too.
-impl Signal {
-    pub async fn draining(mut self) {
-        let _ = self.0.wait_for(|phase| *phase != Phase::Serving).await;
-    }
-
-    pub async fn stopped(mut self) {
-        let _ = self.0.wait_for(|phase| *phase == Phase::Stopped).await;
+        let ending = {
+            let mut state = lock(&self.0);
+            let current = std::mem::take(&mut state.current);
+            state.ending.retain(|lifetime| !lifetime.has_ended());
+            state.ending.push(current);
+            state.ending.clone()
+        };
+        futures::future::join_all(ending.iter().map(|lifetime| lifetime.end(grace))).await;
     }
 }

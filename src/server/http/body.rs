@@ -8,7 +8,7 @@ use http_body::{Body, Frame, SizeHint};
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// The body of a [`StreamableHttpService`](super::StreamableHttpService)'s response.
+/// The body of a [`StreamableHttpService`](crate::server::StreamableHttpService)'s response.
 #[derive(Debug, Default)]
 pub struct ResponseBody(pub(super) axum::body::Body);
 

@@ -9,11 +9,11 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use http::StatusCode;
-use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::server::frame::{Frame, QUEUED_FRAMES};
-use crate::server::incoming::invalid_request;
+use crate::server::errors::invalid_request;
+use crate::server::frame::Frame;
+use crate::server::outlet::Frames;
 
 /// How long a reply stays silent before a comment keeps proxies from giving up on it.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -42,16 +42,20 @@ pub fn event(frame: &Frame) -> Bytes {
     [b"event: message\ndata: ", &*frame.bytes, b"\n\n"].concat().into()
 }
 
-/// The frames as events, until their last sender is dropped.
-pub fn events(frames: mpsc::Receiver<Frame>) -> impl Stream<Item = Bytes> {
+/// The frames as events, until their last outlet is dropped.
+pub fn events(frames: Frames) -> impl Stream<Item = Bytes> {
+    const CHUNK: usize = 32 * 1024;
     stream::unfold(frames, |mut frames| async {
-        let mut ready = Vec::new();
-        let chunk = match timeout(KEEP_ALIVE, frames.recv_many(&mut ready, QUEUED_FRAMES)).await {
-            Ok(0) => return None,
-            Ok(_) => ready.iter().map(event).collect::<Vec<_>>().concat().into(),
-            Err(_) => comment(),
+        let Ok(first) = timeout(KEEP_ALIVE, frames.next()).await else {
+            return Some((comment(), frames));
         };
-        Some((chunk, frames))
+        let mut chunk = Vec::from(event(&first?));
+        while chunk.len() < CHUNK
+            && let Some(frame) = frames.next_ready()
+        {
+            chunk.extend_from_slice(&event(&frame));
+        }
+        Some((chunk.into(), frames))
     })
 }
 

@@ -2,79 +2,81 @@
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::response::Response;
-use axum::routing::{get, post};
-use http::StatusCode;
-use tokio::sync::mpsc;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use http::header::ALLOW;
+use http::request::Parts;
+use http::{Method, StatusCode};
 
-use super::admit::{check_host_and_origin, read_messages};
+use super::endpoint::{Endpoint, feed};
 use super::reply::{Refusal, event_stream, events};
 use super::sessions::{Sessions, unknown};
-use crate::server::Server;
-use crate::server::frame::QUEUED_FRAMES;
-use crate::server::link::Link;
-use crate::server::session::Session;
-use crate::server::shutdown::Signal;
-use crate::util::{Background, OnDrop};
+use crate::server::caller::Peer;
+use crate::server::identity::Identity;
+use crate::server::outlet;
+use crate::server::session::OwnedSession;
 
 pub const STREAM_PATH: &str = "/sse";
-const MESSAGE_PATH: &str = "/message";
+pub const MESSAGE_PATH: &str = "/message";
 const SESSION_PARAMETER: &str = "sessionId";
 
-struct Endpoint {
-    server: Server,
-    sessions: Sessions,
-    signal: Signal,
-}
-
-pub fn router(server: Server, signal: Signal) -> Router {
-    let endpoint = Arc::new(Endpoint { server, sessions: Sessions::default(), signal });
-    Router::new()
-        .route(STREAM_PATH, get(open))
-        .route(MESSAGE_PATH, post(receive))
-        .with_state(endpoint)
-}
-
-async fn open(
-    State(endpoint): State<Arc<Endpoint>>,
-    request: Request,
+pub async fn serve(
+    endpoint: &Endpoint,
+    head: Parts,
+    identity: Option<Identity>,
+    body: Body,
 ) -> Result<Response, Refusal> {
-    let options = &endpoint.server.options;
-    check_host_and_origin(&request.into_parts().0, options)?;
-    let (outlet, frames) = mpsc::channel(QUEUED_FRAMES);
-    let session = Arc::new(Session::default());
+    let not_allowed =
+        |allow| Ok((StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, allow)]).into_response());
+    match (head.uri.path(), &head.method) {
+        (STREAM_PATH, &Method::GET | &Method::HEAD) => open(endpoint, identity),
+        (STREAM_PATH, _) => not_allowed("GET, HEAD"),
+        (_, &Method::POST) => receive(endpoint, head, identity, body).await,
+        _ => not_allowed("POST"),
+    }
+}
+
+fn open(endpoint: &Endpoint, identity: Option<Identity>) -> Result<Response, Refusal> {
+    let (owned, (outlet, frames)) =
+        (OwnedSession::new(&endpoint.lifetime.stopped), outlet::channel());
+    let session = owned.clone();
     session.set_outlet(outlet);
-    let id = endpoint.sessions.open(session.clone(), options)?;
+    let id = endpoint.sessions.open(owned, identity, &endpoint.core.options)?;
     let first = format!("event: endpoint\ndata: {MESSAGE_PATH}?{SESSION_PARAMETER}={id}\n\n");
 
     // Without the session's own outlet, the stream ends with the last request that is running.
-    let draining = endpoint.signal.clone().draining();
-    let drain = Background::spawn(async move {
-        draining.await;
+    let draining = endpoint.lifetime.draining.clone();
+    let drain = endpoint.lifetime.spawn_background(async move {
+        draining.cancelled().await;
         session.hang_up();
     });
-    let close = OnDrop::new(move || drop(endpoint.sessions.close(&id)));
+    let close = CloseOnDrop { sessions: endpoint.sessions.clone(), id };
     Ok(event_stream(first.into(), events(frames), (drain, close)))
 }
 
 async fn receive(
-    State(endpoint): State<Arc<Endpoint>>,
-    request: Request,
-) -> Result<StatusCode, Refusal> {
-    let Endpoint { server, sessions, signal } = &*endpoint;
-    let (head, body) = request.into_parts();
-    check_host_and_origin(&head, &server.options)?;
+    endpoint: &Endpoint,
+    head: Parts,
+    identity: Option<Identity>,
+    body: Body,
+) -> Result<Response, Refusal> {
     let mut query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
     let (_, id) = query.find(|(name, _)| name == SESSION_PARAMETER).ok_or_else(unknown)?;
-    let session = sessions.find(&id)?;
-    let messages = read_messages(&head.headers, body, &server.options).await?;
+    let session = endpoint.sessions.find(&id, identity.as_ref())?;
+    let messages = endpoint.read(&head.headers, body).await?;
     let outlet = session.outlet().ok_or_else(unknown)?;
-    let link =
-        Link { server: server.clone(), session, outlet, headers: None, signal: signal.clone() };
-    for message in messages {
-        link.receive(message).await;
+    let peer = Peer { headers: None, identity, session: Some(session.clone()) };
+    feed(endpoint.link(session, peer, outlet), messages).await;
+    Ok(StatusCode::ACCEPTED.into_response())
+}
+
+struct CloseOnDrop {
+    sessions: Arc<Sessions>,
+    id: String,
+}
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.sessions.close(&self.id);
     }
-    Ok(StatusCode::ACCEPTED)
 }

@@ -1,121 +1,195 @@
-//! One task: its handler, its state, and how each dialect describes it.
+//! One task: its state, and how each dialect describes it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::error::Result;
-use crate::protocol::{CallToolResult, InputRequest, JsonObject, RawJson, Task, TaskStatus, keys};
-use crate::server::caller::Caller;
-use crate::server::link::Link;
-use crate::server::options::millis;
+use crate::protocol::{InputRequest, RawJson, RpcError, Task, TaskStatus};
+use crate::server::events::Question;
+use crate::server::identity::Identity;
+use crate::server::options::{ServerOptions, millis};
 use crate::server::random::random_id;
-use crate::server::session::Session;
-use crate::server::tool::{Event, Question, Report, Running, Step, settle};
-use crate::server::tools::fit;
-use crate::server::{Registry, ServerOptions};
+use crate::server::registry::Registry;
+use crate::server::{raw, revisions};
 
 pub struct Job {
     pub id: String,
-    pub registry: Registry,
-    pub session: Weak<Session>,
+    pub owner: Owner,
+    pub session_id: u64,
     pub created: SystemTime,
+    /// When a client learnt how the task ended. From then on it may be forgotten.
+    pub collected: OnceLock<Instant>,
     options: Arc<ServerOptions>,
     state: watch::Sender<State>,
+}
+
+/// A task is known only to callers with the identity and the chosen registry that started it.
+pub struct Owner {
+    pub identity: Option<Identity>,
+    pub registry: Option<Registry>,
+}
+
+impl PartialEq for Owner {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity.as_ref().map(Identity::name) == other.identity.as_ref().map(Identity::name)
+            && self.registry.as_ref().zip(other.registry.as_ref()).is_none_or(|(a, b)| a.is(b))
+    }
 }
 
 #[derive(Default)]
 pub struct State {
     updated: Option<SystemTime>,
     message: Option<String>,
-    questions: BTreeMap<String, Question>,
+    questions: BTreeMap<String, OpenQuestion>,
+    questions_asked: u64,
     pub end: Option<End>,
+}
+
+struct OpenQuestion {
+    question: Question,
+    /// Whether a `tasks/result` is putting it to its client.
+    claimed: bool,
 }
 
 #[derive(Clone)]
 pub enum End {
-    Done(CallToolResult),
+    Done(RawJson),
+    Failed(RpcError),
     Cancelled,
 }
 
-impl Job {
-    pub fn new(link: &Link) -> Result<Self> {
-        Ok(Self {
-            id: random_id()?,
-            registry: link.server.registry.clone(),
-            session: Arc::downgrade(&link.session),
-            created: SystemTime::now(),
-            options: link.server.options.clone(),
-            state: watch::Sender::default(),
-        })
-    }
+/// The right to put one question to a client. On drop, another waiter may take it.
+pub struct Claim<'a> {
+    job: &'a Job,
+    pub key: String,
+    pub request: InputRequest,
+}
 
-    /// Runs the handler until it is done or the task is cancelled.
-    pub async fn run(&self, mut running: Running, caller: &Caller) {
-        let mut changes = self.changes();
-        for serial in 1u64.. {
-            let step = tokio::select! {
-                step = running.next() => step,
-                _ = changes.wait_for(|state| state.end.is_some()) => return,
-            };
-            match step {
-                Step::Event(Event::Report(report)) => self.report(report, caller),
-                Step::Event(Event::Question(question)) => {
-                    self.update(|state| drop(state.questions.insert(serial.to_string(), question)));
-                }
-                Step::Event(Event::BecomeTask(_)) => {}
-                Step::Done(outcome) => {
-                    self.end(End::Done(settle(outcome)));
-                    return;
-                }
-            }
-        }
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.job.state.send_if_modified(|state| {
+            state.questions.get_mut(&self.key).map(|open| open.claimed = false).is_some()
+        });
+    }
+}
+
+impl Job {
+    pub fn new(owner: Owner, session_id: u64, options: Arc<ServerOptions>) -> Result<Self> {
+        let (collected, state) = Default::default();
+        let (id, created) = (random_id()?, SystemTime::now());
+        Ok(Self { id, owner, session_id, created, collected, options, state })
     }
 
     pub fn changes(&self) -> watch::Receiver<State> {
         self.state.subscribe()
     }
 
-    pub fn is_over(&self) -> bool {
-        self.state.borrow().end.is_some()
-    }
-
     /// `false` if the task was over already.
+    pub fn end(&self, end: End) -> bool {
+        self.update(|state| {
+            (state.end, state.message) = (Some(end), None);
+            state.questions.clear();
+        })
+    }
+
+    /// Also gives up a result that nobody has read. `false` if the task was over already.
     pub fn cancel(&self) -> bool {
-        self.end(End::Cancelled)
+        let cancelled = self.end(End::Cancelled);
+        self.collect();
+        cancelled
     }
 
-    /// The questions that the handler still waits on.
-    pub fn questions(&self) -> BTreeMap<String, InputRequest> {
-        let state = self.state.borrow();
-        let open = state.questions.iter().filter(|(_, question)| !question.answer.is_closed());
-        open.map(|(key, question)| (key.clone(), question.request.clone())).collect()
+    pub fn collect(&self) {
+        self.collected.get_or_init(Instant::now);
     }
 
-    pub fn answer(&self, key: &str, outcome: Result<Value>) {
+    pub fn set_message(&self, message: String) {
+        self.update(|state| state.message = Some(message));
+    }
+
+    pub fn ask(&self, question: Question) {
+        self.update(|state| {
+            state.questions_asked += 1;
+            let open = OpenQuestion { question, claimed: false };
+            state.questions.insert(state.questions_asked.to_string(), open);
+        });
+    }
+
+    /// Takes the open questions that no other waiter is putting to its client.
+    pub fn claim_questions(&self) -> Vec<Claim<'_>> {
+        let mut claims = Vec::new();
+        self.state.send_if_modified(|state| {
+            for (key, open) in &mut state.questions {
+                if !open.question.answer.is_closed() && !std::mem::replace(&mut open.claimed, true)
+                {
+                    let (key, request) = (key.clone(), open.question.request.clone());
+                    claims.push(Claim { job: self, key, request });
+                }
+            }
+            false
+        });
+        claims
+    }
+
+    pub fn answer(&self, key: &str, outcome: Result<RawJson>) {
         if self.state.borrow().questions.contains_key(key) {
             self.update(|state| {
-                drop(state.questions.remove(key).map(|it| it.answer.send(outcome)))
+                drop(state.questions.remove(key).map(|open| open.question.answer.send(outcome)));
             });
         }
     }
 
-    /// The `_meta` by which a 2025-11-25 message says that it belongs to this task.
-    pub fn related(&self) -> JsonObject {
-        JsonObject::from_iter([(keys::RELATED_TASK.to_owned(), json!({"taskId": self.id}))])
+    /// The value in `_meta` by which a 2025-11-25 message says that it belongs to this task.
+    pub fn related(&self) -> String {
+        json!({"taskId": self.id}).to_string()
     }
 
-    pub fn describe(&self, caller: &Caller) -> Task {
-        let (modern, questions) = (caller.is_modern(), self.questions());
+    /// The task on 2025-11-25, which gives the result and the questions by `tasks/result`.
+    pub fn describe_legacy(&self) -> Task {
         let state = self.state.borrow();
+        let mut task = self.describe(&state, ["ttl", "pollInterval"]);
+        match &state.end {
+            Some(End::Done(result)) if raw::member(result.as_str(), "isError") == Some("true") => {
+                task.status = TaskStatus::Failed;
+            }
+            Some(End::Failed(error)) => task.status_message = Some(error.message.clone()),
+            _ => {}
+        }
+        task
+    }
+
+    /// The task on 2026-07-28, with its result, which then counts as collected.
+    pub fn describe_modern(&self, server_info: &str) -> Task {
+        let state = self.state.borrow();
+        let mut task = self.describe(&state, ["ttlMs", "pollIntervalMs"]);
+        match &state.end {
+            Some(End::Done(result)) => {
+                let result = revisions::to_modern(result.as_str(), server_info, &[]);
+                task.result = raw::from_text(result.json).ok();
+            }
+            Some(End::Failed(error)) => task.error = Some(error.clone()),
+            Some(End::Cancelled) => {}
+            None => {
+                let open = awaited(&state).map(|(key, it)| (key.clone(), it.request.clone()));
+                task.input_requests = Some(BTreeMap::from_iter(open)).filter(|it| !it.is_empty());
+                return task;
+            }
+        }
+        self.collect();
+        task
+    }
+
+    fn describe(&self, state: &State, [ttl, poll]: [&str; 2]) -> Task {
         let status = match &state.end {
-            None if questions.is_empty() => TaskStatus::Working,
+            None if awaited(state).next().is_none() => TaskStatus::Working,
             None => TaskStatus::InputRequired,
-            Some(End::Done(result)) if result.is_error() && !modern => TaskStatus::Failed,
             Some(End::Done(_)) => TaskStatus::Completed,
+            Some(End::Failed(_)) => TaskStatus::Failed,
             Some(End::Cancelled) => TaskStatus::Cancelled,
         };
         let mut task = Task {
@@ -124,35 +198,9 @@ impl Job {
             last_updated_at: Some(iso_8601(state.updated.unwrap_or(self.created))),
             ..Task::new(&self.id, status)
         };
-        let (ttl, poll) =
-            if modern { ("ttlMs", "pollIntervalMs") } else { ("ttl", "pollInterval") };
         task.extra.insert(ttl.into(), millis(self.options.task_ttl).into());
         task.extra.insert(poll.into(), millis(self.options.task_poll_interval).into());
-        match &state.end {
-            Some(End::Done(result)) if modern => {
-                task.result = RawJson::new(&fit(result.clone(), caller)).ok();
-            }
-            None if modern && !questions.is_empty() => task.input_requests = Some(questions),
-            _ => {}
-        }
         task
-    }
-
-    fn report(&self, report: Report, caller: &Caller) {
-        if let Report::Progress { message: Some(message), .. } = &report {
-            self.update(|state| state.message = Some(message.clone()));
-        }
-        // Only 2025-11-25 has notifications from a task. They must not make it wait for the
-        // client that started it, since another may be the one to finish it.
-        if let Some(session) = self.session.upgrade().filter(|_| !caller.is_modern())
-            && let Some(notification) = caller.notification(report, Some(self.related()))
-        {
-            session.offer(notification);
-        }
-    }
-
-    fn end(&self, end: End) -> bool {
-        self.update(|state| (state.end, state.message) = (Some(end), None))
     }
 
     /// A task that is over never changes again.
@@ -166,6 +214,12 @@ impl Job {
             live
         })
     }
+}
+
+/// The questions that the handler still waits on.
+fn awaited(state: &State) -> impl Iterator<Item = (&String, &Question)> {
+    let all = state.questions.iter().map(|(key, open)| (key, &open.question));
+    all.filter(|(_, question)| !question.answer.is_closed())
 }
 
 /// Reorders an HTTP date, which has the same parts: `Sun, 06 Nov 1994 08:49:37 GMT`.

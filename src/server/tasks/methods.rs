@@ -1,107 +1,133 @@
 //! The `tasks/*` methods.
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream, FuturesUnordered};
 use serde_json::json;
-use tokio::sync::oneshot;
 
-use super::job::{End, Job};
-use crate::protocol::{InputRequest, JsonObject, ListTasksResult, RawJson, RpcError};
+use super::job::{Claim, End, Job};
+use crate::protocol::{ListTasksResult, Notification, RawJson, RpcError, Task, keys, method};
 use crate::server::caller::Caller;
-use crate::server::incoming::{Request, internal_error, invalid_params};
-use crate::server::link::{Link, Outcome, encode};
-use crate::server::tool::{Question, Running};
-use crate::server::tools::fit;
+use crate::server::errors::{internal_error, invalid_params};
+use crate::server::link::{Link, Outcome};
+use crate::server::request::Request;
+use crate::server::rounds::Answers;
+use crate::server::running::Running;
+use crate::server::{raw, revisions};
 
-impl Link {
-    pub fn start_task(&self, running: Running, caller: &Arc<Caller>) -> Outcome {
-        let task = self.server.shared.tasks.start(running, self, caller.clone())?;
-        if caller.is_modern() { self.stamped("task", task) } else { encode(json!({"task": task})) }
-    }
-
-    pub fn get_task(&self, mut request: Request, caller: &Caller) -> Outcome {
-        self.result(caller, self.job(&mut request, caller)?.describe(caller))
-    }
-
-    pub fn update_task(&self, mut request: Request, caller: &Caller) -> Outcome {
-        let job = self.job(&mut request, caller)?;
-        for (key, answer) in request.take::<JsonObject>("inputResponses")? {
-            job.answer(&key, Ok(answer));
-        }
-        self.empty_result(caller)
-    }
-
-    pub fn cancel_task(&self, mut request: Request, caller: &Caller) -> Outcome {
-        let job = self.job(&mut request, caller)?;
-        match job.cancel() {
-            _ if caller.is_modern() => self.empty_result(caller),
-            true => encode(job.describe(caller)),
-            false => Err(invalid_params("the task is over, and cannot be cancelled")),
-        }
-    }
-
-    /// Lists only what this session started, since a task's id is the right to it.
-    pub fn list_tasks(&self, caller: &Caller) -> Outcome {
-        let jobs = self.server.shared.tasks.started_by(&self.session);
-        encode(ListTasksResult::new(Vec::from_iter(jobs.iter().map(|job| job.describe(caller)))))
-    }
-
-    /// Waits for the result, and meanwhile puts the task's questions to this client.
-    pub async fn task_result(&self, mut request: Request, caller: &Caller) -> Outcome {
-        let job = self.job(&mut request, caller)?;
-        let mut changes = job.changes();
-        let (mut asked, mut answers) = (HashSet::new(), FuturesUnordered::new());
-        loop {
-            let end = changes.borrow_and_update().end.clone();
-            match end {
-                Some(End::Done(mut result)) => {
-                    result.meta.get_or_insert_default().extend(job.related());
-                    return encode(fit(result, caller));
-                }
-                Some(End::Cancelled) => return Err(invalid_params("the task was cancelled")),
-                None => {}
-            }
-            for (key, request) in job.questions() {
-                if asked.insert(key.clone()) {
-                    let (answer, answered) = oneshot::channel();
-                    let request = relate(request, &job);
-                    self.ask(Question { request, answer }).await;
-                    answers.push(answered.map(|outcome| (key, outcome)));
-                }
-            }
-            tokio::select! {
-                _ = changes.changed() => {}
-                // Waiting on would keep the session busy for as long as the task lives.
-                () = self.outlet.closed() => return Err(internal_error("the client has gone")),
-                // If this client goes, the question stays open for another.
-                Some((key, outcome)) = answers.next() => {
-                    if let Ok(outcome) = outcome {
-                        job.answer(&key, outcome);
-                    }
-                }
-            }
-        }
-    }
-
-    fn job(&self, request: &mut Request, caller: &Caller) -> Result<Arc<Job>, RpcError> {
-        if caller.is_modern() {
-            caller.require_tasks()?;
-        }
-        let id: String = request.take("taskId")?;
-        let job = self.server.shared.tasks.find(&id, &self.server.registry);
-        job.ok_or_else(|| invalid_params("there is no such task, or it has expired"))
+/// Answers a call with the task that it goes on as.
+pub fn start(link: &Link, request: &Request, running: Running) -> Outcome {
+    let options = &link.core.options;
+    let job = Job::new(link.owner(), link.session.id(), options.clone()).map_err(internal_error)?;
+    let mut task = describe(link, request, &job);
+    link.core.shared.tasks.start(Arc::new(job), running, options, &link.lifetime)?;
+    if request.caller().is_modern() {
+        task.extra.insert("resultType".into(), "task".into());
+        link.result(request, &task)
+    } else {
+        link.result(request, &json!({"task": task}))
     }
 }
 
-fn relate(request: InputRequest, job: &Job) -> InputRequest {
-    let params = request.params.as_ref().and_then(|params| params.parse().ok());
-    let mut params: BTreeMap<String, RawJson> = params.unwrap_or_default();
-    let meta = params.get("_meta").and_then(|meta| meta.parse().ok());
-    let mut meta: JsonObject = meta.unwrap_or_default();
-    meta.extend(job.related());
-    params.insert("_meta".into(), json!(meta).into());
-    InputRequest { params: RawJson::new(&params).ok(), ..request }
+pub fn get(link: &Link, request: &Request) -> Outcome {
+    link.result(request, &describe(link, request, &*find(link, request)?))
+}
+
+pub fn update(link: &Link, request: &Request) -> Outcome {
+    let job = find(link, request)?;
+    for (key, answer) in request.param::<Answers>("inputResponses")? {
+        job.answer(&key, Ok(answer));
+    }
+    link.empty_result(request)
+}
+
+pub fn cancel(link: &Link, request: &Request) -> Outcome {
+    let job = find(link, request)?;
+    match job.cancel() {
+        _ if request.caller().is_modern() => link.empty_result(request),
+        true => link.result(request, &job.describe_legacy()),
+        false => Err(invalid_params("the task is over, and cannot be cancelled")),
+    }
+}
+
+/// Lists only what this session started, since a task's id is the right to it.
+pub fn list(link: &Link, request: &Request) -> Outcome {
+    let jobs = link.core.shared.tasks.started_by(link.session.id());
+    let tasks = Vec::from_iter(jobs.iter().map(|job| job.describe_legacy()));
+    link.result(request, &ListTasksResult::new(tasks))
+}
+
+/// Waits for the result, and meanwhile puts the task's questions to this client.
+pub async fn result(link: &Link, request: &Request) -> Outcome {
+    let job = find(link, request)?;
+    let (mut changes, mut asking) = (job.changes(), FuturesUnordered::new());
+    let end = loop {
+        if let Some(end) = changes.borrow_and_update().end.clone() {
+            break end;
+        }
+        asking.extend(job.claim_questions().into_iter().map(|claim| ask(link, &job, claim)));
+        tokio::select! {
+            _ = changes.changed() => {}
+            // The task's questions stay open for another client.
+            () = link.outlet.closed() => return Err(internal_error("the client has gone")),
+            Some(answered) = asking.next() => answered?,
+        }
+    };
+    job.collect();
+    match end {
+        End::Done(result) => {
+            let result = raw::with_meta(result.as_str(), keys::RELATED_TASK, &job.related());
+            revisions::to_legacy(&result, method::CALL_TOOL, request.caller().protocol_version())
+                .ok_or_else(|| internal_error("a task has no input rounds"))
+        }
+        End::Failed(error) => Err(error),
+        End::Cancelled => Err(invalid_params("the task was cancelled")),
+    }
+}
+
+/// A task's states for `subscriptions/listen`, if the caller has such a task. Changes that come
+/// faster than they are taken count as one.
+pub fn changes(
+    link: &Link,
+    caller: &Caller,
+    id: &str,
+) -> Result<Option<BoxStream<'static, Notification>>, RpcError> {
+    caller.require_tasks()?;
+    let shared = link.core.shared.clone();
+    let Some(job) = shared.tasks.find(id, &link.owner()) else { return Ok(None) };
+    let changed = stream::unfold(job.changes(), |mut changes| async {
+        changes.changed().await.ok().map(|()| ((), changes))
+    });
+    let states = changed.map(move |()| {
+        let task = raw::encode(&job.describe_modern(&shared.encoded_info));
+        Notification::new(method::TASK_CHANGED, task.ok())
+    });
+    Ok(Some(states.boxed()))
+}
+
+async fn ask(link: &Link, job: &Job, claim: Claim<'_>) -> Result<(), RpcError> {
+    let mut question = claim.request.clone();
+    let params = question.params.as_ref().map_or("{}", RawJson::as_str);
+    let params = raw::with_meta(params, keys::RELATED_TASK, &job.related());
+    question.params = Some(raw::from_text(params)?);
+    let answer = link.session.questions.ask(&link.outlet, &question).await;
+    job.answer(&claim.key, answer.ok_or_else(|| internal_error("the client has gone"))?);
+    Ok(())
+}
+
+fn describe(link: &Link, request: &Request, job: &Job) -> Task {
+    if request.caller().is_modern() {
+        job.describe_modern(&link.core.shared.encoded_info)
+    } else {
+        job.describe_legacy()
+    }
+}
+
+fn find(link: &Link, request: &Request) -> Result<Arc<Job>, RpcError> {
+    if request.caller().is_modern() {
+        request.caller().require_tasks()?;
+    }
+    let job = link.core.shared.tasks.find(&request.param::<String>("taskId")?, &link.owner());
+    job.ok_or_else(|| invalid_params("there is no such task, or it has expired"))
 }

@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::protocol::{JsonObject, RawJson, TaskSupport, Tool, ToolAnnotations};
+use crate::protocol::{RawJson, TaskSupport, Tool, ToolAnnotations};
+use crate::server::revisions::describes_object;
 use crate::validator::Validator;
 use crate::wire::headers::Mirror;
 
@@ -29,7 +30,7 @@ const LONGEST_NAME: usize = 128;
 #[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct ToolDefinition {
-    pub(super) tool: Tool,
+    tool: Tool,
     file: Option<PathBuf>,
 }
 
@@ -80,7 +81,7 @@ impl ToolDefinition {
     }
 
     /// Says whether the tool may or must run as a task. See
-    /// [`ToolCall::continue_as_task`](super::ToolCall::continue_as_task).
+    /// [`ToolCall::continue_as_task`](crate::server::ToolCall::continue_as_task).
     pub fn task_support(mut self, support: TaskSupport) -> Self {
         self.tool.execution.get_or_insert_default().task_support = Some(support);
         self
@@ -102,8 +103,8 @@ impl ToolDefinition {
         self.compile().map(drop)
     }
 
-    /// Validates, and keeps what that worked out.
-    pub(super) fn compile(&self) -> Result<(Validator, Vec<Mirror>)> {
+    /// Validates, and gives the validator of the arguments.
+    pub(in crate::server) fn compile(&self) -> Result<Validator> {
         let Tool { name, description, input_schema, output_schema, .. } = &self.tool;
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte);
         if !(1..=LONGEST_NAME).contains(&name.len()) || !name.bytes().all(allowed) {
@@ -113,7 +114,7 @@ impl ToolDefinition {
         if description.as_deref().is_none_or(|text| text.trim().is_empty()) {
             return Err(self.invalid("description", "is missing or empty"));
         }
-        if !describes_object(input_schema) {
+        if !describes_object(input_schema.as_str()) {
             return Err(self.invalid("schema", r#"must be a JSON object with "type": "object""#));
         }
         let not_valid = |field, cause| self.invalid(field, format!("is not valid: {cause}"));
@@ -121,8 +122,8 @@ impl ToolDefinition {
             Validator::new(schema).map_err(|cause| not_valid("outputSchema", cause))?;
         }
         let validator = Validator::new(input_schema).map_err(|cause| not_valid("schema", cause))?;
-        let mirrors = Mirror::find_all(input_schema).map_err(|cause| not_valid("schema", cause))?;
-        Ok((validator, mirrors))
+        Mirror::find_all(input_schema).map_err(|cause| not_valid("schema", cause))?;
+        Ok(validator)
     }
 
     pub(in crate::server) fn invalid(&self, field: &str, problem: impl Display) -> Error {
@@ -143,10 +144,6 @@ impl From<Tool> for ToolDefinition {
     fn from(tool: Tool) -> Self {
         Self { tool, file: None }
     }
-}
-
-pub(in crate::server) fn describes_object(schema: &RawJson) -> bool {
-    schema.parse::<JsonObject>().is_ok_and(|schema| schema.get("type") == Some(&"object".into()))
 }
 
 fn invalid(file: Option<&Path>, problem: String) -> Error {

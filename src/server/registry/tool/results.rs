@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
-use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::protocol::{CallToolResult, Content};
+use crate::error::{BoxError, Result};
+use crate::protocol::{CallToolResult, Content, RpcError};
+use crate::server::registry::handler::{ProtocolError, missing_capability, with_causes};
 
-/// What a handler returns. An `Err` reaches the model as an `isError` result, with its causes.
+/// What a handler returns. An `Err` reaches the model as an `isError` result, with its causes,
+/// unless it is a [`protocol_error`](crate::server::protocol_error).
 pub type ToolResult<T = CallToolResult> = Result<T, BoxError>;
 
 /// A result that is one block of text.
@@ -35,17 +37,16 @@ pub fn error_result_with_cause(
     message: impl Into<String>,
     cause: impl Into<BoxError>,
 ) -> CallToolResult {
-    explained(message.into(), &*cause.into())
+    error_result(with_causes(message.into(), Some(&*cause.into())))
 }
 
-/// Turns a handler's error into a result.
-pub fn settle(outcome: ToolResult) -> CallToolResult {
-    outcome.unwrap_or_else(|error| match error.source() {
-        Some(cause) => explained(error.to_string(), cause),
-        None => error_result(error.to_string()),
+/// Turns a handler's error into a result, unless it is to fail the request.
+pub fn settle(outcome: ToolResult, has_capability_error: bool) -> Result<CallToolResult, RpcError> {
+    outcome.or_else(|error| {
+        let explicit = error.downcast_ref().map(|ProtocolError(error)| error);
+        match explicit.or(missing_capability(&error).filter(|_| has_capability_error)) {
+            Some(error) => Err(error.clone()),
+            None => Ok(error_result(with_causes(&error, error.source()))),
+        }
     })
-}
-
-fn explained(message: String, cause: &(dyn std::error::Error + 'static)) -> CallToolResult {
-    error_result(Error::caused_by(ErrorKind::Tool, message, cause).to_string())
 }

@@ -1,0 +1,164 @@
+//! Runs a request on the backend, and gives its steps the form of the caller's era.
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use serde_json::json;
+
+use super::errors::internal_error;
+use super::events::{Event, Question, Report};
+use super::link::{Link, Outcome};
+use super::paused::Paused;
+use super::request::Request;
+use super::request_state::{RequestState, Resume, fingerprint};
+use super::rounds::{Answers, Round};
+use super::running::{Running, Step};
+use super::tasks::methods as tasks;
+use super::{raw, revisions};
+use crate::protocol::{InputRequiredResult, RawJson, RpcError, method};
+
+pub async fn run(link: &Link, request: &Request) -> Outcome {
+    if let Some(name) = method::name_parameter(request.method())
+        && request.name().is_empty()
+    {
+        request.param::<String>(name)?;
+    }
+    if request.caller().is_modern() {
+        run_round(link, request).await
+    } else {
+        run_to_end(link, request).await
+    }
+}
+
+fn start(link: &Link, request: &Request) -> Running {
+    let (backend, own) = (link.core.backend.clone(), request.clone());
+    Running::new(request.clone(), async move { backend.handle(own).await })
+}
+
+async fn report(link: &Link, request: &Request, report: Report) {
+    if let Some(notification) = request.notification(report, None) {
+        link.outlet.send(notification).await;
+    }
+}
+
+/// Before 2026-07-28, a question is a request to the client, and the handler waits.
+async fn run_to_end(link: &Link, request: &Request) -> Outcome {
+    let mut running = start(link, request);
+    let mut questions = None::<FuturesUnordered<_>>;
+    loop {
+        let step = tokio::select! {
+            biased;
+            Some(()) = async { questions.as_mut()?.next().await } => continue,
+            step = running.next() => step,
+        };
+        match step {
+            Step::Event(Event::Report(it)) => report(link, request, it).await,
+            Step::Event(Event::Question(it)) => {
+                questions.get_or_insert_default().push(ask(link, it))
+            }
+            Step::Event(Event::BecomeTask(_waiting)) => {
+                return tasks::start(link, request, running);
+            }
+            Step::Done(outcome) => {
+                let version = request.caller().protocol_version();
+                return revisions::to_legacy(outcome?.as_str(), request.method(), version)
+                    .ok_or_else(|| internal_error(format!("{version} has no input rounds")));
+            }
+        }
+    }
+}
+
+/// The question is withdrawn if its asker stops waiting.
+async fn ask(link: &Link, Question { request, mut answer, .. }: Question) {
+    let answered = tokio::select! {
+        answered = link.session.questions.ask(&link.outlet, &request) => answered,
+        () = answer.closed() => None,
+    };
+    if let Some(outcome) = answered {
+        let _ = answer.send(outcome);
+    }
+}
+
+/// On 2026-07-28, a question ends the request, and the client sends it again with the answer.
+async fn run_round(link: &Link, request: &Request) -> Outcome {
+    let has_rounds =
+        matches!(request.method(), method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE);
+    let (mut running, mut round) =
+        if has_rounds { resume(link, request)? } else { (start(link, request), Round::default()) };
+    while !round.needs_input() {
+        match running.next().await {
+            Step::Event(Event::Report(it)) => report(link, request, it).await,
+            Step::Event(Event::Question(question)) if has_rounds => round.put(question),
+            Step::Event(Event::Question(_fails)) => {}
+            Step::Event(Event::BecomeTask(_waiting)) => match request.caller().require_tasks() {
+                Ok(()) => return tasks::start(link, request, running),
+                Err(missing) if running.request().is_task_required() => return Err(missing),
+                Err(_) => {}
+            },
+            Step::Done(outcome) => return finish(link, request, &outcome?, round),
+        }
+    }
+    // Questions that were asked side by side share a round.
+    let asked = running.request().clone();
+    while let Some(event) = asked.events().pop_if(|it| !matches!(it, Event::BecomeTask(_))) {
+        match event {
+            Event::Question(question) => round.put(question),
+            Event::Report(it) => report(link, request, it).await,
+            Event::BecomeTask(_) => {}
+        }
+    }
+    input_required(link, request, running, round)
+}
+
+fn resume(link: &Link, request: &Request) -> Result<(Running, Round), RpcError> {
+    let responses: Answers = request.param::<Option<_>>("inputResponses")?.unwrap_or_default();
+    let round = match RequestState::open(request, &link.core.options)? {
+        None => {
+            request.set_backend_round(None);
+            Round::first(responses)
+        }
+        Some(RequestState { answers, resume: Resume::Rerun(names) }) => {
+            Round::rerun(answers, &names, responses)
+        }
+        Some(RequestState { answers, resume: Resume::Backend(state) }) => {
+            request.set_backend_round(state);
+            Round::rerun(answers, &Default::default(), Answers::new())
+        }
+        Some(RequestState { resume: Resume::Paused(id), .. }) => {
+            let mut paused = link.core.shared.paused.resume(&id, fingerprint(request)?)?;
+            paused.round.resume(responses);
+            return Ok((paused.running, paused.round));
+        }
+    };
+    Ok((start(link, request), round))
+}
+
+fn input_required(link: &Link, request: &Request, running: Running, mut round: Round) -> Outcome {
+    let (options, input_requests) = (&link.core.options, Some(round.requests()));
+    let state = if running.request().is_kept_between_rounds() {
+        let call = Paused { running, round, fingerprint: fingerprint(request)? };
+        let id = link.core.shared.paused.pause(call, options, &link.lifetime)?;
+        RequestState { answers: Answers::new(), resume: Resume::Paused(id) }
+    } else {
+        // Dropped before its questions, so that it does not see them fail.
+        drop(running);
+        RequestState { answers: round.take_used(), resume: Resume::Rerun(round.names()) }
+    };
+    let request_state = Some(state.seal(request, options)?);
+    let result = raw::encode(&InputRequiredResult { input_requests, request_state })?;
+    let result = raw::with_member(result.as_str(), "resultType", r#""input_required""#);
+    Ok(link.to_modern(request, &result).json)
+}
+
+/// The state of a round that the backend asks for itself travels inside the server's.
+fn finish(link: &Link, request: &Request, result: &RawJson, mut round: Round) -> Outcome {
+    let result = link.to_modern(request, result.as_str());
+    if result.is_complete || raw::member(&result.json, "resultType") != Some(r#""input_required""#)
+    {
+        return Ok(result.json);
+    }
+    let own =
+        raw::member(&result.json, "requestState").and_then(|it| serde_json::from_str(it).ok());
+    let state = RequestState { answers: round.take_used(), resume: Resume::Backend(own) };
+    let state = json!(state.seal(request, &link.core.options)?).to_string();
+    Ok(raw::with_member(&result.json, "requestState", &state))
+}

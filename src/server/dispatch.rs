@@ -1,0 +1,155 @@
+//! Takes a client's messages, whatever carried them, and sends each request to its method.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use futures::FutureExt;
+use http::StatusCode;
+
+use super::caller::{Caller, is_modern};
+use super::errors::{invalid_request, panicked, unknown_method};
+use super::frame::Frame;
+use super::in_progress::Start;
+use super::incoming::{Incoming, RpcRequest};
+use super::link::{Link, Outcome};
+use super::request::Request;
+use super::tasks::methods as tasks;
+use super::{calls, lifecycle, subscriptions};
+use crate::protocol::{Notification, RequestId, RpcError, method};
+
+/// A request gets a task of its own, and `held` is dropped when that ends.
+pub fn receive(link: &Arc<Link>, message: Incoming, held: impl Send + 'static) {
+    match message {
+        Incoming::Request(request) => accept(link, request, held),
+        Incoming::Cancelled(id) => link.session.requests().cancel(&id),
+        Incoming::Notification(notification) => notified(link, notification),
+        Incoming::Answer(id, outcome) => link.session.questions.answer(&id, outcome),
+        Incoming::Invalid(id, error) => refuse(link, id.as_ref(), &error, StatusCode::BAD_REQUEST),
+        Incoming::Ignored => {}
+    }
+}
+
+fn refuse(link: &Link, id: Option<&RequestId>, error: &RpcError, status: StatusCode) {
+    link.outlet.push(Frame::error(id, error, status));
+}
+
+fn notified(link: &Link, notification: Notification) {
+    if notification.method() == method::INITIALIZED {
+        link.session.set_initialized();
+    }
+    if link.session.handshake().is_some() {
+        let caller = Caller::legacy(link.peer.clone());
+        // The panic hook has reported a panic, and there is no request to fail.
+        let _ =
+            catch_unwind(AssertUnwindSafe(|| link.core.backend.notified(&caller, notification)));
+    }
+}
+
+fn accept(link: &Arc<Link>, rpc: Box<RpcRequest>, held: impl Send + 'static) {
+    let id = rpc.id.clone();
+    let slot = match link.take_slot() {
+        Ok(slot) => slot,
+        Err(busy) => return refuse(link, Some(&id), &busy, StatusCode::SERVICE_UNAVAILABLE),
+    };
+    let request = match identify(link, rpc) {
+        Ok(request) => request,
+        Err((error, status)) => return refuse(link, Some(&id), &error, status),
+    };
+    let cancelled = match link.session.start_request(&id) {
+        Start::Run(cancelled) => cancelled,
+        Start::AlreadyCancelled => return,
+        Start::IdInUse => {
+            let error = invalid_request("a request with this id is in progress");
+            return refuse(link, Some(&id), &error, StatusCode::BAD_REQUEST);
+        }
+    };
+    let own = link.clone();
+    let work = async move {
+        let routed = AssertUnwindSafe(route(&own, &request)).catch_unwind();
+        let outcome = tokio::select! {
+            biased;
+            () = cancelled.cancelled() => None,
+            caught = routed => Some(caught.unwrap_or_else(panicked)),
+        };
+        // The client may send its next request as soon as it has the response.
+        own.session.requests().finish(&id);
+        drop(slot);
+        if let Some(outcome) = outcome {
+            own.outlet.push(response(&request, outcome));
+        }
+        drop(held);
+    };
+    // Boxed, since tokio would copy the large future several times.
+    link.lifetime.requests.spawn(work.boxed());
+}
+
+fn identify(link: &Link, rpc: Box<RpcRequest>) -> Result<Request, (RpcError, StatusCode)> {
+    let bad_request = |error| (error, StatusCode::BAD_REQUEST);
+    let caller = if is_modern(&rpc, link.peer.headers.as_deref()) {
+        Caller::modern(&rpc, link.peer.clone()).map_err(bad_request)?
+    } else {
+        lifecycle::update_session(link, &rpc).map_err(|error| (error, StatusCode::OK))?;
+        Caller::legacy(link.peer.clone())
+    };
+    Request::new(rpc, caller, link.core.options.page_size).map_err(bad_request)
+}
+
+async fn route(link: &Link, request: &Request) -> Outcome {
+    const MODERN: bool = true;
+    const LEGACY: bool = false;
+    let has_session = link.peer.session.is_some();
+    match (request.method(), request.caller().is_modern()) {
+        (method::DISCOVER, MODERN) => lifecycle::discover(link, request).boxed().await,
+        (method::INITIALIZE, LEGACY) => lifecycle::initialize(link, request).boxed().await,
+        (method::PING, LEGACY) => link.empty_result(request),
+        (method::SET_LEVEL, LEGACY) => match calls::run(link, request).boxed().await {
+            Err(error) if error.code == RpcError::METHOD_NOT_FOUND => link.empty_result(request),
+            outcome => outcome,
+        },
+        (method::LISTEN, MODERN) => subscriptions::listen(link, request).boxed().await,
+        (method::SUBSCRIBE, LEGACY) if has_session => {
+            subscriptions::subscribe(link, request).boxed().await
+        }
+        (method::UNSUBSCRIBE, LEGACY) if has_session => subscriptions::unsubscribe(link, request),
+        (method::GET_TASK, _) => tasks::get(link, request),
+        (method::CANCEL_TASK, _) => tasks::cancel(link, request),
+        (method::UPDATE_TASK, MODERN) => tasks::update(link, request),
+        (method::TASK_RESULT, LEGACY) => tasks::result(link, request).boxed().await,
+        (method::LIST_TASKS, LEGACY) if has_session => tasks::list(link, request),
+        // These belong to the other era, or need a session.
+        (
+            method::INITIALIZE
+            | method::PING
+            | method::SET_LEVEL
+            | method::LISTEN
+            | method::SUBSCRIBE
+            | method::UNSUBSCRIBE
+            | method::UPDATE_TASK
+            | method::TASK_RESULT
+            | method::LIST_TASKS,
+            _,
+        ) => Err(unknown_method(request.method())),
+        _ => calls::run(link, request).await,
+    }
+}
+
+fn response(request: &Request, outcome: Outcome) -> Frame {
+    let mut error = match outcome {
+        Ok(result) => return Frame::result(request.id(), &result),
+        Err(error) => error,
+    };
+    let modern = request.caller().is_modern();
+    // 2026-07-28 has no code of its own for a resource that does not exist.
+    if modern
+        && request.method() == method::READ_RESOURCE
+        && error.code == RpcError::RESOURCE_NOT_FOUND
+    {
+        error.code = RpcError::INVALID_PARAMS;
+    }
+    let status = match error.code {
+        _ if modern && error.is_modern() => StatusCode::BAD_REQUEST,
+        RpcError::METHOD_NOT_FOUND if modern => StatusCode::NOT_FOUND,
+        _ => StatusCode::OK,
+    };
+    Frame::error(Some(request.id()), &error, status)
+}

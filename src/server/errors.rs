@@ -1,0 +1,36 @@
+//! The JSON-RPC errors that the server answers with.
+
+use std::fmt::Display;
+
+use serde_json::{Value, json};
+
+use crate::error::excerpt;
+use crate::protocol::RpcError;
+
+pub fn invalid_params(message: impl Into<String>) -> RpcError {
+    RpcError::new(RpcError::INVALID_PARAMS, message)
+}
+
+pub fn invalid_request(message: impl Into<String>) -> RpcError {
+    RpcError::new(RpcError::INVALID_REQUEST, message)
+}
+
+pub fn internal_error(cause: impl Display) -> RpcError {
+    RpcError::new(RpcError::INTERNAL_ERROR, cause.to_string())
+}
+
+pub fn unknown_method(method: &str) -> RpcError {
+    let message = format!("the server has no method {:?}", excerpt(method));
+    RpcError::new(RpcError::METHOD_NOT_FOUND, message)
+}
+
+pub fn missing_capability(required: &Value) -> RpcError {
+    let message = format!("the request needs a client with the capability {required}");
+    let data = Some(json!({"requiredCapabilities": required}));
+    RpcError { data, ..RpcError::new(RpcError::MISSING_CLIENT_CAPABILITY, message) }
+}
+
+/// A panic's own message may hold anything, so it goes to the panic hook alone.
+pub fn panicked<T>(_: impl Sized) -> Result<T, RpcError> {
+    Err(internal_error("the handler panicked"))
+}

@@ -1,0 +1,161 @@
+//! Reads and edits JSON as text, so that what is not edited passes byte for byte.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::errors::internal_error;
+use crate::protocol::{RawJson, RpcError};
+
+pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<RawJson, RpcError> {
+    RawJson::new(value).map_err(internal_error)
+}
+
+pub fn from_text(json: String) -> Result<RawJson, RpcError> {
+    RawValue::from_string(json).map(RawJson::from).map_err(internal_error)
+}
+
+/// Calls `each` with the name and the text of every member. `false` if `json` is not an object.
+pub fn each_member<'a>(json: &'a str, each: impl FnMut(&str, &'a str)) -> bool {
+    #[derive(Deserialize)]
+    struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    struct Each<F>(F);
+
+    impl<'a, F: FnMut(&str, &'a str)> Visitor<'a> for Each<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
+            while let Some((Name(name), value)) = map.next_entry::<_, &RawValue>()? {
+                self.0(&name, value.get());
+            }
+            Ok(())
+        }
+    }
+
+    serde_json::Deserializer::from_str(json).deserialize_map(Each(each)).is_ok()
+}
+
+/// The text of a member. Of two with one name the last counts, as it does in a decoded object.
+pub fn member<'a>(json: &'a str, wanted: &str) -> Option<&'a str> {
+    let mut found = None;
+    each_member(json, |name, value| {
+        if name == wanted {
+            found = Some(value);
+        }
+    });
+    found
+}
+
+/// An object that is being written.
+pub struct Object(Vec<u8>);
+
+impl Object {
+    pub fn with_capacity(capacity: usize) -> Self {
+        let mut text = Vec::with_capacity(capacity);
+        text.push(b'{');
+        Self(text)
+    }
+
+    /// Adds a member whose value is JSON text.
+    pub fn push(&mut self, name: &str, json: &str) {
+        if self.0.len() > 1 {
+            self.0.push(b',');
+        }
+        // A string always encodes.
+        let _ = serde_json::to_writer(&mut self.0, name);
+        self.0.push(b':');
+        self.0.extend_from_slice(json.as_bytes());
+    }
+
+    pub fn finish(mut self) -> String {
+        self.0.push(b'}');
+        // Only text was written.
+        String::from_utf8(self.0).unwrap_or_default()
+    }
+}
+
+/// Copies an object with each value as `edit` gives it, or left out for `None`. Anything but an
+/// object is copied unchanged.
+pub fn edit_members<'a>(
+    json: &'a str,
+    mut edit: impl FnMut(&str, &'a str) -> Option<Cow<'a, str>>,
+) -> String {
+    let mut object = Object::with_capacity(json.len());
+    let is_object = each_member(json, |name, value| {
+        if let Some(value) = edit(name, value) {
+            object.push(name, &value);
+        }
+    });
+    if is_object { object.finish() } else { json.to_owned() }
+}
+
+/// Copies an object with one member's value as `edit` gives it.
+pub fn edit_member(json: &str, wanted: &str, edit: impl Fn(&str) -> String) -> String {
+    edit_members(json, |name, value| {
+        Some(if name == wanted { edit(value).into() } else { value.into() })
+    })
+}
+
+/// Copies an array with each item as `edit` gives it. Anything else is copied unchanged.
+pub fn edit_items(json: &str, edit: impl Fn(&str) -> String) -> String {
+    let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(json) else { return json.to_owned() };
+    format!("[{}]", Vec::from_iter(items.iter().map(|item| edit(item.get()))).join(","))
+}
+
+/// Copies an object with a member added or replaced. Anything but an object counts as empty.
+pub fn with_member(json: &str, name: &str, value: &str) -> String {
+    let mut object = Object::with_capacity(json.len() + name.len() + value.len() + 6);
+    each_member(json, |other, value| {
+        if other != name {
+            object.push(other, value);
+        }
+    });
+    object.push(name, value);
+    object.finish()
+}
+
+/// Copies an object with a member of its `_meta` added or replaced.
+pub fn with_meta(json: &str, key: &str, value: &str) -> String {
+    with_member(json, "_meta", &with_member(member(json, "_meta").unwrap_or("{}"), key, value))
+}
+
+/// About how much memory `json` takes as a `Value`. Tiny objects take a hundred times their text.
+pub fn decoded_size(json: &str) -> usize {
+    /// A `Value`, with the spare room that a growing list or map has for it.
+    const VALUE: usize = 64;
+    /// The smallest allocation of a list that is not empty.
+    const LIST: usize = 144;
+    /// One node of a `BTreeMap`, which has room for eleven members.
+    const MAP: usize = 640;
+
+    let (mut size, mut rest) = (json.len(), json.as_bytes());
+    while let Some((byte, after)) = rest.split_first() {
+        rest = after;
+        match byte {
+            b',' => size += VALUE,
+            b'[' if !rest.starts_with(b"]") => size += LIST,
+            b'{' if !rest.starts_with(b"}") => size += MAP,
+            b'"' => rest = after_string(rest),
+            _ => {}
+        }
+    }
+    size
+}
+
+fn after_string(mut text: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', text) {
+        if text.get(at) == Some(&b'"') {
+            return text.get(at + 1..).unwrap_or_default();
+        }
+        text = text.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}

@@ -1,0 +1,118 @@
+//! `requestState`: what the server gives a client to bring back in the next input round.
+//!
+//! The state is a JSON object with the answers so far by their keys, and a [`Resume`] under `$`.
+//! Signed, it is `1.EXPIRY.MAC.JSON`, where 1 is the version of the format.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use hmac::{Hmac, Mac};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::errors::{internal_error, invalid_params};
+use super::identity::Identity;
+use super::options::{ServerOptions, millis};
+use super::raw;
+use super::request::Request;
+use crate::protocol::{RawJson, RpcError};
+
+const RESUME: &str = "$";
+
+#[derive(Default)]
+pub struct RequestState {
+    pub answers: BTreeMap<String, RawJson>,
+    pub resume: Resume,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Resume {
+    /// Run the handler again. Holds the key of each open question that was sent under a name.
+    Rerun(BTreeMap<String, String>),
+    /// Go on with the handler that is paused under this id.
+    Paused(String),
+    /// Run the backend again, and give it this state of its own.
+    Backend(Option<String>),
+}
+
+impl Default for Resume {
+    fn default() -> Self {
+        Self::Rerun(BTreeMap::new())
+    }
+}
+
+impl RequestState {
+    /// The state that came with `request`, if any did.
+    pub fn open(request: &Request, options: &ServerOptions) -> Result<Option<Self>, RpcError> {
+        let Some(text) = request.param::<Option<String>>("requestState")? else { return Ok(None) };
+        let signed = !options.secrets.state_keys.is_empty();
+        let json = if signed { verify(&text, request, options)? } else { &text };
+        request.params().lease().grow(raw::decoded_size(json))?;
+        let mut answers: BTreeMap<String, RawJson> =
+            serde_json::from_str(json).map_err(|_| foreign())?;
+        let resume = answers.remove(RESUME).map(|resume| resume.parse().map_err(|_| foreign()));
+        Ok(Some(Self { answers, resume: resume.transpose()?.unwrap_or_default() }))
+    }
+
+    pub fn seal(mut self, request: &Request, options: &ServerOptions) -> Result<String, RpcError> {
+        self.answers.insert(RESUME.into(), raw::encode(&self.resume)?);
+        let json = serde_json::to_string(&self.answers).map_err(internal_error)?;
+        let Some(key) = options.secrets.state_keys.first() else { return Ok(json) };
+        let expiry = now() + millis(options.request_state_ttl);
+        let mac = mac(key, &fingerprint(request)?, expiry, &json)?.finalize().into_bytes();
+        Ok(format!("1.{expiry}.{}.{json}", BASE64.encode(mac)))
+    }
+}
+
+/// A digest of who asks for what, which is the same in every round of a request.
+pub fn fingerprint(request: &Request) -> Result<[u8; 32], RpcError> {
+    // A client may write the same arguments in another order.
+    let mut arguments: Value = request.param("arguments")?;
+    arguments.sort_all_objects();
+    let who = request.caller().identity().map(Identity::name);
+    let head = json!([who, request.method(), request.name()]).to_string();
+    Ok(Sha256::new_with_prefix(head).chain_update(arguments.to_string()).finalize().into())
+}
+
+/// Gives the JSON in a signed state.
+fn verify<'a>(
+    text: &'a str,
+    request: &Request,
+    options: &ServerOptions,
+) -> Result<&'a str, RpcError> {
+    let ["1", expiry, tag, json] = Vec::from_iter(text.splitn(4, '.'))[..] else {
+        return Err(foreign());
+    };
+    let (expiry, tag) = expiry.parse().ok().zip(BASE64.decode(tag).ok()).ok_or_else(foreign)?;
+    let fingerprint = fingerprint(request)?;
+    let signed_with = |key: &Vec<u8>| {
+        mac(key, &fingerprint, expiry, json).is_ok_and(|mac| mac.verify_slice(&tag).is_ok())
+    };
+    if !options.secrets.state_keys.iter().any(signed_with) {
+        return Err(foreign());
+    }
+    if expiry <= now() {
+        return Err(invalid_params("`requestState` has expired (request_state_ttl)"));
+    }
+    Ok(json)
+}
+
+fn mac(key: &[u8], fingerprint: &[u8], expiry: u64, json: &str) -> Result<Hmac<Sha256>, RpcError> {
+    // An unset variable must not become a key that everybody knows.
+    if key.is_empty() {
+        return Err(internal_error("the server's key is empty (request_state_key)"));
+    }
+    let mac = Hmac::<Sha256>::new_from_slice(key).map_err(internal_error)?;
+    Ok(mac.chain_update(fingerprint).chain_update(expiry.to_be_bytes()).chain_update(json))
+}
+
+fn now() -> u64 {
+    millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO))
+}
+
+fn foreign() -> RpcError {
+    invalid_params("`requestState` is not one that this server gave out for this request")
+}

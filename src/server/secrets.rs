@@ -1,0 +1,50 @@
+//! A server's tokens and keys.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use sha2::{Digest, Sha256};
+
+use super::identity::Identity;
+
+pub type Verify = dyn Fn(String) -> BoxFuture<'static, Option<Identity>> + Send + Sync;
+
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// By hash, so that the time of a look-up tells nothing about a token.
+    tokens: HashMap<[u8; 32], Identity>,
+    pub verify: Option<Arc<Verify>>,
+    /// The first signs `requestState`, and all verify it.
+    pub state_keys: Vec<Vec<u8>>,
+}
+
+impl Secrets {
+    /// A token that was read from a file often ends in a line break, which no header can hold.
+    pub fn add_token(&mut self, token: &str, identity: Identity) {
+        self.tokens.insert(Sha256::digest(token.trim()).into(), identity);
+    }
+
+    pub fn requires_token(&self) -> bool {
+        self.verify.is_some() || !self.tokens.is_empty()
+    }
+
+    pub async fn identify(&self, token: &str) -> Option<Identity> {
+        match self.tokens.get(&<[u8; 32]>::from(Sha256::digest(token))) {
+            Some(known) => Some(known.clone()),
+            None => self.verify.as_ref()?(token.to_owned()).await,
+        }
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
+
+// `ServerOptions` has these traits in its public API, and a boxed closure would take them away.
+impl UnwindSafe for Secrets {}
+impl RefUnwindSafe for Secrets {}
