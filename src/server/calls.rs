@@ -4,7 +4,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::json;
 
-use super::errors::internal_error;
+use super::errors::{internal_error, invalid_params};
 use super::events::{Event, Question, Report};
 use super::link::{Link, Outcome};
 use super::paused::Paused;
@@ -111,6 +111,9 @@ async fn run_round(link: &Link, request: &Request) -> Outcome {
 
 fn resume(link: &Link, request: &Request) -> Result<(Running, Round), RpcError> {
     let responses: Answers = request.param::<Option<_>>("inputResponses")?.unwrap_or_default();
+    if responses.values().any(|answer| !answer.as_str().starts_with('{')) {
+        return Err(invalid_params("each of `inputResponses` must be an object"));
+    }
     let round = match RequestState::open(request, &link.core.options)? {
         None => {
             request.set_backend_round(None);

@@ -286,6 +286,8 @@ impl Request {
         let name = method::name_parameter(&rpc.method).and_then(|it| params.get::<String>(it).ok());
         if let Some((name, headers)) = name.as_ref().zip(caller.headers())
             && caller.is_modern()
+            // 2026-07-28 lacks this method, which is the error to give.
+            && rpc.method != method::TASK_RESULT
         {
             check_header(headers, &headers::NAME, Some(name))?;
         }

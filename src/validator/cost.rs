@@ -27,8 +27,8 @@ pub enum Affordable {
 
 pub fn measure(graph: &Graph, value: &Value) -> Result<Affordable, String> {
     let walk = |limit, visited| {
-        let mut walk =
-            Walk { graph, limit, visited, steps: 0, most_in_alternatives: 0, path: Vec::new() };
+        let (steps, most_in_alternatives, depth, active) = Default::default();
+        let mut walk = Walk { graph, limit, visited, steps, most_in_alternatives, depth, active };
         walk.apply(0, value).map(|()| walk)
     };
     if walk(STEPS_WITH_MISTAKES, None).is_ok() {
@@ -67,36 +67,28 @@ struct Walk<'a> {
     visited: Option<HashSet<Application>>,
     steps: usize,
     most_in_alternatives: usize,
-    path: Vec<Application>,
+    depth: usize,
+    /// For each target of a reference, the address of the value that it is being applied to.
+    active: Vec<usize>,
 }
 
 impl Walk<'_> {
     fn apply(&mut self, position: usize, value: &Value) -> Result<(), Over> {
         let Some(node) = self.graph.nodes.get(position) else { return Ok(()) };
-        let (start, here) = (self.steps, (position, address(value)));
+        let start = self.steps;
         let children = value.as_object().map(|it| it.len()).or(value.as_array().map(Vec::len));
         self.steps += node.weight + children.unwrap_or(0) / 8;
         self.steps += if node.reads_all { size(value) } else { 0 };
         if self.steps > self.limit {
             return Err(Over::Steps);
         }
-        if self.path.len() == DEPTH {
+        if self.depth == DEPTH {
             return Err(Over::Depth);
         }
-        if self.path.iter().rev().take_while(|outer| outer.1 == here.1).any(|outer| *outer == here)
-        {
-            // `jsonschema` stops at a cycle too, but cannot reuse a verdict from inside one.
-            return if self.visited.is_some() { Err(Over::Steps) } else { Ok(()) };
-        }
-        self.path.push(here);
+        self.depth += 1;
         for _ in 0..=u8::from(node.has_unevaluated) {
             self.apply_all(&node.same_value, value)?;
-            for &target in &node.references {
-                self.steps += 1;
-                if self.visited.as_mut().is_none_or(|visited| visited.insert((target, here.1))) {
-                    self.apply(target, value)?;
-                }
-            }
+            node.references.iter().try_for_each(|&target| self.follow(target, value))?;
         }
         for (name, member) in value.as_object().into_iter().flatten() {
             match node.named_members.get(name) {
@@ -115,11 +107,32 @@ impl Walk<'_> {
             self.apply_all(node.first_items.get(index..=index).unwrap_or_default(), item)?;
             self.apply_all(&node.every_item, item)?;
         }
-        self.path.pop();
+        self.depth -= 1;
         if node.has_alternatives {
             self.most_in_alternatives = self.most_in_alternatives.max(self.steps - start);
         }
         Ok(())
+    }
+
+    fn follow(&mut self, target: usize, value: &Value) -> Result<(), Over> {
+        self.steps += 1;
+        let here = address(value);
+        let outer = self.set_active(target, here);
+        if outer == here {
+            // `jsonschema` stops at a cycle too, but cannot reuse a verdict from inside one.
+            return if self.visited.is_some() { Err(Over::Steps) } else { Ok(()) };
+        }
+        if self.visited.as_mut().is_none_or(|visited| visited.insert((target, here))) {
+            self.apply(target, value)?;
+        }
+        self.set_active(target, outer);
+        Ok(())
+    }
+
+    /// Gives the address that was there.
+    fn set_active(&mut self, target: usize, value: usize) -> usize {
+        self.active.resize(self.graph.nodes.len(), 0);
+        self.active.get_mut(target).map_or(0, |active| std::mem::replace(active, value))
     }
 
     fn apply_all(&mut self, positions: &[usize], value: &Value) -> Result<(), Over> {

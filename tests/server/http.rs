@@ -3,39 +3,14 @@
 use std::time::Duration;
 
 use mcp_dial::protocol::TaskSupport;
-use mcp_dial::reqwest::{self, RequestBuilder};
 use mcp_dial::server::{
-    JsonSchema, JsonSchemaProperty, ServerOptions, ToolDefinition, text_result,
+    JsonSchema, JsonSchemaProperty, ServerOptions, ToolCall, ToolDefinition, text_result,
 };
-use mcp_dial::url::Url;
 use mcp_dial::{Client, json};
 use serde_json::Value;
 
+use crate::raw::*;
 use crate::support::*;
-
-fn http() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
-}
-
-fn post(url: &Url, body: impl ToString) -> RequestBuilder {
-    http().post(url.clone()).header("content-type", "application/json").body(body.to_string())
-}
-
-fn request(id: u32, method: &str, params: Value) -> Value {
-    json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
-}
-
-fn initialize(url: &Url) -> RequestBuilder {
-    post(url, request(1, "initialize", json!({"protocolVersion": "2025-03-26"})))
-}
-
-async fn status(request: RequestBuilder) -> u16 {
-    request.send().await.unwrap().status().as_u16()
-}
-
-async fn open_session(url: &Url) -> String {
-    initialize(url).send().await.unwrap().headers()["mcp-session-id"].to_str().unwrap().to_owned()
-}
 
 #[tokio::test]
 async fn host_and_origin_are_checked_on_both_transports() {
@@ -111,7 +86,7 @@ async fn a_session_gives_way_if_its_client_dies_during_a_question() {
     let server =
         server_with(ServerOptions::new().max_sessions(1).session_idle_timeout(Duration::ZERO));
     let tool = ToolDefinition::new("ask", "Asks.", JsonSchema::new());
-    let handler = |call| async move { Ok(text_result(ask(&call, "one").await?)) };
+    let handler = |call: ToolCall| async move { Ok(text_result(ask(&call, "one").await?)) };
     server.add_tool(tool.task_support(TaskSupport::Optional), handler).unwrap();
     for as_task in [false, true] {
         let url = server.start_http("127.0.0.1:0").await.unwrap();
@@ -167,17 +142,8 @@ async fn a_mirrored_argument_must_match_its_header() {
         .add_tool_fn("route", "Routes.", JsonSchema::new().optional("region", region), ok)
         .unwrap();
     let url = server.start_http("127.0.0.1:0").await.unwrap();
-    let call = |arguments: Value| {
-        let meta = json!({
-            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-            "io.modelcontextprotocol/clientCapabilities": {},
-        });
-        let params = json!({"name": "route", "arguments": arguments, "_meta": meta});
-        post(&url, request(1, "tools/call", params))
-            .header("mcp-protocol-version", "2026-07-28")
-            .header("mcp-method", "tools/call")
-            .header("mcp-name", "route")
-    };
+    let call =
+        |arguments: Value| modern_call(&url, json!({"name": "route", "arguments": arguments}));
     let east = || call(json!({"region": "east"}));
     assert_eq!(status(east().header("mcp-param-region", "east")).await, 200);
     assert_eq!(status(east().header("mcp-param-region", "west")).await, 400);

@@ -26,7 +26,12 @@ async fn each_bad_line_gets_an_error_and_the_next_is_served() {
         " \r".to_owned(),
         r#"{"id":1,"method":"ping"}"#.to_owned(),
         start(2) + &format!(r#"{{"a":"{}"}}}}"#, "x".repeat(5000)),
-        start(3) + &format!(r#"{{"a":{}{}}}}}"#, "[".repeat(200), "]".repeat(200)),
+        start(3).replace("ping", "initialize")
+            + &format!(
+                r#"{{"protocolVersion":"","capabilities":{{"a":{}{}}}}}}}"#,
+                "[".repeat(150),
+                "]".repeat(150)
+            ),
         start(4) + "[1]}",
         start(5) + "{}}",
     ];
@@ -60,4 +65,28 @@ async fn requests_in_progress_are_limited_and_end_with_their_client() {
     assert!(refused.to_string().contains("max_requests"), "{refused}");
     client.close().await.unwrap();
     stall.cancelled.next().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn serving_ends_if_nobody_reads_the_output() {
+    let server = server();
+    server.add_tool_fn("long", "word ".repeat(10_000), json!({"type": "object"}), ok).unwrap();
+    for (count, option) in [(1, "shutdown_timeout"), (1000, "stall_timeout")] {
+        let list =
+            |id| format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": "tools/list"}));
+        let input = String::from_iter((0..count).map(list));
+        let (output, _unread) = tokio::io::duplex(64);
+        let error = server.serve_io(input.as_bytes(), output).await.unwrap_err();
+        assert!(error.to_string().contains(option), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_only_pauses_loses_nothing() {
+    let mut client = crate::raw::Lines::new(&server());
+    let text = "x".repeat(100_000);
+    let call = json!({"name": "echo", "arguments": {"text": text}});
+    client.send(crate::raw::request(1, "tools/call", call)).await;
+    tokio::time::sleep(Duration::from_secs(3600)).await;
+    assert_eq!(client.next().await["result"]["content"][0]["text"], text);
 }

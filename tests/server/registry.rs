@@ -184,6 +184,7 @@ async fn a_proxy_tool_and_its_result_pass_untouched() {
         assert_eq!(client.list_tools().await.unwrap(), std::slice::from_ref(&tool));
         let mut passed = client.call_tool(&tool.name, ()).await.unwrap();
         passed.extra.remove("resultType");
+        passed.meta.as_mut().unwrap().remove("io.modelcontextprotocol/serverInfo");
         assert_eq!(passed, result);
     }
 }

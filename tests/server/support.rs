@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use mcp_dial::protocol::{ElicitRequest, ElicitResult, ProtocolVersion};
 use mcp_dial::server::{
-    JsonSchema, JsonSchemaProperty, Server, ServerOptions, ToolCall, ToolResult, text_result,
+    JsonSchema, JsonSchemaProperty, Request, Server, ServerOptions, ToolCall, ToolResult,
+    text_result,
 };
 use mcp_dial::{Client, ClientBuilder, InProcess, Sse, StreamableHttp, json};
 use tokio::sync::Semaphore;
@@ -62,7 +63,7 @@ pub fn shouting() -> ClientBuilder {
     })
 }
 
-pub async fn ask(call: &ToolCall, message: &str) -> ToolResult<String> {
+pub async fn ask(call: &Request, message: &str) -> ToolResult<String> {
     let form = JsonSchema::new().required("word", JsonSchemaProperty::string());
     let answer = call.elicit(ElicitRequest::form(message, form)).await?;
     Ok(answer.content.unwrap()["word"].as_str().unwrap().to_owned())

@@ -7,8 +7,9 @@ use mcp_dial::protocol::{ProtocolVersion, SubscriptionFilter, TaskStatus, TaskSu
 use mcp_dial::server::{
     JsonSchema, Server, ServerOptions, ToolCall, ToolDefinition, ToolResult, text_result,
 };
-use mcp_dial::{Change, Client};
+use mcp_dial::{Change, Client, json};
 
+use crate::raw::{Lines, request};
 use crate::support::*;
 
 fn definition() -> ToolDefinition {
@@ -123,4 +124,101 @@ async fn tasks_are_limited_in_number_and_in_time() {
     stall.cancelled.next().await;
     let expired = client.get_task(second.id().unwrap()).await.unwrap_err();
     assert!(expired.to_string().contains("expired"), "{expired}");
+}
+
+#[tokio::test]
+async fn an_unread_result_outranks_a_new_task() {
+    for version in ERAS {
+        let (server, release) = (server_with(ServerOptions::new().max_tasks(2)), Events::new());
+        let released = release.clone();
+        let job = move |call: ToolCall| {
+            let released = released.clone();
+            async move {
+                call.continue_as_task().await;
+                if call.arg_bool("long").is_some() {
+                    released.next().await;
+                }
+                ok(call).await
+            }
+        };
+        server.add_tool(definition(), job).unwrap();
+        let client = local(&server, Client::builder(), version).await;
+        let long = client.call_tool_as_task("job", json!({"long": true})).await.unwrap();
+        for round in 0..6 {
+            if round == 3 {
+                release.happen();
+            }
+            assert_eq!(client.call_tool("job", ()).await.unwrap().text(), "ok");
+        }
+        let _unread = client.call_tool_as_task("job", ()).await.unwrap();
+        let refused = client.call_tool_as_task("job", ()).await.unwrap_err();
+        assert!(refused.to_string().contains("max_tasks"), "{refused}");
+        assert_eq!(long.wait().await.unwrap().text(), "ok");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_waiter_gets_a_question_and_another_takes_over_if_it_leaves() {
+    let server = server();
+    server.add_tool(definition(), interview).unwrap();
+    let mut first = Lines::initialized(&server, "2025-11-25").await;
+    let started = first.call("tools/call", json!({"name": "job", "task": {}})).await;
+    let wait =
+        |id| request(id, "tasks/result", json!({"taskId": started["result"]["task"]["taskId"]}));
+    let mut second = Lines::initialized(&server, "2025-11-25").await;
+    let questions = async |client: &mut Lines| {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let (before, _) = client.exchange("ping", json!({})).await;
+        before.iter().filter(|message| message["method"] == "elicitation/create").count()
+    };
+    for id in 1..=3 {
+        first.send(wait(id)).await;
+    }
+    assert_eq!(questions(&mut first).await, 1);
+    second.send(wait(1)).await;
+    assert_eq!(questions(&mut second).await, 0);
+    drop(first);
+    assert_eq!(questions(&mut second).await, 1);
+}
+
+#[tokio::test]
+async fn a_protocol_error_fails_a_call_and_a_task() {
+    use mcp_dial::protocol::RpcError;
+    let server = server();
+    let broken = |call: ToolCall| async move {
+        if call.name() == "job" {
+            call.continue_as_task().await;
+        }
+        Err(mcp_dial::server::protocol_error(RpcError::new(7, "broken")))
+    };
+    server.add_tool(definition(), broken).unwrap();
+    add(&server, "plain", broken);
+    for version in ERAS {
+        let client = local(&server, Client::builder(), version).await;
+        for name in ["job", "plain"] {
+            assert_eq!(client.call_tool(name, ()).await.unwrap_err().rpc().unwrap().code, 7);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_does_not_wait_for_its_client_and_its_last_progress_arrives() {
+    let (server, done) = (server(), Events::new());
+    let finished = done.clone();
+    let count = move |call: ToolCall| {
+        let finished = finished.clone();
+        async move {
+            for step in 1..=5000 {
+                call.progress(step.into(), None).await;
+            }
+            finished.happen();
+            std::future::pending().await
+        }
+    };
+    server.add_tool(definition(), count).unwrap();
+    let mut client = Lines::initialized(&server, "2025-11-25").await;
+    let call = json!({"name": "job", "task": {}, "_meta": {"progressToken": 1}});
+    client.send(request(1, "tools/call", call)).await;
+    done.next().await;
+    while client.next().await["params"]["progress"] != 5000 {}
 }

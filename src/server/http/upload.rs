@@ -15,6 +15,12 @@ use crate::server::incoming::Messages;
 /// So much must arrive in each `stall_timeout`, or a byte now and then would hold memory for good.
 const LEAST_PROGRESS: usize = 64 * 1024;
 
+/// glibc keeps freed blocks of up to 32 MiB in a heap for each thread, so large bodies could take
+/// `max_buffered_bytes` once per thread. A larger block is mapped: only the pages that are written
+/// take memory, and they are given back when it is freed.
+const LARGE_BODY: usize = 128 << 10;
+const ALWAYS_MAPPED: usize = 33 << 20;
+
 pub async fn read_messages(
     headers: &HeaderMap,
     body: Body,
@@ -28,7 +34,8 @@ pub async fn read_messages(
     }
     let (limit, stall) = (core.options.max_message_size, core.options.stall_timeout);
     let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, Error::too_large(limit));
-    if body.size_hint().lower() > limit as u64 {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if announced > limit {
         return Err(too_large());
     }
     let stalled = |_| {
@@ -49,6 +56,10 @@ pub async fn read_messages(
         // Counted as it arrives, since a client can announce any length for free.
         (lease.grow(chunk.len()))
             .map_err(|full| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, full.message))?;
+        if cfg!(target_env = "gnu") && announced.max(text.len()) > LARGE_BODY {
+            // If there is no address space for it, the body grows as any other does.
+            let _ = text.try_reserve(ALWAYS_MAPPED.saturating_sub(text.len()));
+        }
         text.extend_from_slice(&chunk);
         if text.len() >= progress_size + LEAST_PROGRESS {
             (progress_at, progress_size) = (Instant::now(), text.len());

@@ -1,0 +1,128 @@
+//! A well-behaved client among 50 that are not. The server runs in a process of its own, so that
+//! its memory can be read.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_dial::futures::future::join_all;
+use mcp_dial::url::Url;
+use mcp_dial::{Client, json};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::time::sleep;
+
+use crate::raw::*;
+use crate::support::*;
+
+const MIB: usize = 1 << 20;
+const MEMORY_BOUND: usize = 256 * MIB;
+const SERVE: &str = "CROWD_SERVE";
+
+/// Serves with the default options until standard input ends.
+async fn serve() {
+    let server = server();
+    server.add_tool_fn("long", "word ".repeat(1000), json!({"type": "object"}), ok).unwrap();
+    println!("\n{}", server.start_http("127.0.0.1:0").await.unwrap());
+    tokio::io::stdin().read_to_end(&mut Vec::new()).await.unwrap();
+}
+
+fn peak_memory(process: u32) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024
+}
+
+/// A request in which `"HERE"` stands for a list of tiny objects of this size.
+fn with_tiny_objects(method: &str, params: Value, size: usize) -> Arc<str> {
+    let list = format!("[{}0]", r#"{"a":1},"#.repeat(size / 8));
+    request(1, method, params).to_string().replace(r#""HERE""#, &list).into()
+}
+
+/// Sends a body, and reads nothing. If `missing` is not zero, it stalls that many bytes early.
+async fn send(url: &Url, session: &str, body: &str, missing: usize) -> TcpStream {
+    let mut socket = connect(url).await;
+    let head = head(url, &format!("mcp-session-id: {session}\r\n"), body.len() + missing);
+    // The server may refuse before all is sent.
+    let _ = socket.write_all(head.as_bytes()).await;
+    let _ = socket.write_all(body.as_bytes()).await;
+    if missing == 0 {
+        socket.readable().await.unwrap();
+    }
+    socket
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn one_client_is_served_among_fifty_that_misbehave() {
+    if std::env::var_os(SERVE).is_some() {
+        return serve().await;
+    }
+    let test = "crowd::one_client_is_served_among_fifty_that_misbehave";
+    let mut command = tokio::process::Command::new(std::env::current_exe().unwrap());
+    command.args([test, "--exact", "--nocapture"]).env(SERVE, "1").kill_on_drop(true);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let url = loop {
+        if let Ok(url) = soon(lines.next_line()).await.unwrap().unwrap().parse::<Url>() {
+            break url;
+        }
+    };
+
+    let batches = [0u32, 1, 2].map(|batch| {
+        let list = |id| request(batch * 10_000 + id, "tools/list", json!({}));
+        Value::from_iter((0..10_000).map(list)).to_string()
+    });
+    let ping = with_tiny_objects("ping", json!({"a": "HERE"}), 15 * MIB);
+    let call = with_tiny_objects(
+        "tools/call",
+        json!({"name": "long", "arguments": {"a": "HERE"}}),
+        4 * MIB,
+    );
+    let hello =
+        json!({"protocolVersion": "2025-03-26", "capabilities": {"experimental": {"a": "HERE"}}});
+    let hello = with_tiny_objects("initialize", hello, 4 * MIB);
+    let misbehave = async |number: usize| {
+        let session = open_session(&url).await;
+        let whole = |body| send(&url, &session, body, 0);
+        match number % 10 {
+            0 | 1 => join_all(batches.iter().map(|batch| whole(batch))).await,
+            2..=5 => join_all([(); 5].map(|()| send(&url, &session, &ping, 1))).await,
+            6 => vec![whole(&ping).await],
+            7 => vec![whole(&call).await],
+            8 => vec![whole(&hello).await, whole(&hello).await, whole(&hello).await],
+            _ => join_all([(); 10].map(|()| connect(&url))).await,
+        }
+    };
+
+    let builders = ERAS.map(|version| Client::builder().protocol_version(version));
+    let clients = join_all(builders.map(|builder| builder.connect(url.clone()))).await;
+    let behave = async || {
+        for client in &clients {
+            let echoed = client.as_ref().unwrap().call_tool("echo", json!({"text": "hi"}));
+            assert_eq!(echoed.await.unwrap().text(), "hi");
+        }
+    };
+    // Among the others, these may be refused before they are read.
+    let session = open_session(&url).await;
+    for (body, expected) in
+        [(&ping, "result"), (&call, "max_buffered"), (&hello, "max_capabilities")]
+    {
+        let reply = post(&url, body).header("mcp-session-id", &session).send().await.unwrap();
+        assert!(reply.text().await.unwrap().contains(expected));
+    }
+    let mut rounds = 0;
+    let _still_open = tokio::select! {
+        sockets = join_all((0..50).map(misbehave)) => sockets,
+        () = async { loop { behave().await; rounds += 1; sleep(Duration::from_millis(20)).await; } } => unreachable!(),
+    };
+    for _ in 0..20 {
+        behave().await;
+    }
+    let newcomer = Client::builder().legacy_protocol_only().connect(url.clone()).await.unwrap();
+    newcomer.call_tool("echo", json!({"text": "x".repeat(100_000)})).await.unwrap();
+
+    let peak = peak_memory(child.id().unwrap());
+    println!("{rounds} rounds of calls while the others sent; peak memory {} MiB", peak / MIB);
+    assert!(peak < MEMORY_BOUND, "the server took {} MiB", peak / MIB);
+}

@@ -1,0 +1,159 @@
+//! What one client can make the server hold, and for how long.
+
+use std::time::Duration;
+
+use mcp_dial::server::ServerOptions;
+use mcp_dial::{Client, json};
+use serde_json::Value;
+use tokio::io::AsyncWriteExt;
+
+use crate::raw::*;
+use crate::support::*;
+
+fn cancellation(id: u32) -> Value {
+    json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}})
+}
+
+#[tokio::test]
+async fn unread_batches_leave_room_for_others_and_no_task_after_shutdown() {
+    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    let options = ServerOptions::new().max_requests(200).shutdown_timeout(Duration::ZERO);
+    let server = server_with(options);
+    server.add_tool_fn("long", "word ".repeat(1000), json!({"type": "object"}), ok).unwrap();
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let session = format!("mcp-session-id: {}\r\n", open_session(&url).await);
+    let mut sockets = Vec::new();
+    for batch in 0..3u32 {
+        let list = |id| request(batch * 10_000 + id, "tools/list", json!({}));
+        let body = Value::from_iter((0..10_000).map(list)).to_string();
+        let mut socket = connect(&url).await;
+        socket.write_all((head(&url, &session, body.len()) + &body).as_bytes()).await.unwrap();
+        socket.readable().await.unwrap();
+        sockets.push(socket);
+    }
+    for _ in 0..50 {
+        assert_eq!(status(modern_call(&url, json!({"name": "long"}))).await, 200);
+        assert!(tasks() < 200, "{}", tasks());
+    }
+    soon(server.shutdown()).await;
+    soon(async {
+        while tasks() > 0 {
+            tokio::task::yield_now().await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_session_cannot_take_the_last_requests() {
+    let server = server_with(ServerOptions::new().max_requests(32));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let id = open_session(&url).await;
+    for n in 0.. {
+        let subscribe = request(1, "resources/subscribe", json!({"uri": format!("n://{n}")}));
+        let answer = reply(post(&url, subscribe).header("mcp-session-id", &id)).await;
+        if let Some(message) = answer["error"]["message"].as_str() {
+            assert!(message.contains("max_requests") && n == 29, "{n}: {message}");
+            break;
+        }
+    }
+}
+
+#[tokio::test]
+async fn stalled_and_silent_connections_are_closed() {
+    let brief = Duration::from_millis(50);
+    let server = server_with(ServerOptions::new().stall_timeout(brief));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    for start in ["", "POST /mcp HT"] {
+        let mut socket = connect(&url).await;
+        socket.write_all(start.as_bytes()).await.unwrap();
+        assert_eq!(until_closed(socket).await, "");
+    }
+    let mut upload = connect(&url).await;
+    upload.write_all((head(&url, "", 100) + "{").as_bytes()).await.unwrap();
+    let said = until_closed(upload).await;
+    assert!(said.starts_with("HTTP/1.1 408") && said.contains("stall_timeout"), "{said}");
+
+    let server = server_with(ServerOptions::new().connection_idle_timeout(brief));
+    let mut idle = connect(&server.start_http("127.0.0.1:0").await.unwrap()).await;
+    idle.write_all(b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n").await.unwrap();
+    assert!(until_closed(idle).await.starts_with("HTTP/1.1 200"));
+}
+
+#[tokio::test]
+async fn a_call_whose_reports_nobody_reads_is_ended() {
+    let server = server_with(ServerOptions::new().stall_timeout(Duration::from_millis(200)));
+    let stall = Stall::new();
+    let own = stall.clone();
+    add(&server, "flood", move |call| {
+        tokio::spawn(own.clone().run(call.clone()));
+        async move {
+            loop {
+                call.progress_with_message(1.0, None, "x".repeat(10_000)).await;
+            }
+        }
+    });
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let mut params = modern_params(json!({"name": "flood"}));
+    params["_meta"]["progressToken"] = 1.into();
+    let body = request(1, "tools/call", params).to_string();
+    let headers =
+        "mcp-protocol-version: 2026-07-28\r\nmcp-method: tools/call\r\nmcp-name: flood\r\n";
+    let mut socket = connect(&url).await;
+    socket.write_all((head(&url, headers, body.len()) + &body).as_bytes()).await.unwrap();
+    stall.cancelled.next().await;
+}
+
+#[tokio::test]
+async fn memory_for_messages_is_limited_and_given_back() {
+    let server = server_with(ServerOptions::new().max_buffered_bytes(1 << 20));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let client = Client::connect(url.clone()).await.unwrap();
+    let echo = |size: usize| client.call_tool("echo", json!({"text": "{},".repeat(size / 3)}));
+    let tiny_objects = json!({"text": "a", "more": vec![json!({"a": 1}); 5000]});
+    let refused = client.call_tool("echo", tiny_objects).await.unwrap_err();
+    assert!(refused.to_string().contains("max_buffered_bytes"), "{refused}");
+
+    let mut upload = connect(&url).await;
+    upload.write_all((head(&url, "", 900_000) + &" ".repeat(700_000)).as_bytes()).await.unwrap();
+    let refused = soon(async {
+        loop {
+            // Its text is small enough that reading it cannot crowd the upload out.
+            let objects = json!({"text": "a", "more": vec![json!({"a": 1}); 800]});
+            if let Err(refused) = client.call_tool("echo", objects).await {
+                break refused;
+            }
+        }
+    });
+    assert!(refused.await.to_string().contains("other messages are using"));
+    echo(1000).await.unwrap();
+    drop(upload);
+    soon(async { while echo(300_000).await.is_err() {} }).await;
+}
+
+#[tokio::test]
+async fn a_session_keeps_no_large_capabilities() {
+    let url = server().start_http("127.0.0.1:0").await.unwrap();
+    let capabilities = json!({"experimental": {"a": vec![json!({"a": 1}); 200]}});
+    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": capabilities});
+    let refusal = post(&url, request(1, "initialize", hello)).send().await.unwrap();
+    assert!(!refusal.headers().contains_key("mcp-session-id"));
+    assert!(refusal.text().await.unwrap().contains("max_capabilities_size"));
+}
+
+#[tokio::test]
+async fn a_cancellation_that_overtakes_its_request_counts_but_a_late_one_does_not() {
+    let url = server().start_http("127.0.0.1:0").await.unwrap();
+    let id = open_session(&url).await;
+    let send = async |message: Value| {
+        let response = post(&url, message).header("mcp-session-id", &id).send().await.unwrap();
+        response.text().await.unwrap()
+    };
+    let call =
+        |id| request(id, "tools/call", json!({"name": "echo", "arguments": {"text": "ran"}}));
+    send(cancellation(5)).await;
+    assert!(!send(call(5)).await.contains("ran"));
+    assert!(send(call(6)).await.contains("ran"));
+    send(cancellation(6)).await;
+    assert!(send(call(6)).await.contains("ran"));
+}
