@@ -33,6 +33,10 @@ impl Lease {
         Self { budget, limit, size: AtomicUsize::new(0), counted: AtomicUsize::new(0) }
     }
 
+    pub fn is_counted(&self) -> bool {
+        self.budget.is_some() && self.counted.load(Relaxed) > 0
+    }
+
     /// A message must leave a quarter of its own size free, so large ones cannot crowd out small
     /// ones.
     pub fn grow(&self, bytes: usize) -> Result<(), RpcError> {

@@ -75,7 +75,8 @@ fn accept(link: &Arc<Link>, rpc: Box<RpcRequest>, held: impl Send + 'static) {
         own.session.requests().finish(&id);
         drop(slot);
         if let Some(outcome) = outcome {
-            own.outlet.push(response(&request, outcome));
+            let lease = Some(request.params().lease()).filter(|it| it.is_counted()).cloned();
+            own.outlet.push(Frame { lease, ..response(&request, outcome) });
         }
         drop(held);
     };

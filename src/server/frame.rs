@@ -1,9 +1,12 @@
 //! One encoded message on its way to the client.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::StatusCode;
 use serde_json::json;
 
+use super::budget::Lease;
 use super::raw::Object;
 use crate::protocol::{RequestId, RpcError};
 
@@ -12,6 +15,8 @@ pub struct Frame {
     pub bytes: Bytes,
     /// For a response, the status that it has as the body of an HTTP reply.
     pub status: Option<StatusCode>,
+    /// A request's memory counts until its response is written, as that may repeat all of it.
+    pub lease: Option<Arc<Lease>>,
 }
 
 impl Frame {
@@ -45,6 +50,6 @@ impl Frame {
         if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
             text = text.replace(['\n', '\r'], " ");
         }
-        Self { bytes: text.into(), status }
+        Self { bytes: text.into(), status, lease: None }
     }
 }

@@ -17,6 +17,9 @@ use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::{Notification, RawJson, RequestId, RpcError, method};
 use crate::wire::{self, Message};
 
+/// Every response repeats its id, even one that refuses a request for lack of memory.
+const LONGEST_ID: usize = 4096;
+
 pub enum Incoming {
     Request(Box<RpcRequest>),
     Cancelled(RequestId),
@@ -101,6 +104,9 @@ impl Incoming {
     fn new(message: Message<'_>, bytes: &Bytes, lease: &Arc<Lease>) -> Self {
         let keep = |params: &RawValue| RawJson::from(params.to_owned());
         match message {
+            Message::Request { id, .. } if is_too_long(&id) => {
+                Self::Invalid(None, invalid_request(format!("the id is over {LONGEST_ID} bytes")))
+            }
             Message::Request { id, method, params } => {
                 match Params::new(params.map_or_else(|| json!({}).into(), keep), lease.clone()) {
                     Ok(params) => {
@@ -177,5 +183,9 @@ fn find_id(bytes: &[u8]) -> Option<RequestId> {
 
     let mut id = None;
     let _ = serde_json::Deserializer::from_slice(bytes).deserialize_map(Finder(&mut id));
-    id
+    id.filter(|id| !is_too_long(id))
+}
+
+fn is_too_long(id: &RequestId) -> bool {
+    matches!(id, RequestId::String(text) if text.len() > LONGEST_ID)
 }

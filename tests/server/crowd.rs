@@ -120,7 +120,7 @@ async fn one_client_is_served_among_fifty_that_misbehave() {
         behave().await;
     }
     let newcomer = Client::builder().legacy_protocol_only().connect(url.clone()).await.unwrap();
-    newcomer.call_tool("echo", json!({"text": "x".repeat(100_000)})).await.unwrap();
+    newcomer.call_tool("echo", json!({"text": "x".repeat(30_000)})).await.unwrap();
 
     let peak = peak_memory(child.id().unwrap());
     println!("{rounds} rounds of calls while the others sent; peak memory {} MiB", peak / MIB);

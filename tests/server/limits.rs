@@ -157,3 +157,30 @@ async fn a_cancellation_that_overtakes_its_request_counts_but_a_late_one_does_no
     send(cancellation(6)).await;
     assert!(send(call(6)).await.contains("ran"));
 }
+
+#[tokio::test]
+async fn a_request_counts_until_its_response_is_read() {
+    const MIB: usize = 1 << 20;
+    let server = server_with(ServerOptions::new().max_buffered_bytes(3 * MIB));
+    add(&server, "big", |_| async { Ok(mcp_dial::server::text_result("x".repeat(12 * MIB))) });
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let id = open_session(&url).await;
+    let padded =
+        |method| request(1, method, json!({"name": "big", "pad": "x".repeat(3 * MIB / 2)}));
+    let (body, mut socket) = (padded("tools/call").to_string(), connect(&url).await);
+    let head = head(&url, &format!("mcp-session-id: {id}\r\n"), body.len());
+    socket.write_all((head + &body).as_bytes()).await.unwrap();
+    socket.readable().await.unwrap();
+    // A refusal can also show as a reset, since the upload is not read to its end.
+    let is_served = async || {
+        let sent = post(&url, padded("ping")).header("mcp-session-id", &id).send().await;
+        sent.is_ok_and(|response| response.status() == 200)
+    };
+    assert!(!is_served().await);
+    drop(socket);
+    soon(async { while !is_served().await {} }).await;
+
+    let long_id = json!({"jsonrpc": "2.0", "id": "x".repeat(5000), "method": "ping"});
+    let refused = reply(post(&url, long_id).header("mcp-session-id", &id)).await;
+    assert_eq!((&refused["id"], &refused["error"]["code"]), (&Value::Null, &json!(-32600)));
+}

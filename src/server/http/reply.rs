@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -11,6 +12,7 @@ use futures::{Stream, StreamExt, stream};
 use http::StatusCode;
 use tokio::time::timeout;
 
+use crate::server::budget::Lease;
 use crate::server::errors::invalid_request;
 use crate::server::frame::Frame;
 use crate::server::outlet::Frames;
@@ -38,24 +40,44 @@ pub fn json(status: StatusCode, message: Bytes) -> Response {
     (status, [("content-type", "application/json"), NOT_CACHED], message).into_response()
 }
 
-pub fn event(frame: &Frame) -> Bytes {
-    [b"event: message\ndata: ", &*frame.bytes, b"\n\n"].concat().into()
+/// Bytes that keep the leases of their requests until they have been written.
+pub fn with_leases(bytes: Bytes, leases: Vec<Arc<Lease>>) -> Bytes {
+    struct Leased {
+        bytes: Bytes,
+        _leases: Vec<Arc<Lease>>,
+    }
+
+    impl AsRef<[u8]> for Leased {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+
+    if leases.is_empty() { bytes } else { Bytes::from_owner(Leased { bytes, _leases: leases }) }
+}
+
+/// `first` and the frames that are ready after it, as one chunk of events.
+pub fn event_chunk(first: Frame, frames: &mut Frames) -> Bytes {
+    const ENOUGH: usize = 32 * 1024;
+    let (mut chunk, mut leases, mut next) = (Vec::new(), Vec::new(), Some(first));
+    while let Some(Frame { bytes, lease, .. }) = next {
+        let parts = [b"event: message\ndata: ", &*bytes, b"\n\n"];
+        chunk.reserve(parts.iter().map(|part| part.len()).sum());
+        parts.iter().for_each(|part| chunk.extend_from_slice(part));
+        leases.extend(lease);
+        next = if chunk.len() < ENOUGH { frames.next_ready() } else { None };
+    }
+    with_leases(chunk.into(), leases)
 }
 
 /// The frames as events, until their last outlet is dropped.
 pub fn events(frames: Frames) -> impl Stream<Item = Bytes> {
-    const CHUNK: usize = 32 * 1024;
     stream::unfold(frames, |mut frames| async {
-        let Ok(first) = timeout(KEEP_ALIVE, frames.next()).await else {
-            return Some((comment(), frames));
+        let chunk = match timeout(KEEP_ALIVE, frames.next()).await {
+            Ok(first) => event_chunk(first?, &mut frames),
+            Err(_) => comment(),
         };
-        let mut chunk = Vec::from(event(&first?));
-        while chunk.len() < CHUNK
-            && let Some(frame) = frames.next_ready()
-        {
-            chunk.extend_from_slice(&event(&frame));
-        }
-        Some((chunk.into(), frames))
+        Some((chunk, frames))
     })
 }
 

@@ -11,7 +11,9 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use tokio::time::timeout;
 
 use super::endpoint::{Endpoint, feed};
-use super::reply::{KEEP_ALIVE, Refusal, comment, event, event_stream, events, json};
+use super::reply::{
+    KEEP_ALIVE, Refusal, comment, event_chunk, event_stream, events, json, with_leases,
+};
 use crate::protocol::method;
 use crate::server::caller::{Peer, is_modern};
 use crate::server::dispatch;
@@ -119,8 +121,10 @@ async fn exchange(
         None
     };
     let first = match timeout(KEEP_ALIVE, frames.next()).await {
-        Ok(Some(Frame { bytes, status: Some(status) })) if !is_batch => return json(status, bytes),
-        Ok(Some(frame)) => event(&frame),
+        Ok(Some(Frame { bytes, status: Some(status), lease })) if !is_batch => {
+            return json(status, with_leases(bytes, Vec::from_iter(lease)));
+        }
+        Ok(Some(frame)) => event_chunk(frame, &mut frames),
         Ok(None) if !has_requests => return StatusCode::ACCEPTED.into_response(),
         Ok(None) | Err(_) => comment(),
     };
