@@ -22,6 +22,7 @@
 //! | set limits, or answer a server's questions | [`ClientBuilder`] |
 //! | get progress, time out or cancel | [`Call`] |
 //! | hear of changes | [`Client::watch`], [`Client::on_notification`] |
+//! | approve, log or rewrite requests | [`ClientBuilder::intercept`] |
 //! | know whether a failed call ran | [`Error`] |
 //! | make one quick call from a CLI | [`OneShot`] |
 //!
@@ -31,14 +32,17 @@
 //!
 //! | Feature | Adds |
 //! | --- | --- |
-//! | `rustls`, `http2`, `gzip` (default) | HTTPS, HTTP/2 and compressed responses |
+//! | `rustls`, `http2`, `gzip`, `cookies` (default) | HTTPS, HTTP/2, compressed responses and cookies |
+//! | `socks`, `system-proxy` | SOCKS proxies, and the proxy settings of macOS and Windows |
 //! | `oauth` | logging in to protected servers |
+//! | `keyring` | keeping their tokens under a key in the system's keychain |
 //! | `config` | reading `mcpServers` files |
 //! | `hub` | many servers behind one tool list |
 //! | `model` | tools for a model's API: definitions, calls, results and search |
 //! | `skills` | a server's skills, checked as they are read |
 //! | `blocking` | the client without async |
-//! | `server` | a small tool server, which is also a fake for tests |
+//! | `server` | a server, which is also a fake for tests |
+//! | `record` | recording a session, and replaying it in tests |
 //! | `validate` | checking results against a tool's `outputSchema` |
 //! | `opentelemetry` | sending the trace context along |
 //!

@@ -61,22 +61,6 @@ impl<T> Default for Callbacks<T> {
     }
 }
 
-/// A background task that ends when this is dropped.
-#[derive(Debug)]
-pub(crate) struct Background(pub JoinHandle<()>);
-
-impl Background {
-    pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(spawn_on(&Handle::current(), task))
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
 /// Starts a task that ends when its handle is dropped.
 pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
     AbortOnDropHandle::new(spawn_on(&Handle::current(), task))

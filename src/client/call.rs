@@ -52,7 +52,9 @@ impl<T> Call<T> {
     /// A call that is chosen when it is first polled, for wrappers that have to wait first.
     /// `prepare` gives the call, and a value to keep until that ends. The options set here replace
     /// those of that call, and [`timeout`](Self::timeout) includes the wait.
-    pub fn deferred<G: Send>(prepare: impl Future<Output = Result<(Self, G)>> + Send + 'static) -> Self
+    pub fn deferred<G: Send>(
+        prepare: impl Future<Output = Result<(Self, G)>> + Send + 'static,
+    ) -> Self
     where
         T: Send + 'static,
     {
