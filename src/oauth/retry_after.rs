@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 use tokio::time::Instant;
 use url::{Origin, Url};
@@ -12,6 +11,7 @@ use url::{Origin, Url};
 use super::address::origin;
 use super::errors::unavailable;
 use crate::error::Result;
+use crate::transport::retry_after;
 use crate::util::lock;
 
 /// A caller waits this long at most. A longer pause fails the call, whose error says how long.
@@ -27,7 +27,7 @@ pub(super) struct Pauses(Arc<Mutex<HashMap<Origin, (Instant, StatusCode)>>>);
 impl Pauses {
     /// Notes the `Retry-After` of a failed request, and returns it.
     pub fn note(&self, url: &Url, status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
-        let (pause, now) = (parse(headers)?.min(MAX_PAUSE), Instant::now());
+        let (pause, now) = (retry_after(headers)?.min(MAX_PAUSE), Instant::now());
         let mut pauses = lock(&self.0);
         pauses.retain(|_, (end, _)| *end > now);
         pauses.insert(url.origin(), (now + pause, status));
@@ -59,12 +59,4 @@ pub(super) async fn retrying<T, F: Future<Output = Result<T>>>(
         }
     }
     request().await
-}
-
-fn parse(headers: &HeaderMap) -> Option<Duration> {
-    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    if let Ok(date) = httpdate::parse_http_date(value) {
-        return Some(date.duration_since(SystemTime::now()).unwrap_or_default());
-    }
-    Duration::try_from_secs_f64(value.parse().ok()?).ok()
 }

@@ -104,7 +104,7 @@ impl Walk {
                 self.state.linked(link, now);
             }
             85..92 => self.state.live_link().into_iter().for_each(|link| link.note_success()),
-            92..99 => self.now += Duration::from_millis(self.roll(8000) as u64),
+            92..99 => self.now = now + Duration::from_millis(self.roll(8000) as u64),
             _ => assert_eq!(self.state.closed(), !std::mem::replace(&mut self.was_closed, true)),
         }
         self.links.extend(self.state.live_link().cloned());

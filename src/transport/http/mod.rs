@@ -23,6 +23,8 @@ pub use authorizer::{Attempt, Authorizer, Verdict};
 pub(crate) use default_stack::{Configure, client_builder, is_loopback};
 pub use detect::Http;
 pub(crate) use reply::NoChallenge;
+#[cfg(feature = "oauth")]
+pub(crate) use reply::retry_after;
 pub use sse::Sse;
 pub use stack::{HttpBody, HttpStack};
 pub use streamable::StreamableHttp;
