@@ -62,9 +62,11 @@ impl Client {
     /// Settles on a protocol version: by `server/discover`, and failing that by the `initialize`
     /// handshake. If that has been done, it returns the same result again.
     #[doc(alias = "Initialize")]
-    pub async fn initialize(&self) -> Result<InitializeResult> {
-        let link = self.core.connection.initialize().await?;
-        link.server.as_deref().cloned().ok_or_else(Error::closed)
+    pub fn initialize(&self) -> Call<InitializeResult> {
+        self.call(method::INITIALIZE, async |scope| {
+            let link = scope.connection().initialize(&scope.call).await?;
+            link.server.as_deref().cloned().ok_or_else(Error::closed)
+        })
     }
 
     /// Adopts `version` with no probe and no handshake. This joins the session named by

@@ -57,10 +57,12 @@ impl Entry {
     /// # Ok(()) }
     /// ```
     pub fn transport(&self) -> Result<Box<dyn Transport>> {
-        self.adjusted_transport(|stdio| stdio, |_, http| Ok(http))
+        self.transport_with(|stdio| stdio, |_, http| Ok(http))
     }
 
-    pub(crate) fn adjusted_transport(
+    /// Like [`transport`](Self::transport), but lets you adjust it: to hear a child's stderr, say,
+    /// or to add an authorizer. Only the function that fits the entry is called.
+    pub fn transport_with(
         &self,
         adjust_stdio: impl FnOnce(Stdio) -> Stdio,
         adjust_http: impl FnOnce(&Url, Http) -> Result<Http>,

@@ -225,8 +225,8 @@ impl Connection {
         }
     }
 
-    pub async fn initialize(&self) -> Result<Arc<Link>> {
-        self.wait_for_link(Reason::Initialize, true, false).await
+    pub async fn initialize(&self, call: &CallState) -> Result<Arc<Link>> {
+        self.wait_for_link(Reason::Initialize, call.is_attended(), false).await
     }
 
     /// Negotiates for a new client. This needs no task, as giving up on it ends the client too.

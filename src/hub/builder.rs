@@ -14,8 +14,9 @@ use super::policy::Policy;
 use super::settings::Settings;
 use crate::config::Config;
 use crate::error::{BoxError, Result};
+use crate::intercept::{Next, Request};
 use crate::protocol::{
-    CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult, Notification,
+    CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult, Notification, RawJson,
 };
 use crate::transport::{Http, Stdio};
 use crate::{ClientBuilder, Context};
@@ -36,8 +37,8 @@ impl Hub {
 
 /// Sets up a [`Hub`].
 ///
-/// The `configure_*` hooks and the input handlers apply to servers that come from a config entry.
-/// Hooks run in the order given, each time that a client is made from an entry.
+/// The `configure_*` hooks, interceptors and input handlers apply to servers that come from a config
+/// entry. Hooks run in the order given, each time that a client is made from an entry.
 ///
 /// ```no_run
 /// # use std::time::Duration;
@@ -194,6 +195,28 @@ impl HubBuilder {
         self.configure_client(move |server, client| client.on_sampling(named(server, &handler)))
     }
 
+    /// Like [`ClientBuilder::intercept`], with the server's name. It sees a tool under the server's
+    /// own name for it, and it sees the hub's own listings too.
+    pub fn intercept<F, Fut>(self, interceptor: F) -> Self
+    where
+        F: Fn(String, Request, Next) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<RawJson, BoxError>> + Send + 'static,
+    {
+        let interceptor = Arc::new(interceptor);
+        self.configure_client(move |server, client| client.intercept(named(server, &interceptor)))
+    }
+
+    /// Authorizes each entry that has a URL with a copy of `oauth`, to which the entry's own `oauth`
+    /// object is applied. It leaves out an entry that switches logins off, or has an `Authorization`
+    /// header and no such object.
+    ///
+    /// Starting a server then uses stored tokens and opens no page: see [`Hub::login`].
+    #[cfg(feature = "oauth")]
+    pub fn oauth(mut self, oauth: crate::oauth::OAuth) -> Self {
+        self.settings.logins = Some(super::logins::Logins::new(oauth));
+        self
+    }
+
     /// Starts connecting to every server, and returns at once. Needs a Tokio runtime.
     pub fn start(self, config: Config) -> Hub {
         let hub = Hub::new(self.settings, self.policy);
@@ -209,15 +232,12 @@ impl HubBuilder {
     }
 }
 
-fn named<F, Request, Fut>(
-    server: &str,
-    handler: &Arc<F>,
-) -> impl Fn(Request, Context) -> Fut + use<F, Request, Fut>
+fn named<F, A, B, Fut>(server: &str, handler: &Arc<F>) -> impl Fn(A, B) -> Fut + use<F, A, B, Fut>
 where
-    F: Fn(String, Request, Context) -> Fut,
+    F: Fn(String, A, B) -> Fut,
 {
     let (server, handler) = (server.to_owned(), Arc::clone(handler));
-    move |request, context| handler(server.clone(), request, context)
+    move |first, second| handler(server.clone(), first, second)
 }
 
 impl fmt::Debug for HubBuilder {

@@ -102,6 +102,10 @@ impl<'a> Editor<'a> {
 
     /// Takes a server out, and starts closing its client.
     pub fn remove(&self, server: &str) -> bool {
+        #[cfg(feature = "oauth")]
+        if let Some(logins) = &self.shared.settings.logins {
+            logins.forget(server);
+        }
         let removed = self.shared.update(|table| {
             let slot = table.remove(server)?;
             if let Source::Client(client, _) = &slot.source {

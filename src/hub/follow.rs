@@ -53,7 +53,7 @@ impl<'a> Follower<'a> {
         let began = Instant::now();
         // Later requests replace a lost connection only if the client's own settings allow it.
         if self.client.protocol_version().is_none() {
-            self.within(self.startup_timeout, self.client.initialize()).await?;
+            self.within(self.startup_timeout, login.apply(self.client.initialize())).await?;
         }
         let left = self.startup_timeout.saturating_sub(began.elapsed());
         let tools = self.within(left, self.fetch(List::Tools, login));

@@ -174,6 +174,52 @@ impl Hub {
     }
 }
 
+/// Logins.
+#[cfg(feature = "oauth")]
+impl Hub {
+    /// Logs in to a server with the builder's [`oauth`](super::HubBuilder::oauth), connects to it
+    /// again, and waits until it is ready. The person's time does not count toward its start-up.
+    ///
+    /// ```no_run
+    /// # use mcp_dial::hub::{Hub, State};
+    /// # use mcp_dial::oauth::{Browser, FileStore, OAuth};
+    /// # async fn run(config: mcp_dial::Config) -> mcp_dial::Result<()> {
+    /// let oauth = OAuth::interactive(Browser::new()).store(FileStore::new("tokens.json"));
+    /// let hub = Hub::builder().oauth(oauth).connect(config).await;
+    /// if let State::NeedsLogin(_) = hub.states()["notes"] {
+    ///     hub.login("notes").await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn login(&self, server: &str) -> Result<crate::oauth::LoggedIn> {
+        let (oauth, url) = self.oauth_and_url(server)?;
+        let logged_in = oauth.log_in(url.as_str()).await?;
+        self.reconnect(server);
+        self.lease(server).await.map(|_| logged_in)
+    }
+
+    /// What authorizes a server: for its status, to log out, or to finish a web host's login. After
+    /// a change, call [`reconnect`](Self::reconnect).
+    pub fn oauth(&self, server: &str) -> Result<crate::oauth::OAuth> {
+        Ok(self.oauth_and_url(server)?.0)
+    }
+
+    fn oauth_and_url(&self, server: &str) -> Result<(crate::oauth::OAuth, url::Url)> {
+        let table = lock(&self.shared.table);
+        let slot = table.slots.get(server).ok_or_else(|| table.no_client(server))?;
+        if let Source::Entry(entry) = &slot.source
+            && let Entry::Http(http) = &**entry
+            && let Some(oauth) = self.shared.settings.oauth(server, entry)?
+        {
+            return Ok((oauth, http.url.clone()));
+        }
+        Err(super::table::invalid(format!(
+            "server {server:?} has no login: that needs `HubBuilder::oauth`, and an entry with a URL \
+             that neither switches `oauth` off nor has an `Authorization` header"
+        )))
+    }
+}
+
 /// Tools.
 impl Hub {
     /// The merged list, ordered by server name and then as each server lists them. Only each

@@ -48,7 +48,7 @@ pub(super) enum Login {
 }
 
 impl Login {
-    fn apply<T>(self, call: Call<T>) -> Call<T> {
+    pub fn apply<T>(self, call: Call<T>) -> Call<T> {
         if self == Self::Allowed { call.fresh() } else { call.fresh().unattended() }
     }
 }

@@ -15,6 +15,8 @@ mod handle;
 mod index;
 mod listing;
 mod lists;
+#[cfg(feature = "oauth")]
+mod logins;
 mod names;
 mod pins;
 mod policy;

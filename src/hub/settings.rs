@@ -35,6 +35,8 @@ pub(super) struct Settings {
     pub stdio_hooks: Vec<Adjust<Stdio>>,
     pub http_hooks: Vec<AdjustHttp>,
     pub listeners: Vec<Listener>,
+    #[cfg(feature = "oauth")]
+    pub logins: Option<super::logins::Logins>,
 }
 
 impl Settings {
@@ -50,6 +52,14 @@ impl Settings {
         timeout.filter(|_| !self.kept_running.contains(server))
     }
 
+    #[cfg(feature = "oauth")]
+    pub fn oauth(&self, server: &str, entry: &Entry) -> Result<Option<crate::oauth::OAuth>> {
+        match (&self.logins, entry) {
+            (Some(logins), Entry::Http(entry)) => logins.of(server, entry),
+            _ => Ok(None),
+        }
+    }
+
     /// Makes a client that is not connected yet.
     pub fn client(&self, server: &str, entry: &Entry) -> Result<Client> {
         let panicked = |_| Error::new(ErrorKind::InvalidInput, "a configure hook panicked");
@@ -57,9 +67,13 @@ impl Settings {
     }
 
     fn configure(&self, server: &str, entry: &Entry) -> Result<Client> {
-        let transport = entry.adjusted_transport(
+        let transport = entry.transport_with(
             |stdio| self.stdio_hooks.iter().fold(stdio, |stdio, hook| hook(server, stdio)),
-            |url, http| self.http_hooks.iter().try_fold(http, |http, hook| hook(server, url, http)),
+            |url, http| {
+                #[cfg(feature = "oauth")]
+                let http = self.oauth(server, entry)?.into_iter().fold(http, Http::authorizer);
+                self.http_hooks.iter().try_fold(http, |http, hook| hook(server, url, http))
+            },
         )?;
         // An entry's own limit is set on each call as well. Here, a short one would limit the start.
         let in_file = entry.options().and_then(|options| options.request_timeout);

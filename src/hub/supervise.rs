@@ -39,7 +39,7 @@ impl Supervisor {
     /// A server that never came up most likely needs a person, so only one that did is retried.
     async fn run_always(&self) -> Result<Infallible> {
         let follower = self.follower().await?;
-        let ttls = follower.list_all(Login::Allowed).await?;
+        let ttls = follower.list_all(self.login_at_start()).await?;
         follower.keep_up(Ok(ttls)).await
     }
 
@@ -51,7 +51,7 @@ impl Supervisor {
                 self.reporter.starting();
             }
             let follower = self.follower().await?;
-            let listed = match follower.list_all(Login::Allowed).await {
+            let listed = match follower.list_all(self.login_at_start()).await {
                 Err(error) if !was_listed => return Err(error),
                 listed => listed,
             };
@@ -60,6 +60,15 @@ impl Supervisor {
                 Err(error) = follower.keep_up(listed) => return Err(error),
                 () = self.stop_when_idle(lazy) => self.reporter.save_catalogue_soon(),
             }
+        }
+    }
+
+    /// With the hub's own `OAuth`, opening a page is left to `Hub::login`.
+    fn login_at_start(&self) -> Login {
+        match self.source {
+            #[cfg(feature = "oauth")]
+            Source::Entry(_) if self.settings.logins.is_some() => Login::Never,
+            _ => Login::Allowed,
         }
     }
 

@@ -251,3 +251,25 @@ async fn an_input_request_carries_its_servers_name() {
     let answer: Value = hub.call_tool("b__ask", ()).await.unwrap().parse().unwrap();
     assert_eq!(answer, json!({"asker": "b"}));
 }
+
+#[tokio::test]
+async fn an_interceptor_knows_the_server_and_sees_the_tools_own_name() {
+    let server = mirror("remote", &["read", "erase"]);
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let hub = Hub::builder()
+        .intercept(|server, mut request, next| async move {
+            if request.name().as_deref() == Some("erase") {
+                return Err(format!("not on {server}").into());
+            }
+            request.meta_mut().insert("acme/server".into(), server.into());
+            Ok(next.run(request).await?)
+        })
+        .connect(config(json!({"a": {"url": url}})))
+        .await;
+
+    let seen: Value = hub.call_tool("a__read", ()).await.unwrap().parse().unwrap();
+    assert_eq!(seen["meta"]["acme/server"], "a");
+    let error = hub.call_tool("a__erase", ()).await.unwrap_err();
+    assert_eq!((error.kind(), error.may_have_run()), (ErrorKind::Refused, false));
+    assert!(error.to_string().contains("not on a"), "{error}");
+}

@@ -6,6 +6,8 @@ mod device;
 mod discovery;
 mod explicit;
 mod file;
+#[cfg(feature = "hub")]
+mod hub;
 #[cfg(feature = "keyring")]
 mod keyring;
 mod login;
