@@ -7,17 +7,26 @@ use std::ops::Range;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use mcp_dial::{Client, Error, ErrorKind, json};
+use mcp_dial::{Call, Client, Error, ErrorKind, json};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::support::process::isolated;
 use crate::support::proxy::Proxy;
 use crate::support::server::{Era, Ledger, Server, echo};
-use crate::support::{Wire, draw, seed, size, unless_it_hangs};
+use crate::support::{HANG, Wire, draw, seed, size, unless_it_hangs};
 
 const CALLERS: usize = 24;
 const WAVE: u64 = 100;
+/// The client's `request_timeout`. Only the calls of a silent wave are left with it.
+const SILENCE: Duration = Duration::from_secs(2);
+/// What real servers say of a lost session. Here a tool says it, after it has run.
+const SESSION_ERRORS: [(u16, i32, &str); 4] = [
+    (200, -32603, "Session expired"),
+    (200, -32000, "Server not initialized"),
+    (400, -32000, "Bad Request: No valid session ID provided"),
+    (404, -32001, "Session not found"),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Fault {
@@ -27,11 +36,15 @@ enum Fault {
     Restart,
     /// Every connection is refused.
     Outage,
+    /// Connections stay open and carry no answer, and those that were used never recover.
+    Silence,
 }
 
 #[derive(Debug)]
 enum Outcome {
     Answered,
+    /// The tool ran, and its error spoke of sessions.
+    ToolFailed(Error),
     Dropped,
     /// The caller's own, very short, timeout passed.
     GaveUp(Error),
@@ -69,19 +82,19 @@ chaos! {
 
 async fn run(wire: Wire, era: Era) {
     use Fault::*;
-    const FAULTS: [Fault; 8] = [Cuts, None, Restart, None, Outage, None, Cuts, Cuts];
+    const FAULTS: [Fault; 9] = [Cuts, None, Restart, None, Outage, None, Silence, Cuts, Cuts];
     eprintln!("STRESS_SEED={}", seed());
     let ledger = Ledger::default();
     let mut storm = Storm::new(wire, Server { era, ledger: Some(ledger.clone()) }).await;
-    for wave in 0..size(8, 170) {
+    for wave in 0..size(9, 170) {
         // The first waves go in order, so that even a short run meets every fault.
-        let turn = if wave < 8 { wave } else { draw(("fault", wave), 8) };
+        let turn = if wave < 9 { wave } else { draw(("fault", wave), 9) };
         storm.wave(wave * WAVE..(wave + 1) * WAVE, FAULTS[turn as usize]).await;
     }
     unless_it_hangs(storm.client.close()).await.unwrap();
     storm.audit(&ledger);
     eprintln!("{wire:?} {era:?}: {} calls, {:?}", storm.outcomes.len(), storm.tally);
-    for event in ["answered", "cuts", "dropped", "refused"] {
+    for event in ["answered", "cuts", "dropped", "refused", "met silence", "spoke of sessions"] {
         assert!(storm.tally.get(event) > Some(&0), "the run proves nothing about {event:?}");
     }
 }
@@ -89,7 +102,8 @@ async fn run(wire: Wire, era: Era) {
 impl Storm {
     async fn new(wire: Wire, server: Server) -> Self {
         let proxy = Proxy::new();
-        let client = Client::new(wire.transport(proxy.address()));
+        let client =
+            Client::builder().request_timeout(SILENCE).build(wire.transport(proxy.address()));
         let (running, outcomes, tally) = Default::default();
         let mut storm = Self { wire, server, running, proxy, client, outcomes, tally };
         storm.start_server().await;
@@ -107,9 +121,10 @@ impl Storm {
         let first = tags.start;
         let choose = |what: &str, bound| draw((what, first), bound);
         let client = self.client.clone();
+        let all_fail = matches!(fault, Fault::Outage | Fault::Silence);
         let mut calls = stream::iter(tags)
-            .map(|tag| tokio::spawn(call(client.clone(), tag)))
-            .buffer_unordered(if fault == Fault::Outage { WAVE as usize } else { CALLERS })
+            .map(|tag| tokio::spawn(call(client.clone(), tag, fault)))
+            .buffer_unordered(if all_fail { WAVE as usize } else { CALLERS })
             .map(Result::unwrap);
 
         let mut outcomes = Vec::new();
@@ -132,8 +147,9 @@ impl Storm {
             Fault::Outage => {
                 self.proxy.go_down().await;
                 // By the time this has failed, the client has seen its old connections close.
-                unless_it_hangs(client.ping()).await.unwrap_err();
+                unless_it_hangs(patient(client.ping())).await.unwrap_err();
             }
+            Fault::Silence => self.proxy.go_silent(),
         }
         outcomes.extend(calls.collect::<Vec<_>>().await);
         let cuts = self.proxy.stop_cutting();
@@ -152,9 +168,13 @@ impl Storm {
         if fault == Fault::Outage {
             self.start_server().await;
         }
+        if fault == Fault::Silence {
+            // A silent peer gets three timeouts before a call replaces it.
+            unless_it_hangs(async { while client.ping().await.is_err() {} }).await;
+        }
         // The first ping may wait on a reconnection that began while the fault lasted.
-        if fault != Fault::None && unless_it_hangs(client.ping()).await.is_err() {
-            unless_it_hangs(client.ping()).await.expect("the client has not healed");
+        if fault != Fault::None && unless_it_hangs(patient(client.ping())).await.is_err() {
+            unless_it_hangs(patient(client.ping())).await.expect("the client has not healed");
         }
     }
 
@@ -164,7 +184,9 @@ impl Storm {
         for call @ (tag, fault, outcome) in &self.outcomes {
             let runs = ledger.get(tag).copied().unwrap_or_default();
             assert!(runs <= 1 || is_idempotent(*tag), "ran {runs} times: {call:?}");
-            if let Outcome::Failed(error) | Outcome::GaveUp(error) = outcome {
+            if let Outcome::Failed(error) | Outcome::GaveUp(error) | Outcome::ToolFailed(error) =
+                outcome
+            {
                 assert!(runs == 0 || error.may_have_run(), "ran, and says it did not: {call:?}");
             }
             let event = match outcome {
@@ -172,12 +194,17 @@ impl Storm {
                     assert!(runs > 0, "answered, and never ran: {call:?}");
                     if runs == 1 { "answered" } else { "answered on a repeat (idempotent)" }
                 }
+                Outcome::ToolFailed(_) => "spoke of sessions",
                 Outcome::Dropped => "dropped",
                 Outcome::GaveUp(_) => "timed out by the caller",
                 Outcome::Failed(error) if *fault == Fault::Outage => {
                     assert_eq!(error.kind(), ErrorKind::Connect, "{call:?}");
                     assert!(!error.may_have_run(), "refused, and says it may have run: {call:?}");
                     "refused"
+                }
+                Outcome::Failed(error) if *fault == Fault::Silence => {
+                    assert!(error.is_retryable(), "a silence looks final: {call:?}");
+                    "met silence"
                 }
                 Outcome::Failed(error) => {
                     assert!(error.is_retryable(), "a passing fault looks final: {call:?}");
@@ -193,9 +220,22 @@ fn is_idempotent(tag: u64) -> bool {
     draw(("idempotent", tag), 8) == 0
 }
 
-async fn call(client: Client, tag: u64) -> (u64, Outcome) {
+/// Keeps `request_timeout` from rescuing a call that hangs.
+fn patient<T>(call: Call<T>) -> Call<T> {
+    call.request_timeout(2 * HANG)
+}
+
+async fn call(client: Client, tag: u64, fault: Fault) -> (u64, Outcome) {
     let choose = |what: &str, bound| draw((what, tag), bound);
-    let mut call = client.call_tool("echo", json!({"tag": tag, "millis": choose("work", 4)}));
+    let mut arguments = json!({"tag": tag, "millis": choose("work", 4)});
+    if let Some((status, code, message)) = SESSION_ERRORS.get(choose("error", 40) as usize) {
+        arguments["error"] = json!({"code": code, "message": message, "data": tag});
+        arguments["status"] = json!(status);
+    }
+    let mut call = client.call_tool("echo", arguments);
+    if fault != Fault::Silence {
+        call = patient(call);
+    }
     if is_idempotent(tag) {
         call = call.idempotent();
     }
@@ -221,6 +261,9 @@ async fn call(client: Client, tag: u64) -> (u64, Outcome) {
         }
         Some(Err(error)) if gives_up && error.kind() == ErrorKind::Timeout => {
             Outcome::GaveUp(error)
+        }
+        Some(Err(error)) if error.rpc().is_some_and(|rpc| rpc.data == Some(json!(tag))) => {
+            Outcome::ToolFailed(error)
         }
         Some(Err(error)) => Outcome::Failed(error),
     };

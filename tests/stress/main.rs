@@ -1,4 +1,4 @@
-//! Chaos, soak, property and limit tests. `docs/reliability.md` says how to run them at full size.
+//! Chaos, soak, property and limit tests. `README.md` says how to run them at full size.
 
 mod limits;
 mod properties;

@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::try_join_all;
+use mcp_dial::protocol::{ElicitResult, ProtocolVersion, SubscriptionFilter};
 use mcp_dial::{Client, json};
 use serde_json::Value;
 
 use crate::support::Wire;
 use crate::support::process::thread_cpu_time;
 use crate::support::scripted::{
-    EVENTS, Headers, JSON, TEXT_END, line, reply, resumed, scripted, text_start,
+    EVENTS, Headers, JSON, TEXT_END, line, reply, scripted, text_start,
 };
 
 /// Large messages come in chunks of this size, as they would from a network.
 const CHUNK: usize = 16 * 1024;
+const LEGACY: ProtocolVersion = ProtocolVersion::V2025_11_25;
 
 #[tokio::test]
 #[ignore = "a measurement"]
@@ -68,9 +70,40 @@ async fn ten_times_the_work() {
         vec![line(json!({"jsonrpc": "2.0", "id": null, "error": {"code": 1, "message": "busy"}}))]
     };
     compare("errors without an id", Wire::Lines, JSON, 500, nameless, all_fail).await;
+
+    // The answer to the server's request carries the call's id, and lets the call finish.
+    let asks_first = |message: &Value, _| match message["id"].as_str() {
+        None => {
+            let params = json!({"message": "Sure?", "requestedSchema": {"type": "object"}});
+            let id = message["id"].to_string();
+            vec![line(json!({"id": id, "method": "elicitation/create", "params": params}))]
+        }
+        Some(id) => vec![reply(&json!({"id": id.parse::<u64>().unwrap()}), json!({}))],
+    };
+    compare_in(LEGACY, "calls that are each asked", Wire::Lines, JSON, 2_000, asks_first, at_once)
+        .await;
+
+    let watch = async |client: &Client, count| {
+        let uris = (0..count).map(|number| format!("file:///{number}"));
+        let filter = uris.fold(SubscriptionFilter::new(), SubscriptionFilter::resource);
+        drop(client.watch(filter).await.unwrap());
+    };
+    compare_in(LEGACY, "watched resources", Wire::Lines, JSON, 1_000, empty, watch).await;
 }
 
 async fn compare(
+    what: &str,
+    wire: Wire,
+    headers: Headers,
+    amount: usize,
+    script: fn(&Value, usize) -> Vec<Bytes>,
+    work: impl AsyncFn(&Client, usize),
+) {
+    compare_in(ProtocolVersion::V2026_07_28, what, wire, headers, amount, script, work).await;
+}
+
+async fn compare_in(
+    version: ProtocolVersion,
     what: &str,
     wire: Wire,
     headers: Headers,
@@ -82,7 +115,9 @@ async fn compare(
     for (amount, best) in [amount, 10 * amount].into_iter().zip(&mut best) {
         for _ in 0..5 {
             let transport = scripted(wire, headers, move |request, _| script(request, amount));
-            let client = resumed(Client::builder(), transport.await).await;
+            let decline = async |_, _| Ok(ElicitResult::decline());
+            let client = Client::builder().on_elicitation(decline).build(transport.await);
+            client.resume(version.clone()).await.unwrap();
             let start = thread_cpu_time();
             work(&client, amount).await;
             *best = (thread_cpu_time() - start).min(*best);

@@ -1,4 +1,5 @@
-//! A TCP proxy that always splits and delays traffic, and cuts it or goes down when told to.
+//! A TCP proxy that always splits and delays traffic, and cuts it, goes silent or goes down when told
+//! to.
 
 use std::io;
 use std::net::SocketAddr;
@@ -24,6 +25,8 @@ struct Cuts {
     /// For each cut to come, how many reads pass before it.
     planned: Vec<u64>,
     made: u64,
+    /// A connection that carries anything while this is set stays open, and silent for good.
+    is_silent: bool,
 }
 
 impl Proxy {
@@ -68,7 +71,11 @@ impl Proxy {
         self.cuts.lock().unwrap().planned.extend(gaps);
     }
 
-    /// Calls off the cuts still to come, and returns how many were made since it was last called.
+    pub fn go_silent(&self) {
+        self.cuts.lock().unwrap().is_silent = true;
+    }
+
+    /// Ends a silence and calls off the cuts to come. Returns how many were made since the last call.
     pub fn stop_cutting(&self) -> u64 {
         std::mem::take(&mut *self.cuts.lock().unwrap()).made
     }
@@ -89,16 +96,22 @@ async fn relay(
 ) -> io::Result<()> {
     let mut server = dial(server).await?;
     let mut buffer = vec![0; 2048];
+    let mut is_silent = false;
     for step in 0u64.. {
-        let (from, to) = tokio::select! {
-            _ = client.readable() => (&mut client, &mut server),
-            _ = server.readable() => (&mut server, &mut client),
+        let (from, to, is_request) = tokio::select! {
+            _ = client.readable() => (&mut client, &mut server, true),
+            _ = server.readable() => (&mut server, &mut client, false),
         };
         let chunk = match from.try_read(&mut buffer) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
             Ok(0) | Err(_) => break,
             Ok(length) => &buffer[..length],
         };
+        is_silent |= cuts.lock().unwrap().is_silent;
+        // Half of the silent connections still deliver requests, so that their tools run.
+        if is_silent && !(is_request && draw(("delivers", number), 2) == 0) {
+            continue;
+        }
         let choose = |what: &str, bound| draw((what, number, step), bound);
         let (head, tail) = chunk.split_at(choose("split", chunk.len() as u64) as usize);
         {

@@ -1,4 +1,5 @@
-//! A sound server of either era, which shares no code with the library. Its one tool echoes a tag.
+//! A sound server of either era, which shares no code with the library. Its one tool echoes a tag,
+//! or runs and then fails with the `error` among its arguments.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -111,7 +112,10 @@ impl Server {
                 if let Some(ledger) = &self.ledger {
                     *ledger.lock().unwrap().entry(tag).or_default() += 1;
                 }
-                ("result", json!({"content": [{"type": "text", "text": echo(tag)}]}))
+                match arguments.get("error") {
+                    Some(error) => ("error", error.clone()),
+                    None => ("result", json!({"content": [{"type": "text", "text": echo(tag)}]})),
+                }
             }
             _ => ("error", json!({"code": -32601, "message": "no such method in this era"})),
         };

@@ -70,7 +70,9 @@ async fn streamable_post(
     let (sender, mut messages) = unbounded_channel();
     answer.send(sender);
     if !streams {
-        return Ok(Json(messages.recv().await).into_response());
+        let status = request["params"]["arguments"]["status"].as_u64().unwrap_or(200);
+        let status = StatusCode::from_u16(status as u16).unwrap();
+        return Ok((status, Json(messages.recv().await)).into_response());
     }
     let primer = bookmark.map(|id| Event::default().id(id));
     Ok(respond(stream::iter(primer).chain(events(messages))))
