@@ -116,4 +116,6 @@ mod manual {
     pages!(oneshot performance reliability server specification tasks testing tracing);
     #[cfg(all(feature = "model", feature = "skills"))]
     pages!(models skills);
+    #[cfg(feature = "record")]
+    pages!(extending);
 }

@@ -51,7 +51,7 @@ impl<T> Call<T> {
 
     /// A call that is chosen when it is first polled, for wrappers that have to wait first.
     /// `prepare` gives the call, and a value to keep until that ends. The options set here replace
-    /// those of that call, and [`timeout`](Self::timeout) includes the wait.
+    /// those of that call, but add to its `_meta`. [`timeout`](Self::timeout) includes the wait.
     pub fn deferred<G: Send>(
         prepare: impl Future<Output = Result<(Self, G)>> + Send + 'static,
     ) -> Self
@@ -67,6 +67,9 @@ impl<T> Call<T> {
             options.timeout = options.timeout.map(|limit| limit.saturating_sub(began.elapsed()));
             call.set(|own| {
                 (options.method, options.name) = (own.method.clone(), own.name.take());
+                for (key, value) in std::mem::take(&mut own.meta) {
+                    options.meta.entry(key).or_insert(value);
+                }
                 *own = options;
             })
             .await

@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::core::Core;
 use crate::connection::{CallState, Connection, Link, ProgressRoute, Request};
 use crate::error::Result;
@@ -29,6 +31,13 @@ impl Scope {
 
     pub fn send(&self, request: &Request) -> impl Future<Output = Result<Response>> {
         self.connection().send(request, &self.call)
+    }
+
+    /// A response with a result that came from the server, and so may repeat the call's secrets.
+    pub fn response_of(&self, result: &impl Serialize) -> Response {
+        let mut response = Response::of(result);
+        response.secrets = self.call.secrets();
+        response
     }
 
     /// Who the server takes the caller for, or `None` if that may differ from call to call.

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::time::Pauses;
 use crate::protocol::{JsonObject, Progress, method};
 use crate::util::{contain, lock};
+use crate::wire::Secrets;
 
 type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
 
@@ -52,6 +53,8 @@ struct Record {
     last_progress: Mutex<Option<Instant>>,
     /// Those of all its requests, for the limits on steps that span several.
     pauses: Pauses,
+    /// What its last answered request was sent with.
+    secrets: Mutex<Secrets>,
 }
 
 impl CallState {
@@ -81,6 +84,16 @@ impl CallState {
     /// Takes back [`count_run`](Self::count_run), for a request that certainly never ran.
     pub(super) fn uncount_run(&self) {
         self.record().runs.fetch_sub(1, Relaxed);
+    }
+
+    pub(super) fn note_secrets(&self, secrets: &Secrets) {
+        if !secrets.is_empty() {
+            *lock(&self.record().secrets) = secrets.clone();
+        }
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        lock(&self.record().secrets).clone()
     }
 
     pub fn is_attended(&self) -> bool {

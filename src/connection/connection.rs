@@ -164,8 +164,10 @@ impl Connection {
         let (exchange, limit) =
             (Exchange { channel: &self.channel, link, call }, self.silence_limit(call));
         let usual = self.settings().request_timeout;
-        let _long = (limit.0 > usual).then(|| self.silence.allow_long_request());
+        let is_long = limit.0 > usual || matches!(request.expects, Expects::LateResponse);
+        let _long = is_long.then(|| self.silence.allow_long_request());
         let is_timed = matches!(request.expects, Expects::Response | Expects::ResponseOrTask);
+        // A request that is dropped unanswered also raises the suspicion that the peer is stuck.
         let dropped =
             is_timed.then(|| OnDrop::new(|| self.silence.unanswered(&self.channel, link, false)));
         let outcome = exchange.send(request, limit).await;
@@ -173,6 +175,7 @@ impl Connection {
         match outcome {
             Ok(response) => {
                 link.note_success();
+                call.note_secrets(&response.secrets);
                 Ok(response)
             }
             Err(error) if error.kind() == ErrorKind::Timeout => {

@@ -39,8 +39,9 @@ pub(super) async fn check_session(exchange: Exchange<'_>, method: &str, error: E
         channel.inbox(link.generation).lost(session_expired(error.clone()));
         return error;
     }
-    // The channel may have ended first, and then there is no session left to ping.
-    let has_ended = !channel.state().is_up(link.generation) && ping_error.is_none();
+    // A session of HTTP+SSE ends with its stream, and then there is none left to ping.
+    let has_ended =
+        !session.has_id && !channel.state().is_up(link.generation) && ping_error.is_none();
     if is_same || has_ended && error.status() == Some(StatusCode::NOT_FOUND) {
         return session_expired(error).with_may_have_run(false);
     }

@@ -15,14 +15,14 @@ pub(super) enum Frame {
 
 pub(super) struct Framing {
     limit: usize,
-    is_first_line: bool,
+    has_seen_json: bool,
     /// The lines so far of an object that was printed with indentation.
     indented: Option<Vec<u8>>,
 }
 
 impl Framing {
     pub fn new(limit: usize) -> Self {
-        Self { limit, is_first_line: true, indented: None }
+        Self { limit, has_seen_json: false, indented: None }
     }
 
     /// The message that `line` is or completes, if any.
@@ -30,7 +30,8 @@ impl Framing {
         while let Some(length) = escape_sequence(&line) {
             line.advance(length);
         }
-        if std::mem::take(&mut self.is_first_line) && line.starts_with(b"Content-Length:") {
+        self.has_seen_json |= line.starts_with(b"{");
+        if !self.has_seen_json && line.starts_with(b"Content-Length:") {
             let message = "the server frames its output with Content-Length, as language servers \
                            do; MCP needs one message on each line";
             return Err(Error::new(ErrorKind::InvalidResponse, message));

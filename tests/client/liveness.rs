@@ -6,6 +6,7 @@ use mcp_dial::{Client, ErrorKind, json};
 use tokio::time::sleep;
 
 use crate::peer::*;
+use crate::tasks::{task, tasking};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -45,6 +46,38 @@ async fn a_session_that_fails_every_request_with_status_200_is_replaced() {
     assert!(assert_fails(done(call).await, ErrorKind::Rpc, "Who").may_have_run());
     peer.assert_serves(&client).await;
     assert_eq!(peer.count("initialize"), 2);
+}
+
+#[tokio::test]
+async fn a_tools_own_404_is_not_believed_because_the_session_was_given_up_meanwhile() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
+    let (call, request) = peer.call(&client).await;
+    peer.hold("ping");
+    let (other, other_request) = peer.call(&client).await;
+    other_request.fail(-32000, "Slow down");
+    peer.next("ping").await.fail(-32000, "Slow down");
+    assert_fails(done(other).await, ErrorKind::Rpc, "Slow down");
+
+    request.http(404, "", "Paid, but there is no such receipt");
+    assert!(assert_fails(done(call).await, ErrorKind::Http, "Paid").may_have_run());
+    assert_eq!(peer.count("tools/call"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_that_is_busy_holding_a_tasks_result_is_kept_for_max_request_time() {
+    for (minutes, is_kept) in [(20, true), (40, false)] {
+        let (peer, client) = tasking(Wire::InProcess, Era::Legacy, Client::builder()).await;
+        peer.hold("ping");
+        let call = tokio::spawn(client.call_tool("work", ()));
+        peer.next("tasks/get").await.reply(task("input_required"));
+        let held = peer.next("tasks/result").await;
+        sleep(minutes * MINUTE).await;
+        held.reply(text("at last"));
+        match done(call).await {
+            Ok(result) => assert!(is_kept && result.text() == "at last"),
+            Err(error) => assert!(!is_kept && error.to_string().contains("max_request_time")),
+        }
+    }
 }
 
 /// A client whose one call has timed out, and the ping that followed.

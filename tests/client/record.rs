@@ -89,6 +89,21 @@ async fn secrets_are_not_written_and_anything_matches_in_their_place() {
     assert_eq!(result.extra["n"], 1000000);
 }
 
+#[tokio::test]
+async fn a_token_in_the_very_first_message_is_not_written() {
+    let file = NamedTempFile::new().unwrap();
+    let recorder = Recorder::create(&file).unwrap();
+    let peer = Peer::start(Wire::Streamable, Era::Modern).await;
+    peer.always("tools/call", text("done"));
+    let transport = http(peer.url()).bearer_token("token-7c1e99");
+    let client = host().on_message(recorder.callback()).build(transport);
+    client.resume(MODERN.into()).await.unwrap();
+    client.call_tool("login", json!({"token": "token-7c1e99"})).await.unwrap();
+
+    let written = std::fs::read_to_string(&file).unwrap();
+    assert!(written.contains("login") && !written.contains("token-7c1e99"), "{written}");
+}
+
 #[test]
 fn a_file_that_is_no_recording_of_this_version_is_refused_by_name() {
     let header = |version| json!({"format": "mcp-dial-recording", "version": version}).to_string();

@@ -169,3 +169,13 @@ async fn an_error_of_unknown_cause_may_have_run_and_shows_no_secret() {
     let error = assert_fails(client.call_tool("work", ()).await, ErrorKind::ConnectionLost, "lost");
     assert!(error.may_have_run() && !error.to_string().contains("key-"), "{error}");
 }
+
+#[tokio::test]
+async fn a_deferred_call_keeps_the_meta_of_its_own_params() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    peer.on("acme/echo", |request| request.reply(request.params()["_meta"].clone()));
+    let inner = client.request("acme/echo", json!({"_meta": {"a": 1, "b": 1}}));
+    let call = mcp_dial::Call::deferred(async { Ok((inner, ())) }).meta("b", 2);
+    let meta: serde_json::Value = soon(call).await.unwrap();
+    assert_eq!(meta, json!({"a": 1, "b": 2}));
+}

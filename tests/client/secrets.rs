@@ -51,6 +51,16 @@ async fn headers_that_a_server_repeats_are_blanked_out() {
 }
 
 #[tokio::test]
+async fn a_result_that_cannot_be_read_shows_none_behind_an_interceptor() {
+    let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
+    let builder = Client::builder().intercept(async |request, next| Ok(next.run(request).await?));
+    let client = builder.connect(http(peer.url()).bearer_token(TOKEN)).await.unwrap();
+    peer.always("tools/list", json!(TOKEN));
+    let outcome = soon(client.list_tools_by_page(None)).await;
+    assert_discreet(assert_fails(outcome, ErrorKind::InvalidResponse, "[redacted]"));
+}
+
+#[tokio::test]
 async fn a_token_repeated_on_the_sse_stream_is_blanked_out() {
     let peer = Peer::start(Wire::Sse, Era::Legacy).await;
     let client = Client::connect(sse(peer.url()).bearer_token(TOKEN)).await.unwrap();

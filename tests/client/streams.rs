@@ -81,7 +81,7 @@ async fn on_http_sse_a_reply_may_be_the_body_of_its_post() {
 async fn output_that_is_framed_for_a_language_server_is_refused_at_once() {
     let peer = Peer::start(Wire::InProcess, Era::Legacy).await;
     for method in ["server/discover", "initialize"] {
-        peer.on(method, |request| request.write("Content-Length: 2\r\n\r\n{}"));
+        peer.on(method, |request| request.write("Starting\nContent-Length: 2\r\n\r\n{}"));
     }
     let outcome = soon(Client::connect(peer.transport())).await;
     assert_fails(outcome, ErrorKind::InvalidResponse, "one message on each line");

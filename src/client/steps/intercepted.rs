@@ -31,7 +31,7 @@ pub(super) async fn run(
     let first = scope.core.interceptors.iter().rev().cloned().fold(last, |next, interceptor| {
         Next::new(move |request| interceptor(request, next.clone()))
     });
-    Ok(Response::of(&first.run(shown).await?))
+    Ok(scope.response_of(&first.run(shown).await?))
 }
 
 /// The call and the request as the interceptors have left them.

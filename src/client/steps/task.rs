@@ -144,7 +144,7 @@ impl Follower<'_> {
                 failed(ErrorKind::Cancelled, "was cancelled")
             }
             Task { error: Some(error), .. } => Err(Error::from(error)),
-            Task { result: Some(result), .. } => Ok(Response::of(&result)),
+            Task { result: Some(result), .. } => Ok(self.scope.response_of(&result)),
             _ if !self.scope.link().await?.has(method::TASK_RESULT) => {
                 failed(ErrorKind::InvalidResponse, "ended without a result")
             }
@@ -162,13 +162,17 @@ impl Follower<'_> {
         let connection = self.scope.connection();
         let mut result = pin!(self.persist(&request));
         let ended = async {
+            let (mut last_heard, limit) =
+                (Instant::now(), connection.settings().max_request_time());
             loop {
                 sleep(connection.settings().request_timeout).await;
                 match self.get().await {
                     Ok(task) if task.status.is_terminal() => return Ok(()),
-                    // A server that does one thing at a time is busy with the `tasks/result`.
+                    Ok(_) => last_heard = Instant::now(),
                     Err(error) if error.kind() != ErrorKind::Timeout => return Err(error),
-                    _ => {}
+                    Err(_) if last_heard.elapsed() >= limit.0 => return Err(limit.passed()),
+                    // A server that does one thing at a time is busy with the `tasks/result`.
+                    Err(_) => {}
                 }
             }
         };

@@ -17,6 +17,7 @@ use super::reply::Reply;
 use super::stack::HttpStack;
 use crate::error::{Error, ErrorKind, Result};
 use crate::transport::{Inbox, Properties};
+use crate::wire::Secrets;
 
 const MAX_REDIRECTS: u32 = 5;
 const MAX_REFUSALS: u32 = 5;
@@ -81,6 +82,13 @@ impl Endpoint {
         let generation = authorizer.as_ref().map_or(0, |it| it.generation(&self.address.url));
         let identity = header_fn.is_none().then_some(generation);
         Properties { cancels_by_drop, carries_headers: true, identity }
+    }
+
+    /// Those that are known before any request is made.
+    pub fn fixed_secrets(&self) -> Secrets {
+        let mut secrets = self.address.secrets.clone();
+        secrets.add_headers(&self.options.headers);
+        secrets
     }
 
     /// Returns the final reply, whatever its status.

@@ -107,6 +107,7 @@ impl StreamableHttp {
 impl Transport for StreamableHttp {
     async fn start(&self, inbox: Inbox) -> Result<()> {
         self.endpoint.stack()?;
+        inbox.note_secrets(&self.endpoint.fixed_secrets());
         self.listener.take();
         let id = if self.current().is_ok() { None } else { self.joined.clone() };
         self.session.set(Session::new(self.endpoint.clone(), inbox, id).into());
