@@ -29,9 +29,10 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// }
 /// # }
 /// ```
-#[derive(Clone, thiserror::Error)]
-#[error("{0}")]
+#[derive(Clone)]
 pub struct Error(Box<Details>);
+
+impl std::error::Error for Error {}
 
 #[derive(Clone)]
 struct Details {
@@ -230,15 +231,15 @@ impl From<RpcError> for Error {
     }
 }
 
-impl fmt::Display for Details {
+impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(method) = &self.method {
+        if let Some(method) = &self.0.method {
             write!(f, "{method}: ")?;
         }
-        if let Some(status) = self.status {
+        if let Some(status) = self.0.status {
             write!(f, "HTTP {status}: ")?;
         }
-        f.write_str(&self.message)
+        f.write_str(&self.0.message)
     }
 }
 

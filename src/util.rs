@@ -40,10 +40,6 @@ impl<T> Callbacks<T> {
             Some(list.as_deref().unwrap_or_default().iter().cloned().chain([callback]).collect());
     }
 
-    pub fn is_empty(&self) -> bool {
-        lock(&self.0).is_none()
-    }
-
     /// Runs those that are there now, in the order added, with no lock held.
     pub fn call(&self, value: &T) {
         let snapshot = lock(&self.0).clone();

@@ -352,7 +352,7 @@ impl ClientBuilder {
             tools: Default::default(),
             answered: Default::default(),
         });
-        on_notification.into_iter().for_each(|it| core.listeners.on_notification.add(it));
+        on_notification.into_iter().for_each(|it| core.listeners.add(it));
         Client::owning(core)
     }
 }

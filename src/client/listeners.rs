@@ -1,21 +1,23 @@
 //! Who hears notifications and losses.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use tokio::sync::broadcast;
 
 use crate::error::Error;
 use crate::protocol::Notification;
-use crate::util::{Callbacks, lock};
+use crate::util::{Callback, Callbacks, lock};
 
 /// How far a stream may fall behind.
 const BACKLOG: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Listeners {
-    pub on_notification: Callbacks<Notification>,
+    on_notification: Callbacks<Notification>,
     pub on_lost: Callbacks<Error>,
     streams: Mutex<Streams>,
+    was_used: AtomicBool,
 }
 
 #[derive(Default)]
@@ -27,8 +29,14 @@ enum Streams {
 }
 
 impl Listeners {
+    /// Whether anyone has ever listened. It takes no lock, as each progress report asks.
     pub fn any(&self) -> bool {
-        !self.on_notification.is_empty() || matches!(*lock(&self.streams), Streams::Open(_))
+        self.was_used.load(SeqCst)
+    }
+
+    pub fn add(&self, callback: Callback<Notification>) {
+        self.was_used.store(true, SeqCst);
+        self.on_notification.add(callback);
     }
 
     pub fn notify(&self, notification: &Notification) {
@@ -48,6 +56,7 @@ impl Listeners {
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<Notification> {
+        self.was_used.store(true, SeqCst);
         let mut streams = lock(&self.streams);
         if matches!(*streams, Streams::Unused) {
             *streams = Streams::Open(broadcast::Sender::new(BACKLOG));

@@ -32,7 +32,7 @@ impl Client {
     /// ```
     #[doc(alias = "OnNotification")]
     pub fn on_notification(&self, callback: impl Fn(&Notification) + Send + Sync + 'static) {
-        self.core.listeners.on_notification.add(Arc::new(callback));
+        self.core.listeners.add(Arc::new(callback));
     }
 
     /// The notifications from now on, as a stream. It ends when the client closes.
@@ -79,10 +79,17 @@ impl fmt::Debug for Notifications {
 }
 
 /// A stream fell behind. It goes on with the oldest item that is left.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("the stream fell behind, and {skipped} notifications were dropped")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lagged {
     /// How many items were dropped.
     pub skipped: u64,
 }
+
+impl fmt::Display for Lagged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the stream fell behind, and {} notifications were dropped", self.skipped)
+    }
+}
+
+impl std::error::Error for Lagged {}

@@ -78,6 +78,17 @@ impl Receiver for Inbound {
         }
     }
 
+    fn took_progress(&self, frame: &[u8]) -> bool {
+        let is_only_for_call = self.channel.observer.is_none()
+            && self.host.upgrade().is_some_and(|host| !host.hears_progress());
+        let Some(progress) = is_only_for_call.then(|| wire::progress::read(frame)).flatten() else {
+            return false;
+        };
+        self.note_life();
+        self.progress.deliver(&progress);
+        true
+    }
+
     fn lost(&self, generation: u64, cause: Error) {
         if !self.channel.state().lost(generation, cause.clone(), Instant::now()) {
             return;

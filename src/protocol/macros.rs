@@ -114,13 +114,12 @@ macro_rules! tagged {
         $name:ident { $($(#[$variant_attribute:meta])* $variant:ident($type:ty) = $tag:literal,)* }
     ) => {
         $(#[$attribute])*
-        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-        #[serde(tag = "type", try_from = "crate::protocol::JsonObject")]
+        #[derive(Debug, Clone, PartialEq, serde::Serialize)]
+        #[serde(tag = "type")]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_attribute])* #[serde(rename = $tag)] $variant($type),)*
             /// An object of a type that this crate does not know, with its `type` member.
-            // This only shapes the output, which has its tag already. Input goes by `try_from`.
             #[serde(untagged)]
             Other($crate::protocol::JsonObject),
         }
@@ -133,17 +132,30 @@ macro_rules! tagged {
             }
         }
 
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                use serde::de::{Error, value::MapDeserializer};
+                use serde_json::Value;
+
+                // The tag may come last. A list holds the members for far less than a map.
+                let members: Vec<(String, Value)> = $crate::protocol::json::members_in_order(deserializer)?;
+                let tag = members.iter().rfind(|(key, _)| key == "type");
+                let decoded = match tag.and_then(|(_, tag)| tag.as_str()) {
+                    $(Some($tag) => {
+                        let others = members.into_iter().filter(|(key, _)| key != "type");
+                        <$type>::deserialize(MapDeserializer::new(others)).map(Self::$variant)
+                    })*
+                    _ => Ok(Self::Other(members.into_iter().collect())),
+                };
+                decoded.map_err(|error: serde_json::Error| D::Error::custom(error))
+            }
+        }
+
         impl TryFrom<$crate::protocol::JsonObject> for $name {
             type Error = serde_json::Error;
 
-            fn try_from(mut object: $crate::protocol::JsonObject) -> Result<Self, Self::Error> {
-                match object.get("type").and_then(serde_json::Value::as_str) {
-                    $(Some($tag) => {
-                        object.remove("type");
-                        serde::Deserialize::deserialize(object).map(Self::$variant)
-                    })*
-                    _ => Ok(Self::Other(object)),
-                }
+            fn try_from(object: $crate::protocol::JsonObject) -> Result<Self, Self::Error> {
+                serde::Deserialize::deserialize(object)
             }
         }
     };

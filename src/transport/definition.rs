@@ -1,6 +1,7 @@
 use std::any::Any;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::inbox::Inbox;
 use super::outgoing::Outgoing;
@@ -108,8 +109,9 @@ impl Transport for Box<dyn Transport> {
         (**self).start(inbox).await
     }
 
-    async fn request(&self, request: Outgoing) -> Result<Response> {
-        (**self).request(request).await
+    // Spelled out, as `async fn` would box the future a second time.
+    fn request<'a: 'f, 'f>(&'a self, request: Outgoing) -> BoxFuture<'f, Result<Response>> {
+        (**self).request(request)
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {

@@ -6,12 +6,14 @@ use bytes::Bytes;
 use super::outgoing::{Outgoing, Pending};
 use crate::error::Error;
 use crate::protocol::RequestId;
-use crate::wire::{Message, Response, Secrets, each_message};
+use crate::wire::{Message, Response, Secrets, each_message, progress};
 
 /// The client's end of an [`Inbox`].
 pub(crate) trait Receiver: Send + Sync {
     /// Takes every message, responses included.
     fn received(self: Arc<Self>, via: &Inbox, message: Message<'_>, bytes: &Bytes);
+    /// Takes a progress notification that only its call wants, in place of `received`.
+    fn took_progress(&self, frame: &[u8]) -> bool;
     fn lost(&self, generation: u64, cause: Error);
     fn report_gap(&self);
     fn note_secrets(&self, secrets: &Secrets);
@@ -37,6 +39,11 @@ impl Inbox {
     /// Takes one message or batch. Notifications and requests go to the client, and each response
     /// goes to `on_response` with its id. What is not JSON-RPC is skipped.
     pub fn deliver(&self, frame: &Bytes, mut on_response: impl FnMut(Option<RequestId>, Response)) {
+        if progress::is_likely(frame)
+            && self.receiver.upgrade().is_some_and(|it| it.took_progress(frame))
+        {
+            return;
+        }
         each_message(frame, |message, bytes| {
             let response_id = match &message {
                 Message::Response { id } => Some(id.clone()),

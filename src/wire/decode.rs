@@ -15,8 +15,11 @@ pub(super) fn invalid(message: impl Into<String>) -> Error {
 
 /// Decodes JSON from the other side, putting U+FFFD where its Unicode is broken.
 pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    let decoded = serde_json::from_slice(json).or_else(|error| match repair(json) {
-        Some(mended) => serde_json::from_slice(&mended),
+    // Checking all the UTF-8 at once is many times faster than serde_json's check of each string.
+    let text =
+        simdutf8::basic::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Cow::from);
+    let decoded = serde_json::from_str(&text).or_else(|error| match repair(text.as_bytes()) {
+        Some(mended) => serde_json::from_str(&String::from_utf8_lossy(&mended)),
         None => Err(error),
     });
     decoded.map_err(|error| match excerpt(&error.to_string()) {

@@ -5,6 +5,7 @@ mod encode;
 mod envelope;
 pub(crate) mod headers;
 mod lines;
+pub(crate) mod progress;
 mod response;
 pub(crate) mod secrets;
 mod size;

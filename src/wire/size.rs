@@ -32,9 +32,10 @@ fn cost(byte: u8) -> usize {
 }
 
 fn counting_text(json: &[u8]) -> usize {
-    let costs =
-        b"{[,".map(|byte| memchr::memchr_iter(byte, json).count().saturating_mul(cost(byte)));
-    costs.into_iter().fold(json.len(), usize::saturating_add)
+    let cost_in = |part, byte| memchr::memchr_iter(byte, part).count() * cost(byte);
+    // A part stays in the processor's cache for all three counts.
+    let costs = json.chunks(16 * 1024).flat_map(|part| b"{[,".map(|byte| cost_in(part, byte)));
+    costs.fold(json.len(), usize::saturating_add)
 }
 
 fn skipping_text(json: &[u8]) -> usize {

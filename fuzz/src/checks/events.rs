@@ -25,7 +25,7 @@ pub fn check(input: &[u8]) {
     for limit in [usize::from(*limit), ROOMY] {
         let whole = read([body], limit);
         assert_eq!(read(split(body, sizes), limit), whole, "chunking changed the events");
-        assert!(whole.events.iter().all(|(_, data)| data.len() <= limit));
+        assert!(whole.events.iter().all(|(_, data)| data.chars().count() <= limit));
         assert!(matches!(whole.failure, None | Some(ErrorKind::Limit)));
     }
     let finished = [body, b"\n\n"].concat();
@@ -45,7 +45,7 @@ fn read<'a>(chunks: impl IntoIterator<Item = &'a [u8]>, limit: usize) -> Reading
     let failure = loop {
         match events.next(&mut bookmark).now_or_never().expect("the parser stalled") {
             Ok(Some(Event::Message(data))) => {
-                reading.events.push(("message", String::from_utf8(data.into()).unwrap()));
+                reading.events.push(("message", String::from_utf8_lossy(&data).into_owned()));
             }
             Ok(Some(Event::Endpoint(url))) => reading.events.push(("endpoint", url)),
             Ok(Some(Event::Other)) => {}

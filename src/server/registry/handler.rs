@@ -23,9 +23,16 @@ where
     Arc::new(move |argument| handler(argument).boxed())
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
+#[derive(Debug)]
 pub struct ProtocolError(pub RpcError);
+
+impl std::fmt::Display for ProtocolError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for ProtocolError {}
 
 /// An error that fails a tool call with `error` itself, where any other would become an `isError`
 /// result. A task that ends with it has failed.

@@ -9,6 +9,7 @@ use http::{HeaderValue, Uri};
 use reqwest::redirect::Policy;
 use url::{Host, Url};
 
+use super::address::Address;
 use super::stack::{HttpBody, HttpStack};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::util::lock;
@@ -37,23 +38,30 @@ pub(super) struct DefaultStack {
 
 impl DefaultStack {
     pub fn new(
-        url: &Url,
+        address: &Address,
         given: Option<&reqwest::Client>,
         configure: &[Arc<Configure>],
     ) -> Result<Self> {
+        let Address { url, uri, basic_auth, .. } = address;
         let client = match given {
             Some(client) => client.clone(),
             None => client_builder(url, configure)?.build().map_err(|cause| unusable(&cause))?,
         };
-        Ok(Self { client, last_target: Mutex::default() })
+        let target = basic_auth.is_none().then(|| (uri.clone(), url.clone()));
+        Ok(Self { client, last_target: target.into() })
     }
 
     fn url_of(&self, uri: &Uri) -> Result<Url, url::ParseError> {
         match &mut *lock(&self.last_target) {
-            Some((last, url)) if last == uri => Ok(url.clone()),
+            Some((last, url)) if parts(last) == parts(uri) => Ok(url.clone()),
             other => Ok(other.insert((uri.clone(), uri.to_string().parse()?)).1.clone()),
         }
     }
+}
+
+/// `Uri`'s own comparison goes byte by byte, to ignore case.
+fn parts(uri: &Uri) -> [Option<&str>; 4] {
+    [uri.scheme_str(), uri.authority().map(|it| it.as_str()), Some(uri.path()), uri.query()]
 }
 
 #[async_trait]

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::options::Options;
 use super::{Sse, StreamableHttp};
@@ -74,8 +75,9 @@ impl Transport for Http {
         self.chosen().start(inbox).await
     }
 
-    async fn request(&self, request: Outgoing) -> Result<Response> {
-        self.chosen().request(request).await
+    // Spelled out, as `async fn` would box the future a second time.
+    fn request<'a: 'f, 'f>(&'a self, request: Outgoing) -> BoxFuture<'f, Result<Response>> {
+        self.chosen().request(request)
     }
 
     async fn send(&self, message: Outgoing) -> Result<()> {

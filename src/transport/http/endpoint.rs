@@ -67,14 +67,14 @@ impl Endpoint {
     }
 
     /// Checks the options, and builds the default stack the first time that it is needed.
-    pub fn stack(&self) -> Result<&Arc<dyn HttpStack>> {
+    pub fn stack(&self) -> Result<&dyn HttpStack> {
         self.options.mistake.clone().map_or(Ok(()), Err)?;
         if let Some(stack) = self.options.stack.as_ref().or(self.default_stack.get()) {
-            return Ok(stack);
+            return Ok(&**stack);
         }
         let Options { client, configure, .. } = &self.options;
-        let stack = DefaultStack::new(&self.address.url, client.as_ref(), configure)?;
-        Ok(self.default_stack.get_or_init(|| Arc::new(stack)))
+        let stack = DefaultStack::new(&self.address, client.as_ref(), configure)?;
+        Ok(&**self.default_stack.get_or_init(|| Arc::new(stack)))
     }
 
     pub fn properties(&self, cancels_by_drop: bool) -> Properties {

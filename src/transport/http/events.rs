@@ -1,17 +1,16 @@
-//! Server-sent events, parsed by `eventsource-stream` behind a guard.
+//! Server-sent events. `eventsource-stream` parses their fields, behind a guard.
 //!
 //! On its own that crate takes quadratic time over a long line, has no size limit, panics on a
 //! byte order mark, stalls on invalid UTF-8, holds back a line that ends in a bare CR, and drops
 //! `id` and `retry` from a block without `data`. The guard hands it only whole, valid, bounded
-//! lines, which mends all six.
+//! lines, which mends all six. The data goes around it, as it would copy each byte three times.
 
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::convert::Infallible;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use eventsource_stream::{EventStream, EventStreamError};
-use futures::{Stream, StreamExt};
+use bytes::{Buf, Bytes, BytesMut};
+use eventsource_stream::EventStream;
+use futures::{FutureExt, Stream, StreamExt, stream};
 use http::HeaderValue;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -41,70 +40,41 @@ impl Bookmark {
 }
 
 pub(super) struct Events<S> {
-    parser: EventStream<Guard<S>>,
-    limit: usize,
-}
-
-impl<S: Stream<Item = Result<Bytes>> + Unpin> Events<S> {
-    pub fn new(chunks: S, limit: usize) -> Self {
-        Self { parser: EventStream::new(Guard::new(chunks, limit)), limit }
-    }
-
-    /// The next event, or `None` at the end of the stream.
-    pub async fn next(&mut self, bookmark: &mut Bookmark) -> Result<Option<Event>> {
-        let event = match self.parser.next().await {
-            None => return Ok(None),
-            Some(Ok(event)) if event.data.len() > self.limit => {
-                return Err(Error::too_large(self.limit));
-            }
-            Some(Ok(event)) => event,
-            Some(Err(EventStreamError::Transport(error))) => return Err(error),
-            Some(Err(_)) => {
-                return Err(Error::new(ErrorKind::InvalidResponse, "a malformed event"));
-            }
-        };
-        if !event.id.is_empty() {
-            bookmark.last_id = event.id;
-        }
-        bookmark.retry = event.retry.or(bookmark.retry);
-        Ok(Some(match event.event.as_str() {
-            // Some servers put their JSON-RPC errors in events of that name.
-            "message" | "error" if !event.data.is_empty() => Event::Message(event.data.into()),
-            "endpoint" => Event::Endpoint(event.data),
-            _ => Event::Other,
-        }))
-    }
-}
-
-/// Turns chunks into lines that each end in a line feed.
-struct Guard<S> {
     chunks: S,
-    ended: bool,
+    has_ended: bool,
     limit: usize,
     chunk: Bytes,
     /// The start of a line that earlier chunks did not finish.
     partial: Vec<u8>,
     after_cr: bool,
-    /// The size of the event so far, and whether it has a `data` line.
-    event_size: usize,
-    has_data: bool,
+    block: Block,
 }
 
-impl<S> Guard<S> {
-    fn new(chunks: S, limit: usize) -> Self {
-        Self {
-            chunks,
-            ended: false,
-            limit,
-            chunk: Bytes::new(),
-            partial: Vec::new(),
-            after_cr: false,
-            event_size: 0,
-            has_data: false,
+impl<S: Stream<Item = Result<Bytes>> + Unpin> Events<S> {
+    pub fn new(chunks: S, limit: usize) -> Self {
+        let (chunk, partial, block) = Default::default();
+        Self { chunks, has_ended: false, limit, chunk, partial, after_cr: false, block }
+    }
+
+    /// The next event, or `None` at the end of the stream.
+    pub async fn next(&mut self, bookmark: &mut Bookmark) -> Result<Option<Event>> {
+        loop {
+            while let Some(line) = self.split_line()? {
+                if let Some(block) = self.block.add(line) {
+                    return block.into_event(self.limit, bookmark).map(Some);
+                }
+            }
+            if self.has_ended {
+                return Ok(None);
+            }
+            self.chunk = match self.chunks.next().await {
+                Some(chunk) => chunk?,
+                None => self.end(),
+            };
         }
     }
 
-    /// Takes the next whole line out of the current chunk.
+    /// Takes the next whole line out of the current chunk, without its line end.
     fn split_line(&mut self) -> Result<Option<Bytes>> {
         if !self.chunk.is_empty()
             && std::mem::take(&mut self.after_cr)
@@ -113,77 +83,100 @@ impl<S> Guard<S> {
             self.chunk.advance(1);
         }
         let end = memchr::memchr2(b'\n', b'\r', &self.chunk);
-        let piece = self.chunk.split_to(end.map_or(self.chunk.len(), |end| end + 1));
-        if self.event_size + self.partial.len() + piece.len() > self.limit.saturating_add(FRAMING) {
+        let piece = self.chunk.split_to(end.unwrap_or(self.chunk.len()));
+        if self.block.size + self.partial.len() + piece.len() > self.limit.saturating_add(FRAMING) {
             return Err(Error::too_large(self.limit));
         }
-        if self.partial.is_empty() && piece.ends_with(b"\n") {
+        if end.is_none() {
+            self.partial.extend_from_slice(&piece);
+            // An empty slice would keep the connection from reusing its buffer.
+            self.chunk = Bytes::new();
+            return Ok(None);
+        }
+        self.after_cr = self.chunk.get_u8() == b'\r';
+        if self.partial.is_empty() {
             return Ok(Some(piece));
         }
         self.partial.extend_from_slice(&piece);
-        if end.is_none() {
-            return Ok(None);
-        }
-        self.after_cr = self.partial.pop() == Some(b'\r');
-        self.partial.push(b'\n');
         Ok(Some(std::mem::take(&mut self.partial).into()))
     }
 
-    /// What the parser gets for a line, if anything.
-    fn admit(&mut self, mut line: Bytes) -> Option<Bytes> {
+    /// The line ends that the stream left out. An event that lacks only its blank line has one
+    /// plain meaning. A line cut short has none, unless it is whole JSON.
+    fn end(&mut self) -> Bytes {
+        self.has_ended = true;
+        let is_json = |data| serde_json::from_slice::<serde::de::IgnoredAny>(data).is_ok();
+        let is_whole = self.partial.is_empty() && self.block.data.is_some()
+            || self.partial.strip_prefix(b"data:").is_some_and(is_json);
+        if is_whole { "\n\n".into() } else { Bytes::new() }
+    }
+}
+
+/// The lines of one event.
+#[derive(Default)]
+struct Block {
+    size: usize,
+    data: Option<Bytes>,
+    /// The other lines, each with a line feed.
+    fields: String,
+}
+
+impl Block {
+    /// Returns the block if `line` ends it.
+    fn add(&mut self, mut line: Bytes) -> Option<Self> {
         const BOM: &[u8] = "\u{feff}".as_bytes();
         while line.starts_with(BOM) {
             line.advance(BOM.len());
         }
+        let size = line.len() + 1;
         match line.as_ref() {
-            b"\n" => {
-                let had_fields = std::mem::take(&mut self.event_size) > 0;
-                let had_data = std::mem::take(&mut self.has_data);
-                return had_fields.then(|| if had_data { line } else { "data:\n\n".into() });
-            }
-            [b'd', b'a', b't', b'a', b':' | b'\n', ..] => self.has_data = true,
+            b"" => return (self.size > 0).then(|| std::mem::take(self)),
             [b':', ..] => return None,
-            // This is the default, and the parser is slow enough for a line less to count.
-            b"event: message\n" if self.event_size == 0 => return None,
-            // The parser copies the id into every later event, so a huge one would cost dearly.
-            other if other.len() > FRAMING => return None,
-            _ => {}
+            // This is the default, so an event with no other field needs no parser.
+            b"event: message" if self.fields.is_empty() => return None,
+            b"data" | [b'd', b'a', b't', b'a', b':', ..] => {
+                line.advance(if line.starts_with(b"data: ") { 6 } else { line.len().min(5) });
+                self.add_data(line);
+            }
+            // An id is sent back in a header, which could not hold one so long.
+            other if other.len() >= FRAMING => return None,
+            other => self.fields.extend([&String::from_utf8_lossy(other), "\n"]),
         }
-        self.event_size += line.len();
-        match str::from_utf8(&line) {
-            Ok(_) => Some(line),
-            Err(_) => Some(String::from_utf8_lossy(&line).into_owned().into()),
+        self.size += size;
+        None
+    }
+
+    fn add_data(&mut self, value: Bytes) {
+        let Some(earlier) = self.data.take() else { return self.data = Some(value) };
+        let mut joined = BytesMut::from(earlier);
+        joined.extend_from_slice(b"\n");
+        joined.extend_from_slice(&value);
+        self.data = Some(joined.freeze());
+    }
+
+    fn into_event(self, limit: usize, bookmark: &mut Bookmark) -> Result<Event> {
+        let data = self.data.unwrap_or_default();
+        if data.len() > limit {
+            return Err(Error::too_large(limit));
         }
+        let fields = if self.fields.is_empty() { Default::default() } else { parse(&self.fields)? };
+        if !fields.id.is_empty() {
+            bookmark.last_id = fields.id;
+        }
+        bookmark.retry = fields.retry.or(bookmark.retry);
+        Ok(match fields.event.as_str() {
+            // Some servers put their JSON-RPC errors in events of that name.
+            "" | "message" | "error" if !data.is_empty() => Event::Message(data),
+            "endpoint" => Event::Endpoint(String::from_utf8_lossy(&data).into_owned()),
+            _ => Event::Other,
+        })
     }
 }
 
-impl<S: Stream<Item = Result<Bytes>> + Unpin> Stream for Guard<S> {
-    type Item = Result<Bytes>;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        loop {
-            while let Some(line) = self.split_line()? {
-                if let Some(line) = self.admit(line) {
-                    return Poll::Ready(Some(Ok(line)));
-                }
-            }
-            if self.ended {
-                return Poll::Ready(None);
-            }
-            self.chunk = match ready!(self.chunks.poll_next_unpin(cx)) {
-                Some(chunk) => chunk?,
-                // An event that lacks only its blank line has one plain meaning. A line cut short
-                // has none, unless it is whole JSON.
-                None => {
-                    self.ended = true;
-                    let data = self.partial.strip_prefix(b"data:");
-                    let is_json =
-                        |data| serde_json::from_slice::<serde::de::IgnoredAny>(data).is_ok();
-                    let whole =
-                        self.partial.is_empty() && self.has_data || data.is_some_and(is_json);
-                    if whole { "\n\n".into() } else { Bytes::new() }
-                }
-            };
-        }
-    }
+fn parse(fields: &str) -> Result<eventsource_stream::Event> {
+    let lines = fields.split_inclusive('\n').chain(["data:\n\n"]).map(Ok::<_, Infallible>);
+    let event = EventStream::new(stream::iter(lines)).next().now_or_never().flatten();
+    event
+        .and_then(Result::ok)
+        .ok_or_else(|| Error::new(ErrorKind::InvalidResponse, "a malformed event"))
 }

@@ -1,4 +1,4 @@
-//! The door through which every HTTP request leaves.
+//! The trait that sends every HTTP request. `default_stack.rs` implements it with reqwest.
 
 use std::fmt;
 use std::pin::Pin;

@@ -26,15 +26,18 @@ pub(super) async fn read(
     inbox: &Inbox,
     session: Option<&Session>,
 ) -> Result<Response> {
-    let mut search = Search { id, inbox, stray_error: None };
+    let mut finder = ResponseFinder { id, inbox, stray_error: None };
     if reply.is_event_stream().await? {
-        return Box::pin(search.in_stream(reply.body, session)).await;
+        return Box::pin(finder.find_in_stream(reply.body, session)).await;
     }
     let body = reply.body.read(inbox.max_message_size).await?;
-    search.in_frame(&body).or(search.stray_error).or_else(|| bare_error(&body)).ok_or_else(|| {
-        let message = format!("the server sent {} instead of the response", reply.describe(&body));
-        Error::new(ErrorKind::InvalidResponse, message)
-    })
+    finder.find_in_frame(&body).or(finder.stray_error).or_else(|| bare_error(&body)).ok_or_else(
+        || {
+            let message =
+                format!("the server sent {} instead of the response", reply.describe(&body));
+            Error::new(ErrorKind::InvalidResponse, message)
+        },
+    )
 }
 
 /// An error that lacks even "jsonrpc" is still plain enough as the body of a POST's reply.
@@ -42,15 +45,15 @@ fn bare_error(body: &Bytes) -> Option<Response> {
     Some(Response::new(body.clone())).filter(|response| response.error_code().is_some())
 }
 
-struct Search<'a> {
+struct ResponseFinder<'a> {
     id: Option<i64>,
     inbox: &'a Inbox,
     /// An error with another id. It is taken for ours if nothing better comes.
     stray_error: Option<Response>,
 }
 
-impl Search<'_> {
-    fn in_frame(&mut self, frame: &Bytes) -> Option<Response> {
+impl ResponseFinder<'_> {
+    fn find_in_frame(&mut self, frame: &Bytes) -> Option<Response> {
         let mut found = None;
         self.inbox.deliver(frame, |id, response| {
             if id.is_none_or(|id| id.as_number() == self.id) {
@@ -62,10 +65,14 @@ impl Search<'_> {
         found
     }
 
-    async fn in_stream(&mut self, mut body: Body, session: Option<&Session>) -> Result<Response> {
+    async fn find_in_stream(
+        &mut self,
+        mut body: Body,
+        session: Option<&Session>,
+    ) -> Result<Response> {
         let (mut bookmark, mut backoff) = (Bookmark::default(), RESUMING);
         loop {
-            let cause = match self.in_events(body, &mut bookmark, &mut backoff).await {
+            let cause = match self.find_in_events(body, &mut bookmark, &mut backoff).await {
                 Err(cause) if cause.kind() == ErrorKind::ConnectionLost => cause,
                 outcome => return outcome,
             };
@@ -77,7 +84,7 @@ impl Search<'_> {
         }
     }
 
-    async fn in_events(
+    async fn find_in_events(
         &mut self,
         mut body: Body,
         bookmark: &mut Bookmark,
@@ -88,7 +95,7 @@ impl Search<'_> {
             match event {
                 Event::Message(frame) => {
                     backoff.reset();
-                    if let Some(response) = self.in_frame(&frame) {
+                    if let Some(response) = self.find_in_frame(&frame) {
                         body.release();
                         return Ok(response);
                     }

@@ -29,7 +29,7 @@ impl LateReplies {
     }
 
     /// Call this before the POST, as the response may overtake the 202.
-    pub fn expect(&self, id: i64) -> Option<Expected<'_>> {
+    pub fn register(&self, id: i64) -> Option<Expected<'_>> {
         let mut waiting = lock(&self.0);
         let waiting = waiting.as_mut()?;
         let (sender, reply) = oneshot::channel();

@@ -119,7 +119,7 @@ impl Transport for StreamableHttp {
         let (id, inbox) = (request.id, session.inbox.for_request(&request));
         let initializes = request.method() == Some(method::INITIALIZE);
         let resumable = !request.version().is_some_and(ProtocolVersion::is_modern);
-        let late_reply = id.and_then(|id| session.late_replies.expect(id));
+        let late_reply = id.and_then(|id| session.late_replies.register(id));
         let reply = session.post(request, &inbox).await?;
         let opened = initializes.then(|| {
             let id = reply.headers.get(SESSION_ID).filter(|id| !id.is_empty());
