@@ -99,6 +99,7 @@ fn a_result_is_parsed_from_its_structure_or_its_text() {
     );
 }
 
+#[cfg(feature = "validate")]
 #[tokio::test]
 async fn output_is_validated_without_fetching_anything() {
     let elsewhere = crate::mock::serve(Era::Modern, |_, _| None).await;
