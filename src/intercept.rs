@@ -1,15 +1,18 @@
 //! What the callbacks of [`ClientBuilder::intercept`](crate::ClientBuilder::intercept) and
-//! [`ClientBuilder::on_message`](crate::ClientBuilder::on_message) are given.
+//! [`ClientBuilder::on_message`](crate::ClientBuilder::on_message) are given, and the [`Relay`] of
+//! a forwarded request.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::future::BoxFuture;
 use http::HeaderMap;
 
 use crate::error::Result;
-use crate::protocol::{JsonObject, RawJson, method};
+use crate::protocol::{ClientCapabilities, InputRequest, JsonObject, Notification, RawJson, RpcError, Task, method};
 use crate::wire::Secrets;
 
 /// A request of the caller's, before the client has done anything with it.
@@ -19,6 +22,7 @@ pub struct Request {
     pub(crate) params: Vec<(String, RawJson)>,
     pub(crate) meta: JsonObject,
     pub(crate) headers: HeaderMap,
+    pub(crate) relay: Option<Arc<dyn Relay>>,
 }
 
 impl Request {
@@ -74,6 +78,12 @@ impl Request {
     pub fn headers_mut(&mut self) -> &mut HeaderMap {
         &mut self.headers
     }
+
+    /// The relay of a [forwarded](crate::Client::forward) request, if it is a `T`.
+    pub fn relay<T: Relay>(&self) -> Option<&T> {
+        let relay: &dyn Any = self.relay.as_deref()?;
+        relay.downcast_ref()
+    }
 }
 
 /// Leaves out the parameters and headers, which may hold secrets.
@@ -104,6 +114,40 @@ impl Next {
 impl fmt::Debug for Next {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Next").finish_non_exhaustive()
+    }
+}
+
+/// Stands for the other client, whose request is [forwarded](crate::Client::forward).
+///
+/// It gets what the wire ties to that request. What it does not tie, such as a legacy server's
+/// questions on stdio, goes to the client's own handlers and callbacks.
+#[async_trait]
+pub trait Relay: Any + Send + Sync {
+    /// What a 2026-07-28 request declares, in place of the client's own capabilities.
+    fn capabilities(&self) -> ClientCapabilities;
+
+    /// Answers a question in place of the client's handlers. Neither it nor the answer is checked.
+    async fn answer(&self, question: InputRequest) -> Result<RawJson, RpcError>;
+
+    /// Takes a log message, the end of an elicitation or a notification outside the specification,
+    /// in place of the client's callbacks. Keep it brief.
+    fn notified(&self, notification: &Notification) {
+        let _ = notification;
+    }
+
+    /// Is told of the task that a tool call has become, and then of each poll of it.
+    async fn task_seen(&self, task: &Task) {
+        let _ = task;
+    }
+
+    /// Whether an `input_required` result ends the call, for the other client to answer.
+    fn takes_input_rounds(&self) -> bool {
+        false
+    }
+
+    /// Whether to ask a 2025-11-25 server for a task where the tool leaves the choice.
+    fn prefers_task(&self) -> bool {
+        false
     }
 }
 

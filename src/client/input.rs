@@ -64,6 +64,9 @@ impl Handlers {
         request: &InputRequest,
         context: Context,
     ) -> Result<RawJson, BoxError> {
+        if let Some(relay) = context.origin.as_ref().and_then(|origin| origin.0.relay()) {
+            return Ok(relay.answer(request.clone()).await?);
+        }
         let Self { elicitation, sampling, roots, other } = self;
         let client = context.client.clone();
         let declared = client.client_capabilities();

@@ -1,15 +1,18 @@
 //! The operations that are one request each.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use super::call::Call;
 use super::handle::Client;
 use super::steps::Plan;
 use crate::connection::{Expects, Request};
 use crate::error::Result;
+use crate::intercept::Relay;
 use crate::protocol::{
     CompleteRequest, CompleteResult, GetPromptResult, JsonObject, LoggingLevel, RawJson,
     ReadResourceResult, method,
@@ -100,6 +103,28 @@ impl Client {
     ) -> Call<T> {
         let (request, meta) = take_apart(method.into(), &params);
         self.perform(request, Plan::AsIs, |_, it| it.result()).set(|options| options.meta = meta)
+    }
+
+    /// Sends another client's request, as a gateway does. The parameters and the result pass as
+    /// they are written, and `relay` gets the server's questions and log messages about it.
+    ///
+    /// A tool call gets its mirrored headers, and is followed through its task. `_meta` is left out
+    /// of `params`: use [`Call::meta`].
+    pub fn forward<'a>(
+        &self,
+        method: impl Into<Cow<'static, str>>,
+        params: impl IntoIterator<Item = (&'a str, &'a RawValue)>,
+        relay: Arc<dyn Relay>,
+    ) -> Call<RawJson> {
+        let mut request = Request::new(method);
+        for (key, value) in params.into_iter().filter(|(key, _)| *key != "_meta") {
+            if method::name_parameter(&request.method) == Some(key) {
+                request.name = serde_json::from_str::<String>(value.get()).ok().map(Into::into);
+            }
+            request = request.with(key, value);
+        }
+        let plan = if request.method == method::CALL_TOOL { Plan::ToolResult } else { Plan::AsIs };
+        self.perform(Ok(request), plan, |_, it| it.result()).set(|options| options.relay = Some(relay))
     }
 
     /// Sends any notification. `params` is an object, or `()` for none.

@@ -9,6 +9,7 @@ use http::HeaderMap;
 use tokio::time::Instant;
 
 use super::time::Pauses;
+use crate::intercept::Relay;
 use crate::protocol::{JsonObject, Progress, method};
 use crate::util::{contain, lock};
 
@@ -22,6 +23,7 @@ pub(crate) struct CallOptions {
     pub timeout: Option<Duration>,
     pub request_timeout: Option<Duration>,
     pub on_progress: Option<OnProgress>,
+    pub relay: Option<Arc<dyn Relay>>,
     pub meta: JsonObject,
     pub headers: HeaderMap,
     pub idempotent: bool,
@@ -68,6 +70,10 @@ impl CallState {
     /// Whether a request is what the caller asked for, and not a step on the way.
     pub fn is_for(&self, method: &str) -> bool {
         self.options.method == method || self.options.method == method::PING
+    }
+
+    pub fn relay(&self) -> Option<&dyn Relay> {
+        self.options.relay.as_deref()
     }
 
     pub fn may_have_run(&self) -> bool {

@@ -15,7 +15,7 @@ use super::in_flight::InFlight;
 use super::link::Link;
 use super::request::{Expects, Request, Tap};
 use super::time::{Limit, Rank, Timer};
-use super::{progress, trace};
+use super::{progress, stateless, trace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::intercept::Direction;
 use crate::protocol::{NotificationKind, keys, method};
@@ -128,7 +128,11 @@ impl Exchange<'_> {
         let body = match id {
             Some(id) => {
                 let (params, meta) = ([&request.params, &request.step], self.meta(request, span));
-                wire::request(id, &request.method, &params, &[&link.stamp, &meta])
+                let relayed = call.relay().filter(|_| !link.stamp.is_empty()).map(|relay| {
+                    stateless::stamp(&link.version, &channel.settings, &relay.capabilities())
+                });
+                let stamp = relayed.as_ref().unwrap_or(&link.stamp);
+                wire::request(id, &request.method, &params, &[stamp, &meta])
             }
             None if call.options.meta.is_empty() || !call.is_for(&request.method) => {
                 wire::notification(&request.method, &request.params)

@@ -22,7 +22,7 @@ use crate::protocol::{
     InputRequest, Notification, NotificationKind, Progress, RawJson, RequestId, RpcError, method,
 };
 use crate::transport::{Inbox, Outgoing, Pause, Pending, Receiver};
-use crate::util::{OnDrop, lock};
+use crate::util::{OnDrop, contain, lock};
 use crate::wire::{self, Message, Secrets, headers};
 
 /// How many answers may be on their way out. A server that sends requests faster than it reads
@@ -67,7 +67,7 @@ impl Receiver for Inbound {
         match message {
             Message::Response { .. } => self.note_life(),
             Message::Notification { method, params } => match size() {
-                Ok(()) => self.notified(&method, params),
+                Ok(()) => self.notified(via, &method, params),
                 Err(error) => tracing::warn!(%error, "skipped a notification"),
             },
             Message::Request { id, method, params } => match size() {
@@ -130,7 +130,7 @@ impl Inbound {
         self.tell(|host| host.closed());
     }
 
-    fn notified(&self, name: &str, params: Option<&RawValue>) {
+    fn notified(&self, via: &Inbox, name: &str, params: Option<&RawValue>) {
         let Some(host) = self.host.upgrade() else { return };
         if name == method::PROGRESS {
             self.note_life();
@@ -142,6 +142,11 @@ impl Inbound {
             }
         }
         let notification = Notification::new(name, params.map(wire::keep));
+        if let Some(relay) = InFlight::of(via).as_ref().and_then(|origin| origin.call.relay())
+            && is_for_relay(&notification)
+        {
+            return contain(|| relay.notified(&notification));
+        }
         if name == method::CANCELLED
             && let NotificationKind::Cancelled(cancelled) = notification.kind()
         {
@@ -255,4 +260,10 @@ impl Inbound {
             event(host.as_ref());
         }
     }
+}
+
+/// The client itself depends on the other kinds.
+fn is_for_relay(notification: &Notification) -> bool {
+    use NotificationKind::*;
+    notification.method() == method::LOG || matches!(notification.kind(), ElicitationComplete(_) | Other)
 }

@@ -7,11 +7,18 @@ use super::era::Era;
 use super::request::Request;
 use super::settings::Settings;
 use crate::error::Result;
-use crate::protocol::{LoggingLevel, ProtocolVersion, Task, keys, method};
+use crate::protocol::{ClientCapabilities, LoggingLevel, ProtocolVersion, Task, keys, method};
 use crate::transport::Properties;
 use crate::wire::{Members, Response, ResultType, headers};
 
 pub(super) struct Stateless;
+
+pub(super) fn stamp(version: &ProtocolVersion, settings: &Settings, capabilities: &ClientCapabilities) -> Members {
+    Members::default()
+        .with(keys::PROTOCOL_VERSION, version)
+        .with(keys::CLIENT_INFO, &settings.client_info)
+        .with(keys::CLIENT_CAPABILITIES, capabilities)
+}
 
 impl Era for Stateless {
     fn stamp(&self, version: &ProtocolVersion, settings: &Settings) -> Members {
@@ -22,10 +29,7 @@ impl Era for Stateless {
         }
         let extensions = capabilities.extensions.get_or_insert_default();
         extensions.entry(keys::TASKS_EXTENSION).or_insert(json!({}));
-        Members::default()
-            .with(keys::PROTOCOL_VERSION, version)
-            .with(keys::CLIENT_INFO, &settings.client_info)
-            .with(keys::CLIENT_CAPABILITIES, &capabilities)
+        stamp(version, settings, &capabilities)
     }
 
     fn stamps_log_level(&self) -> bool {

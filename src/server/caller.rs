@@ -105,7 +105,7 @@ impl Caller {
         self.version.is_modern()
     }
 
-    pub(super) fn require_tasks(&self) -> Result<(), RpcError> {
+    pub(crate) fn require_tasks(&self) -> Result<(), RpcError> {
         match &self.capabilities.extensions {
             Some(extensions) if extensions.contains_key(keys::TASKS_EXTENSION) => Ok(()),
             _ => Err(missing_capability(&json!({"extensions": {keys::TASKS_EXTENSION: {}}}))),

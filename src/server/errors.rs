@@ -24,6 +24,12 @@ pub fn unknown_method(method: &str) -> RpcError {
     RpcError::new(RpcError::METHOD_NOT_FOUND, message)
 }
 
+pub fn not_found(uri: &str) -> RpcError {
+    let message = format!("there is no resource {:?}", excerpt(uri));
+    let data = Some(json!({"uri": uri}));
+    RpcError { data, ..RpcError::new(RpcError::RESOURCE_NOT_FOUND, message) }
+}
+
 pub fn missing_capability(required: &Value) -> RpcError {
     let message = format!("the request needs a client with the capability {required}");
     let data = Some(json!({"requiredCapabilities": required}));

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use crate::error::Result;
-use crate::protocol::{InputRequest, LogMessage, Progress, RawJson};
+use crate::protocol::{InputRequest, Notification, Progress, RawJson};
 use crate::util::lock;
 
 /// How many events a handler that waits may be ahead.
@@ -26,7 +26,8 @@ pub enum Event {
 pub enum Report {
     /// Its token is filled in when it is sent.
     Progress(Progress),
-    Log(LogMessage),
+    /// A log message that the client wants, or any other notification.
+    Notice(Notification),
     Status(String),
 }
 
@@ -64,7 +65,7 @@ impl Events {
     /// Never waits. The latest progress and status always stay in the queue.
     pub fn offer(&self, report: Report) {
         self.push(|queue| {
-            if matches!(report, Report::Log(_)) {
+            if matches!(report, Report::Notice(_)) {
                 if queue.len() >= DROPPING_LIMIT {
                     return tracing::debug!("dropped a log message for a client that is behind");
                 }

@@ -155,7 +155,7 @@ fn answer(bytes: &[u8], lease: &Lease) -> Result<RawJson> {
     let failed = |words: &str| {
         Error::new(ErrorKind::Handler, format!("the client answered: {}", excerpt(words)))
     };
-    let affordable = lease.grow(raw::decoded_size(error.as_str())).ok();
+    let affordable = lease.grow(wire::decoded_size(error.as_str())).ok();
     Err(match affordable.and_then(|()| error.parse::<RpcError>().ok()) {
         Some(error) => failed(&error.to_string()).with_detail(error),
         None => failed(error.as_str()),

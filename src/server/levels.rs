@@ -1,12 +1,19 @@
 //! Which log messages a client gets.
 
 use super::errors::invalid_params;
+use super::raw;
 use crate::error::excerpt;
-use crate::protocol::{LoggingLevel, RpcError};
+use crate::protocol::{LoggingLevel, Notification, RpcError, method};
 
 /// Whether a client that asked for `least` and above, or for nothing, gets a message of `level`.
 pub fn is_wanted(level: &LoggingLevel, least: Option<&LoggingLevel>) -> bool {
     least.is_some_and(|least| severity(level) >= severity(least))
+}
+
+/// Whether such a client gets a notification, which it does unless that is a log message.
+pub fn passes(notification: &Notification, least: Option<&LoggingLevel>) -> bool {
+    let level = || serde_json::from_str(raw::member(notification.params()?.as_str(), "level")?).ok();
+    notification.method() != method::LOG || level().is_some_and(|level| is_wanted(&level, least))
 }
 
 pub fn known_level(level: LoggingLevel) -> Result<LoggingLevel, RpcError> {

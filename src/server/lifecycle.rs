@@ -12,10 +12,11 @@ use super::levels::known_level;
 use super::link::{Link, Outcome};
 use super::request::Request;
 use super::session::Handshake;
-use super::{raw, subscriptions};
+use super::subscriptions;
 use crate::protocol::{
     DiscoverResult, InitializeResult, JsonObject, ProtocolVersion, RpcError, keys, method,
 };
+use crate::wire;
 
 /// Applies `initialize` and `logging/setLevel` at once, since the next request must find the
 /// session changed.
@@ -24,7 +25,7 @@ pub fn update_session(link: &Link, request: &RpcRequest) -> Result<(), RpcError>
     match request.method.as_str() {
         method::INITIALIZE => {
             let limit = link.core.options.max_capabilities_size;
-            if params.text("capabilities").is_some_and(|text| raw::decoded_size(text) > limit) {
+            if params.text("capabilities").is_some_and(|text| wire::decoded_size(text) > limit) {
                 let problem = format!("`capabilities` needs over {limit} bytes of memory");
                 return Err(invalid_params(problem + " (max_capabilities_size)"));
             }

@@ -82,7 +82,7 @@ impl Params {
             return T::deserialize(serde_json::Value::Null)
                 .map_err(|_| invalid_params(format!("`{name}` is missing")));
         };
-        self.lease.grow(raw::decoded_size(text))?;
+        self.lease.grow(wire::decoded_size(text))?;
         wire::decode(text.as_bytes())
             .map_err(|cause| invalid_params(excerpt(&format!("`{name}` is not valid: {cause}"))))
     }

@@ -126,36 +126,3 @@ pub fn with_member(json: &str, name: &str, value: &str) -> String {
 pub fn with_meta(json: &str, key: &str, value: &str) -> String {
     with_member(json, "_meta", &with_member(member(json, "_meta").unwrap_or("{}"), key, value))
 }
-
-/// About how much memory `json` takes as a `Value`. Tiny objects take a hundred times their text.
-pub fn decoded_size(json: &str) -> usize {
-    /// A `Value`, with the spare room that a growing list or map has for it.
-    const VALUE: usize = 64;
-    /// The smallest allocation of a list that is not empty.
-    const LIST: usize = 144;
-    /// One node of a `BTreeMap`, which has room for eleven members.
-    const MAP: usize = 640;
-
-    let (mut size, mut rest) = (json.len(), json.as_bytes());
-    while let Some((byte, after)) = rest.split_first() {
-        rest = after;
-        match byte {
-            b',' => size += VALUE,
-            b'[' if !rest.starts_with(b"]") => size += LIST,
-            b'{' if !rest.starts_with(b"}") => size += MAP,
-            b'"' => rest = after_string(rest),
-            _ => {}
-        }
-    }
-    size
-}
-
-fn after_string(mut text: &[u8]) -> &[u8] {
-    while let Some(at) = memchr::memchr2(b'"', b'\\', text) {
-        if text.get(at) == Some(&b'"') {
-            return text.get(at + 1..).unwrap_or_default();
-        }
-        text = text.get(at + 2..).unwrap_or_default();
-    }
-    &[]
-}

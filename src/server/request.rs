@@ -21,7 +21,7 @@ use super::{levels, paging, raw};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{
     CreateMessageRequest, CreateMessageResult, ElicitAction, ElicitRequest, ElicitResult,
-    InputRequest, JsonObject, ListRootsResult, LogMessage, LoggingLevel, Progress, ProtocolVersion,
+    InputRequest, JsonObject, ListRootsResult, LogMessage, LoggingLevel, Notification, Progress, ProtocolVersion,
     RawJson, RequestId, Root, RpcError, TaskSupport, Tool, keys, method,
 };
 use crate::validator::Validator;
@@ -135,7 +135,7 @@ impl Request {
     /// Sends a log message, if the client wants that level. It waits while the client is behind.
     pub async fn log(&self, level: LoggingLevel, data: impl Into<Value>) {
         if levels::is_wanted(&level, self.caller().log_level()) {
-            self.report(Report::Log(LogMessage::new(level, data))).await;
+            self.report(log_report(&LogMessage::new(level, data))).await;
         }
     }
 
@@ -149,7 +149,14 @@ impl Request {
     /// Logs from code that cannot wait. A client that is 8,192 reports behind loses the message.
     pub fn offer_log(&self, message: LogMessage) {
         if levels::is_wanted(&message.level, self.caller().log_level()) {
-            self.events().offer(Report::Log(message));
+            self.events().offer(log_report(&message));
+        }
+    }
+
+    /// Like [`offer_log`](Self::offer_log), for any notification about this request, as it is.
+    pub fn offer_notification(&self, notification: Notification) {
+        if levels::passes(&notification, self.caller().log_level()) {
+            self.events().offer(Report::Notice(notification));
         }
     }
 
@@ -281,7 +288,7 @@ impl Request {
     ) -> Result<Self, RpcError> {
         let params = &rpc.params;
         // `meta` cannot fail, so its memory is counted now.
-        params.lease().grow(params.text("_meta").map_or(0, raw::decoded_size))?;
+        params.lease().grow(params.text("_meta").map_or(0, wire::decoded_size))?;
         let progress_token = params.get_meta(keys::PROGRESS_TOKEN)?;
         let name = method::name_parameter(&rpc.method).and_then(|it| params.get::<String>(it).ok());
         if let Some((name, headers)) = name.as_ref().zip(caller.headers())
@@ -332,18 +339,19 @@ impl Request {
 
     /// The notification for a report, if this request's client is to get one. `meta` is added.
     pub(super) fn notification(&self, report: Report, meta: Option<(&str, &str)>) -> Option<Frame> {
-        let (method, params) = match report {
+        let notification = match report {
             // JSON has no way to write infinity or NaN.
             Report::Progress(mut report) if report.progress.is_finite() => {
                 report.progress_token = self.shared.progress_token.clone()?;
                 report.total.take_if(|total| !total.is_finite());
-                (method::PROGRESS, serde_json::to_string(&report).ok()?)
+                Notification::new(method::PROGRESS, Some(RawJson::new(&report).ok()?))
             }
-            Report::Log(message) => (method::LOG, serde_json::to_string(&message).ok()?),
+            Report::Notice(notification) => notification,
             Report::Progress(_) | Report::Status(_) => return None,
         };
-        let related = meta.map(|(key, value)| raw::with_meta(&params, key, value));
-        Some(Frame::notification(method, Some(&related.unwrap_or(params))))
+        let params = notification.params().map(RawJson::as_str);
+        let related = meta.map(|(key, value)| raw::with_meta(params.unwrap_or("{}"), key, value));
+        Some(Frame::notification(notification.method(), related.as_deref().or(params)))
     }
 
     fn check_mirrors(&self, tool: &Tool) -> Result<(), RpcError> {
@@ -386,6 +394,10 @@ impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request").field("method", &self.method()).finish_non_exhaustive()
     }
+}
+
+fn log_report(message: &LogMessage) -> Report {
+    Report::Notice(Notification::new(method::LOG, RawJson::new(message).ok()))
 }
 
 fn failed(message: String) -> Error {

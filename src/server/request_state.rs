@@ -18,6 +18,7 @@ use super::options::{ServerOptions, millis};
 use super::raw;
 use super::request::Request;
 use crate::protocol::{RawJson, RpcError};
+use crate::wire;
 
 const RESUME: &str = "$";
 
@@ -50,7 +51,7 @@ impl RequestState {
         let Some(text) = request.param::<Option<String>>("requestState")? else { return Ok(None) };
         let signed = !options.secrets.state_keys.is_empty();
         let json = if signed { verify(&text, request, options)? } else { &text };
-        request.params().lease().grow(raw::decoded_size(json))?;
+        request.params().lease().grow(wire::decoded_size(json))?;
         let mut answers: BTreeMap<String, RawJson> =
             serde_json::from_str(json).map_err(|_| foreign())?;
         let resume = answers.remove(RESUME).map(|resume| resume.parse().map_err(|_| foreign()));

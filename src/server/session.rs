@@ -15,7 +15,7 @@ use super::frame::Frame;
 use super::in_progress::{InProgress, Start};
 use super::outlet::Outlet;
 use super::questions::Questions;
-use super::{levels, raw};
+use super::levels;
 use crate::error::Result;
 use crate::protocol::{
     ClientCapabilities, InputRequest, LoggingLevel, Notification, ProtocolVersion, RawJson,
@@ -70,12 +70,8 @@ impl Session {
     /// client takes no such notifications, so it is sent nothing.
     pub async fn notify(&self, notification: &Notification) {
         let (method, params) = (notification.method(), notification.params().map(RawJson::as_str));
-        if method == method::LOG {
-            let level = params.and_then(|params| raw::member(params, "level"));
-            let level = level.and_then(|level| serde_json::from_str(level).ok());
-            if !level.is_some_and(|level| levels::is_wanted(&level, self.log_level().as_ref())) {
-                return;
-            }
+        if !levels::passes(notification, self.log_level().as_ref()) {
+            return;
         }
         if self.handshake().is_some() && self.deliver(Frame::notification(method, params)).await {
             let lists = [method::TOOLS_CHANGED, method::PROMPTS_CHANGED, method::RESOURCES_CHANGED];
@@ -159,7 +155,7 @@ impl Session {
         requests + self.state().subscriptions.len()
     }
 
-    pub(super) fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         self.outlet().is_some() || self.requests().count() > 0
     }
 
@@ -176,7 +172,7 @@ impl Session {
         self.stream_changed.notify_waiters();
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.hang_up();
         self.closed.cancel();
     }

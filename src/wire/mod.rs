@@ -17,3 +17,5 @@ pub use response::Response;
 pub(crate) use response::ResultType;
 pub(crate) use secrets::Secrets;
 pub(crate) use size::check_decoded_size;
+#[cfg(feature = "server")]
+pub(crate) use size::decoded_size;

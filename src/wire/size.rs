@@ -5,7 +5,7 @@ use crate::error::{Error, ErrorKind, Result};
 /// A map's first node, which has room for eleven members.
 const OBJECT: usize = 640;
 /// A list's first block, which has room for four entries.
-const LIST: usize = 128;
+const LIST: usize = 144;
 /// A value, with its key or with the slack of its list.
 const VALUE: usize = 64;
 
@@ -14,7 +14,7 @@ pub(crate) fn check_decoded_size(json: &[u8], limit: usize) -> Result<()> {
     // Each estimate is tighter and dearer than the one before. `{"":}` is the densest JSON.
     if json.len().saturating_mul(OBJECT / 4) <= limit
         || counting_text(json) <= limit
-        || skipping_text(json) <= limit
+        || decoded_size(json) <= limit
     {
         return Ok(());
     }
@@ -37,15 +37,27 @@ fn counting_text(json: &[u8]) -> usize {
     costs.into_iter().fold(json.len(), usize::saturating_add)
 }
 
-fn skipping_text(json: &[u8]) -> usize {
-    let (mut size, mut in_text, mut bytes) = (json.len(), false, json.iter());
-    while let Some(&byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_text = !in_text,
-            _ if !in_text => size = size.saturating_add(cost(byte)),
-            _ => {}
+/// About how much memory `json` takes as a `Value`. Tiny objects take a hundred times their text.
+pub(crate) fn decoded_size(json: impl AsRef<[u8]>) -> usize {
+    let mut rest = json.as_ref();
+    let mut size = rest.len();
+    while let Some((&byte, after)) = rest.split_first() {
+        rest = after;
+        match (byte, rest.first()) {
+            (b'"', _) => rest = after_string(rest),
+            (b'[', Some(b']')) | (b'{', Some(b'}')) => {}
+            _ => size = size.saturating_add(cost(byte)),
         }
     }
     size
+}
+
+fn after_string(mut text: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', text) {
+        if text.get(at) == Some(&b'"') {
+            return text.get(at + 1..).unwrap_or_default();
+        }
+        text = text.get(at + 2..).unwrap_or_default();
+    }
+    &[]
 }

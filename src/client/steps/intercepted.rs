@@ -16,12 +16,13 @@ pub(super) async fn run(
     request: Request,
     rest: impl Fn(Scope, Request) -> BoxFuture<'static, Result<Response>> + Send + Sync + 'static,
 ) -> Result<Response> {
-    let CallOptions { meta, headers, .. } = &scope.call.options;
+    let CallOptions { meta, headers, relay, .. } = &scope.call.options;
     let shown = intercept::Request {
         method: request.method.clone(),
         params: request.params.entries()?,
         meta: meta.clone(),
         headers: headers.clone(),
+        relay: relay.clone(),
     };
     let original = scope.clone();
     let last = Next::new(move |rewritten| {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use tokio::time::{Instant, sleep};
 
 use crate::backoff::Backoff;
@@ -41,8 +42,9 @@ pub(super) async fn send_with_input(
     let mut rounds = None::<Box<Rounds>>;
     loop {
         let response = scope.send(request).await?;
+        let is_relayed = || scope.call.relay().is_some_and(|relay| relay.takes_input_rounds());
         match response.result_type()? {
-            ResultType::InputRequired => {}
+            ResultType::InputRequired if !is_relayed() => {}
             kind => return Ok((response, kind)),
         }
         let rounds = rounds.get_or_insert_with(|| Box::new(Rounds::new()));
@@ -50,20 +52,27 @@ pub(super) async fn send_with_input(
     }
 }
 
-/// Puts requests to the handlers one by one, since there is one user to ask.
+/// Puts requests to the handlers one by one, since there is one user to ask. A relay gets them all
+/// at once, as the server sent them.
 pub(super) async fn answer_all(
     scope: &Scope,
     requests: BTreeMap<String, InputRequest>,
 ) -> Result<BTreeMap<String, RawJson>> {
-    let mut answers = BTreeMap::new();
-    for (key, request) in requests {
+    let answer = |(key, request): (String, InputRequest)| async move {
         let (core, origin) = (scope.core.clone(), Some(scope.call.clone()));
         let answer = scope.core.handlers.answer(core, key.as_str().into(), &request, origin).await;
         let answer = answer.map_err(|cause| {
             let what = format!("cannot answer the server's `{}`", excerpt(&request.method));
             Error::caused_by(ErrorKind::Handler, what, &*cause).with_detail(cause)
         })?;
-        answers.insert(key, answer);
+        Result::<_>::Ok((key, answer))
+    };
+    if scope.call.relay().is_some() {
+        return Ok(BTreeMap::from_iter(try_join_all(requests.into_iter().map(answer)).await?));
+    }
+    let mut answers = BTreeMap::new();
+    for request in requests {
+        answers.extend([answer(request).await?]);
     }
     Ok(answers)
 }

@@ -56,6 +56,7 @@ pub(super) async fn own(scope: &Scope, task: Box<Task>) -> Result<Response> {
             .connection()
             .clean_up(async move { core.connection.send_quietly(&cancel, &call).await });
     });
+    follower.tell_relay(&task).await;
     if task.status == TaskStatus::Working {
         follower.rest(&task).await;
     }
@@ -181,7 +182,15 @@ impl Follower<'_> {
     }
 
     async fn get(self) -> Result<Task> {
-        read(&self.persist(&Request::about(method::GET_TASK, self.id)).await?)
+        let task = read(&self.persist(&Request::about(method::GET_TASK, self.id)).await?)?;
+        self.tell_relay(&task).await;
+        Ok(task)
+    }
+
+    async fn tell_relay(self, task: &Task) {
+        if let Some(relay) = self.scope.call.relay() {
+            relay.task_seen(task).await;
+        }
     }
 
     /// Sends a request, and keeps at it through an outage no longer than the request timeout.

@@ -11,7 +11,8 @@ use crate::protocol::{CallToolResult, JsonObject, RpcError, Task, TaskSupport};
 use crate::wire::{Members, Response, headers};
 
 pub(super) async fn result(scope: &Scope, mut request: Request) -> Result<Response> {
-    match start(scope, &mut request, false).await? {
+    let prefer_task = scope.call.relay().is_some_and(|relay| relay.prefers_task());
+    match start(scope, &mut request, prefer_task).await? {
         (_, Some(created)) => task::own(scope, created).boxed().await,
         (response, None) => Ok(response),
     }

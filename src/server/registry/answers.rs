@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::catalog::{Catalog, Entry};
 use super::prompt::PromptEntry;
-use super::resource::{ResourceEntry, TemplateEntry, not_found};
+use super::resource::{ResourceEntry, TemplateEntry};
 use super::tool::entry::ToolEntry;
 use super::tool::results::settle;
 use crate::error::excerpt;
@@ -12,7 +12,7 @@ use crate::protocol::{
     CompleteRequest, CompleteResult, CompletionArgument, JsonObject, ListCapability, RawJson,
     ReadResourceResult, Reference, ResourcesCapability, RpcError, ServerCapabilities, method,
 };
-use crate::server::errors::{invalid_params, unknown_method};
+use crate::server::errors::{invalid_params, not_found, unknown_method};
 use crate::server::raw::encode;
 use crate::server::request::Request;
 

@@ -12,6 +12,7 @@ use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
 use crate::protocol::{
     CompleteRequest, ReadResourceResult, Resource, ResourceContents, ResourceTemplate, RpcError,
 };
+use crate::server::errors::not_found;
 use crate::server::request::Request;
 
 /// A resource's URI, name and description. For anything else, make one from a [`Resource`].
@@ -199,12 +200,6 @@ impl TemplateEntry {
         let call = ResourceCall { request, variables, mime_type: self.template.mime_type.clone() };
         (self.handler)(call).await.map_err(to_rpc_error)
     }
-}
-
-pub fn not_found(uri: &str) -> RpcError {
-    let message = format!("there is no resource {:?}", excerpt(uri));
-    let data = Some(serde_json::json!({"uri": uri}));
-    RpcError { data, ..RpcError::new(RpcError::RESOURCE_NOT_FOUND, message) }
 }
 
 pub fn invalid_resource(uri: &str, problem: &str) -> Error {

@@ -1,0 +1,111 @@
+//! The changes that a caller has subscribed to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::errors::for_caller;
+use super::view::{Target, View};
+use crate::backoff::Backoff;
+use crate::hub::index::same;
+use crate::hub::listing::Listing;
+use crate::protocol::{Notification, RpcError, SubscriptionFilter, method};
+use crate::{Change, Watch};
+
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
+
+type Changes = BoxStream<'static, Notification>;
+
+pub async fn watch(view: View, filter: SubscriptionFilter) -> Result<Changes, RpcError> {
+    let (view, mut by_server) = (Arc::new(view), BTreeMap::<_, Vec<_>>::new());
+    for uri in filter.uris() {
+        match view.resource_server(uri) {
+            Ok(server) => by_server.entry(server).or_default().push(uri.clone()),
+            // A `listen` goes on for the rest of its filter.
+            Err(_) if view.caller.protocol_version().is_modern() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let mut streams = vec![lists(view.clone(), filter)];
+    for (server, uris) in by_server {
+        let mut subscription = Subscription { view: view.clone(), server, uris, running: None };
+        subscription.begin().await?;
+        let updates = stream::unfold(subscription, |mut subscription| async {
+            Some((stream::iter(subscription.next().await), subscription))
+        });
+        let updated = |uri| Notification::new(method::RESOURCE_UPDATED, Some(json!({"uri": uri}).into()));
+        streams.push(updates.flatten().map(updated).boxed());
+    }
+    Ok(stream::select_all(streams).boxed())
+}
+
+/// Compares the lists with those that the caller was last told of, so repeats count as one.
+fn lists(view: Arc<View>, filter: SubscriptionFilter) -> Changes {
+    let own = view.held.as_ref().map(|held| &held.own.upstreams);
+    let hubs = own.into_iter().chain([&view.common.upstreams]);
+    let wakes = stream::select_all(hubs.map(|it| wakes(it.hub.shared.changed.subscribe())));
+    let mut told = BTreeMap::from_iter(view.listings());
+    let changed = move |()| {
+        let old = std::mem::replace(&mut told, BTreeMap::from_iter(view.listings()));
+        let none = Listing::default();
+        let differ = |is_same: fn(&Listing, &Listing) -> bool| {
+            let mut servers = old.keys().chain(told.keys());
+            servers.any(|it| !is_same(old.get(it).unwrap_or(&none), told.get(it).unwrap_or(&none)))
+        };
+        let lists = [
+            (filter.tools_list_changed, method::TOOLS_CHANGED, differ(|a, b| same(&a.tools, &b.tools))),
+            (filter.prompts_list_changed, method::PROMPTS_CHANGED, differ(|a, b| same(&a.prompts, &b.prompts))),
+            (filter.resources_list_changed, method::RESOURCES_CHANGED, differ(|a, b| same(&a.resources, &b.resources))),
+        ];
+        let changed = lists.into_iter().filter(|(wanted, _, differs)| *wanted == Some(true) && *differs);
+        stream::iter(changed.map(|(_, method, _)| Notification::new(method, None)))
+    };
+    wakes.flat_map(changed).boxed()
+}
+
+fn wakes(changed: watch::Receiver<()>) -> BoxStream<'static, ()> {
+    stream::unfold(changed, |mut it| async { it.changed().await.ok().map(|()| ((), it)) }).boxed()
+}
+
+/// The resources of one server that a caller has subscribed to.
+struct Subscription {
+    view: Arc<View>,
+    server: Arc<str>,
+    uris: Vec<String>,
+    /// The target keeps a lazy server running.
+    running: Option<(Watch, Target)>,
+}
+
+impl Subscription {
+    async fn begin(&mut self) -> Result<(), RpcError> {
+        let target = self.view.target(self.server.clone()).await?;
+        let filter = self.uris.iter().fold(SubscriptionFilter::new(), SubscriptionFilter::resource);
+        let watch = target.client().watch(filter).unattended().await;
+        self.running = Some((watch.map_err(|error| for_caller(&self.server, &error))?, target));
+        Ok(())
+    }
+
+    /// The resources that have changed. After a gap, any may have.
+    async fn next(&mut self) -> Vec<String> {
+        while let Some((watch, _)) = &mut self.running {
+            match watch.next().await {
+                Some(Ok(Change::Resource(uri))) => return vec![uri],
+                Some(Ok(Change::Missed)) => return self.uris.clone(),
+                Some(Ok(_)) => {}
+                // The hub has replaced the server, or is about to.
+                Some(Err(_)) | None => self.running = None,
+            }
+        }
+        let mut retries = RETRIES;
+        while self.running.is_none() {
+            sleep(retries.fail(None)).await;
+            let _ = self.begin().await;
+        }
+        self.uris.clone()
+    }
+}

@@ -1,0 +1,124 @@
+//! Sends one request on to its server.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::runtime::Handle;
+
+use super::errors::for_caller;
+use super::relay::{Relayed, without_task};
+use super::traffic::Users;
+use super::view::Target;
+use crate::Call;
+use crate::error::ErrorKind;
+use crate::protocol::{RawJson, RpcError, keys, method};
+use crate::server::errors::{internal_error, invalid_params};
+use crate::server::{Caller, Request, raw};
+use crate::util::OnDrop;
+
+/// These keys of `_meta` describe one connection, and the client sets its own.
+const FOR_ONE_HOP: [&str; 6] = [
+    keys::PROTOCOL_VERSION,
+    keys::CLIENT_INFO,
+    keys::CLIENT_CAPABILITIES,
+    keys::LOG_LEVEL,
+    keys::PROGRESS_TOKEN,
+    keys::RELATED_TASK,
+];
+
+/// A parameter that is written differently for the server, such as a tool's name.
+pub type Replaced = Option<(&'static str, Box<RawValue>)>;
+
+/// Dropping the future cancels the request at the server.
+pub async fn forward(target: &Target, request: &Request, replaced: Replaced) -> Result<RawJson, RpcError> {
+    set_log_level(target, request.caller()).await;
+    let relay = Arc::new(Relayed::new(request.clone()));
+    let call = prepare(target, &relay, replaced)?;
+    let _withdraw = OnDrop::new(|| withdraw_roots(target, &relay));
+    let under_way = target.traffic.begin(&target.server, target.is_modern, relay.clone());
+    let outcome = call.await;
+    let may_go_on = outcome.as_ref().is_err_and(|it| it.may_have_run() && it.kind() != ErrorKind::Rpc);
+    relay.is_settled.store(!may_go_on, Relaxed);
+    drop(under_way);
+
+    let result = outcome.map_err(|error| for_caller(&target.server, &error))?;
+    if relay.task_id.get().is_some() {
+        return without_task(result);
+    }
+    // What a server shows to all who reach it is not for all who reach the gateway.
+    let is_private = request.method() != method::CALL_TOOL && request.caller().identity().is_some();
+    if is_private && raw::member(result.as_str(), "cacheScope").is_some() {
+        return raw::from_text(raw::with_member(result.as_str(), "cacheScope", r#""private""#));
+    }
+    Ok(result)
+}
+
+/// Has a legacy server send the least level that any caller has wanted. Each caller's own level is
+/// applied on the way back.
+pub async fn set_log_level(target: &Target, caller: &Caller) {
+    if let Some(level) = caller.log_level().filter(|_| !target.is_modern)
+        && target.traffic.lower_log_level(&target.server, level)
+        && target.client().server_capabilities().is_some_and(|it| it.logging.is_some())
+        && let Err(error) = target.client().set_level(level.clone()).unattended().await
+    {
+        tracing::debug!(server = &*target.server, %error, "cannot set the log level");
+    }
+}
+
+fn prepare(target: &Target, relay: &Arc<Relayed>, replaced: Replaced) -> Result<Call<RawJson>, RpcError> {
+    let request = &relay.request;
+    let state = request.request_state().map(to_raw_value).transpose().map_err(internal_error)?;
+    // Of two members with one name the last counts, as it did when the request was routed.
+    let mut params: BTreeMap<&str, &RawValue> = BTreeMap::new();
+    let sent: BTreeMap<String, &RawValue> = request.raw_params().parse().map_err(internal_error)?;
+    params.extend(sent.iter().map(|(name, value)| (name.as_str(), *value)));
+    params.extend(replaced.as_ref().map(|(name, value)| (*name, &**value)));
+    let method = match request.method() {
+        method::CALL_TOOL => Cow::Borrowed(method::CALL_TOOL),
+        other => Cow::Owned(other.to_owned()),
+    };
+    if method::name_parameter(&method).is_some() {
+        params.retain(|name, _| !matches!(*name, "task" | "requestState" | "inputResponses"));
+        if target.is_modern {
+            params.extend(state.as_deref().map(|state| ("requestState", state)));
+            params.extend(request.input_responses().map(|answers| ("inputResponses", answers)));
+        }
+    }
+    let meta = params.get("_meta").map_or("{}", |meta| meta.get());
+
+    // A caller must not make a login page open on the gateway's machine.
+    let mut call = target.client().forward(method, params, relay.clone()).unattended();
+    let mut passed = Vec::new();
+    raw::each_member(meta, |key, value| {
+        if !FOR_ONE_HOP.contains(&key) {
+            passed.push((key.to_owned(), value));
+        }
+    });
+    for (key, value) in passed {
+        let value: Value = serde_json::from_str(value)
+            .map_err(|cause| invalid_params(format!("`_meta` is not valid: {cause}")))?;
+        call = call.meta(key, value);
+    }
+    if let Some(level) = request.caller().log_level().filter(|_| target.is_modern) {
+        call = call.meta(keys::LOG_LEVEL, level.as_str());
+    }
+    // Asked for even if the caller did not, since progress keeps a long call from timing out.
+    let caller = request.clone();
+    let call = call.on_progress(move |progress| caller.offer_progress(progress.clone()));
+    Ok(target.request_timeout.into_iter().fold(call, Call::request_timeout))
+}
+
+/// A legacy server may keep the roots that it was given, so a shared one is told to ask again.
+fn withdraw_roots(target: &Target, relay: &Relayed) {
+    if relay.gave_roots.load(Relaxed)
+        && !target.is_modern
+        && matches!(target.traffic.users, Users::Anyone)
+        && let Ok(runtime) = Handle::try_current()
+    {
+        runtime.spawn(target.client().root_list_changes().unattended());
+    }
+}

@@ -1,0 +1,106 @@
+//! Takes what a server says about one request back to its caller.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::errors::for_server;
+use crate::intercept::Relay;
+use crate::protocol::{
+    ClientCapabilities, InputRequest, Notification, RawJson, RpcError, Task, keys, method,
+};
+use crate::server::{Request, raw};
+
+pub struct Relayed {
+    pub request: Request,
+    /// The server's id for the task that the request has become there.
+    pub task_id: OnceLock<String>,
+    pub gave_roots: AtomicBool,
+    /// Whether the server is known to be done with the request.
+    pub is_settled: AtomicBool,
+}
+
+impl Relayed {
+    pub fn new(request: Request) -> Self {
+        let (task_id, gave_roots, is_settled) = Default::default();
+        Self { request, task_id, gave_roots, is_settled }
+    }
+
+    pub fn show_status(&self, task: &Task) {
+        if let Some(message) = &task.status_message {
+            self.request.set_task_status(message);
+        }
+    }
+
+    fn is_modern(&self) -> bool {
+        self.request.caller().protocol_version().is_modern()
+    }
+}
+
+#[async_trait]
+impl Relay for Relayed {
+    /// The gateway waits for a task on behalf of a legacy caller.
+    fn capabilities(&self) -> ClientCapabilities {
+        let mut capabilities = self.request.caller().capabilities().clone();
+        if !self.is_modern() {
+            capabilities.tasks = None;
+            capabilities.roots.iter_mut().for_each(|roots| roots.list_changed = None);
+            let extensions = capabilities.extensions.get_or_insert_default();
+            extensions.insert(keys::TASKS_EXTENSION.into(), json!({}));
+        }
+        capabilities
+    }
+
+    /// A task has one id at the server and another here, and each side sees only its own.
+    async fn answer(&self, mut question: InputRequest) -> Result<RawJson, RpcError> {
+        let task = related_task(question.params.as_ref()).map(str::to_owned);
+        question.params = question.params.map(without_task).transpose()?;
+        self.gave_roots.fetch_or(question.method == method::LIST_ROOTS, Relaxed);
+        // The server is waiting, so its request must not be sent again in the caller's next round.
+        self.request.keep_between_rounds();
+        let answer = without_task(self.request.ask(question).await.map_err(for_server)?)?;
+        match task {
+            Some(task) => raw::from_text(raw::with_meta(answer.as_str(), keys::RELATED_TASK, &task)),
+            None => Ok(answer),
+        }
+    }
+
+    fn notified(&self, notification: &Notification) {
+        if let Ok(params) = notification.params().cloned().map(without_task).transpose() {
+            self.request.offer_notification(Notification::new(notification.method(), params));
+        }
+    }
+
+    async fn task_seen(&self, task: &Task) {
+        let is_new = self.task_id.get().is_none() && self.task_id.set(task.task_id.clone()).is_ok();
+        if is_new && self.request.caller().require_tasks().is_ok() {
+            self.request.continue_as_task().await;
+        }
+        self.show_status(task);
+    }
+
+    fn takes_input_rounds(&self) -> bool {
+        self.is_modern()
+    }
+
+    fn prefers_task(&self) -> bool {
+        !self.is_modern() && self.request.raw_param("task").is_some()
+    }
+}
+
+/// The value in `_meta` by which a 2025-11-25 message says that it belongs to a task.
+pub fn related_task(json: Option<&RawJson>) -> Option<&str> {
+    raw::member(raw::member(json?.as_str(), "_meta")?, keys::RELATED_TASK)
+}
+
+pub fn without_task(json: RawJson) -> Result<RawJson, RpcError> {
+    if related_task(Some(&json)).is_none() {
+        return Ok(json);
+    }
+    raw::from_text(raw::edit_members(json.as_str(), |name, value| match name {
+        "_meta" => raw::meta_without(value, keys::RELATED_TASK),
+        _ => Some(value.into()),
+    }))
+}
