@@ -12,7 +12,9 @@ use futures::future::BoxFuture;
 use http::HeaderMap;
 
 use crate::error::Result;
-use crate::protocol::{ClientCapabilities, InputRequest, JsonObject, Notification, RawJson, RpcError, Task, method};
+use crate::protocol::{
+    ClientCapabilities, InputRequest, JsonObject, Notification, RawJson, RpcError, Task, method,
+};
 use crate::wire::Secrets;
 
 /// A request of the caller's, before the client has done anything with it.

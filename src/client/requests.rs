@@ -124,7 +124,8 @@ impl Client {
             request = request.with(key, value);
         }
         let plan = if request.method == method::CALL_TOOL { Plan::ToolResult } else { Plan::AsIs };
-        self.perform(Ok(request), plan, |_, it| it.result()).set(|options| options.relay = Some(relay))
+        self.perform(Ok(request), plan, |_, it| it.result())
+            .set(|options| options.relay = Some(relay))
     }
 
     /// Sends any notification. `params` is an object, or `()` for none.

@@ -265,5 +265,6 @@ impl Inbound {
 /// The client itself depends on the other kinds.
 fn is_for_relay(notification: &Notification) -> bool {
     use NotificationKind::*;
-    notification.method() == method::LOG || matches!(notification.kind(), ElicitationComplete(_) | Other)
+    notification.method() == method::LOG
+        || matches!(notification.kind(), ElicitationComplete(_) | Other)
 }

@@ -13,7 +13,11 @@ use crate::wire::{Members, Response, ResultType, headers};
 
 pub(super) struct Stateless;
 
-pub(super) fn stamp(version: &ProtocolVersion, settings: &Settings, capabilities: &ClientCapabilities) -> Members {
+pub(super) fn stamp(
+    version: &ProtocolVersion,
+    settings: &Settings,
+    capabilities: &ClientCapabilities,
+) -> Members {
     Members::default()
         .with(keys::PROTOCOL_VERSION, version)
         .with(keys::CLIENT_INFO, &settings.client_info)

@@ -230,6 +230,15 @@ impl HubBuilder {
         hub.settled().await;
         hub
     }
+
+    /// Like [`start`](Self::start), for a hub that serves other clients. Its servers are told that
+    /// they may ask questions, which go to those clients. Needs a Tokio runtime.
+    #[cfg(feature = "server")]
+    pub fn gateway(self, config: Config, options: super::GatewayOptions) -> super::Gateway {
+        let gateway = super::Gateway::new(self.settings, self.policy, options);
+        gateway.hub().apply(config);
+        gateway
+    }
 }
 
 fn named<F, A, B, Fut>(server: &str, handler: &Arc<F>) -> impl Fn(A, B) -> Fut + use<F, A, B, Fut>

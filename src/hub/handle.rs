@@ -49,7 +49,7 @@ use crate::{Call, Client};
 /// ```
 #[derive(Clone)]
 pub struct Hub {
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
 }
 
 /// Servers.
@@ -284,7 +284,8 @@ impl Hub {
         }
     }
 
-    /// The merged tools as a [`Registry`](crate::server::Registry). Serve that, and the hub is a gateway.
+    /// The merged tools as a [`Registry`](crate::server::Registry). For all else that the
+    /// servers have, use a [`Gateway`](super::Gateway).
     ///
     /// Progress, cancellation, `_meta` and unknown fields pass through. The registry follows the
     /// hub's list and is emptied when the hub is dropped, so keep the hub. Needs a Tokio runtime.
@@ -297,7 +298,7 @@ impl Hub {
     /// ```
     #[cfg(feature = "server")]
     pub fn registry(&self) -> crate::server::Registry {
-        self.shared.registry.get_or_init(|| super::gateway::mirror(&self.shared)).clone()
+        self.shared.registry.get_or_init(|| super::mirror::mirror(&self.shared)).clone()
     }
 }
 

@@ -79,6 +79,8 @@ pub(super) struct Index<T> {
     items: Vec<Arc<Named<T>>>,
     /// Built at the first look-up, which many servers of a large hub never get.
     by_name: OnceLock<HashMap<String, Arc<Named<T>>>>,
+    #[cfg_attr(not(feature = "server"), expect(dead_code))]
+    by_own_name: OnceLock<HashMap<String, Arc<Named<T>>>>,
 }
 
 impl<T: Item> Index<T> {
@@ -99,6 +101,12 @@ impl<T: Item> Index<T> {
         self.by_name.get_or_init(build).get(merged_name)
     }
 
+    #[cfg(feature = "server")]
+    pub fn get_unmerged(&self, name: &str) -> Option<&Arc<Named<T>>> {
+        let build = || self.iter().map(|it| (it.item.name().to_owned(), Arc::clone(it))).collect();
+        self.by_own_name.get_or_init(build).get(name)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Named<T>>> {
         self.items.iter()
     }
@@ -114,7 +122,11 @@ impl<T: Item> Index<T> {
 
 impl<T> FromIterator<Arc<Named<T>>> for Index<T> {
     fn from_iter<I: IntoIterator<Item = Arc<Named<T>>>>(items: I) -> Self {
-        Self { items: Vec::from_iter(items), by_name: OnceLock::new() }
+        Self {
+            items: Vec::from_iter(items),
+            by_name: OnceLock::new(),
+            by_own_name: OnceLock::new(),
+        }
     }
 }
 

@@ -3,17 +3,13 @@
 use std::sync::{Arc, Weak};
 
 use futures::{FutureExt, StreamExt};
-use tokio::sync::mpsc;
 
 use super::calls;
 use super::events::{ChangeKind, Event, Events};
 use super::shared::Shared;
 use crate::error::Error;
-use crate::protocol::{JsonObject, Progress, keys};
-use crate::server::{Registry, ToolCall, ToolResult};
-
-/// A server's connection cannot wait for one slow caller, who loses the reports past this many.
-const QUEUED_PROGRESS: usize = 1024;
+use crate::protocol::{JsonObject, keys};
+use crate::server::{Registry, Request, ToolCall, ToolResult};
 
 /// A registry that has the hub's tools now, and follows them until the hub is dropped.
 pub(super) fn mirror(shared: &Arc<Shared>) -> Registry {
@@ -39,11 +35,11 @@ pub(super) fn mirror(shared: &Arc<Shared>) -> Registry {
 fn apply(event: &Event, registry: &Registry, hub: &Weak<Shared>) -> bool {
     let Event::Tools { changes } = event else { return false };
     for change in changes {
-        let (hub, tool) = (hub.clone(), change.to_tool());
-        registry.remove_tool(change.name());
-        if change.kind() != ChangeKind::Removed {
-            // This fails only for a name that is taken, and the name was just freed.
-            let _ = registry.add_proxy_tool(tool, move |call| forward(hub.clone(), call));
+        if change.kind() == ChangeKind::Removed {
+            registry.remove_tool(change.name());
+        } else {
+            let hub = hub.clone();
+            registry.set_proxy_tool(change.to_tool(), move |call| forward(hub.clone(), call));
         }
     }
     true
@@ -59,18 +55,9 @@ async fn forward(hub: Weak<Shared>, incoming: ToolCall) -> ToolResult {
     for (key, value) in incoming.meta().iter().filter(|(key, _)| !is_for_one_hop(key)) {
         call = call.meta(key, value.clone());
     }
-    let (reports, mut queued) = mpsc::channel(QUEUED_PROGRESS);
     // Asked for even if the caller did not, since progress keeps a long call from timing out.
-    let mut call = call.on_progress(move |progress| drop(reports.try_send(progress.clone())));
-    let result = loop {
-        tokio::select! {
-            result = &mut call => break result,
-            Some(progress) = queued.recv() => report(&incoming, progress).await,
-        }
-    };
-    while let Ok(progress) = queued.try_recv() {
-        report(&incoming, progress).await;
-    }
+    let caller = Request::clone(&incoming);
+    let result = call.on_progress(move |progress| caller.offer_progress(progress.clone())).await;
     let mut result = result.map_err(|error| for_caller(incoming.name(), &error))?;
     result.meta = result.meta.and_then(end_to_end);
     Ok(result)
@@ -85,13 +72,6 @@ fn for_caller(tool: &str, error: &Error) -> String {
     tracing::warn!(tool, %error, "a call through the gateway failed");
     let outcome = if error.may_have_run() { "may have run" } else { "did not run" };
     format!("the gateway got no result from the server ({:?}); the tool {outcome}", error.kind())
-}
-
-async fn report(to: &ToolCall, Progress { progress, total, message, .. }: Progress) {
-    match message {
-        Some(message) => to.progress_with_message(progress, total, message).await,
-        None => to.progress(progress, total).await,
-    }
 }
 
 fn end_to_end(mut meta: JsonObject) -> Option<JsonObject> {

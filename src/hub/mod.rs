@@ -17,6 +17,8 @@ mod listing;
 mod lists;
 #[cfg(feature = "oauth")]
 mod logins;
+#[cfg(feature = "server")]
+mod mirror;
 mod names;
 mod pins;
 mod policy;
@@ -35,6 +37,8 @@ pub use apply::Applied;
 pub use builder::HubBuilder;
 pub use events::{ChangeKind, Event, Events, ToolChange};
 pub use filter::Filter;
+#[cfg(feature = "server")]
+pub use gateway::{Gateway, GatewayOptions};
 pub use handle::Hub;
 pub use index::Route;
 pub use pins::{Fingerprint, Pins};

@@ -188,7 +188,8 @@ impl Table {
         })
     }
 
-    fn owner(&self, name: &str) -> Option<(&Arc<str>, &Slot)> {
+    /// The server whose prefix a merged name has.
+    pub fn owner(&self, name: &str) -> Option<(&Arc<str>, &Slot)> {
         self.slots.get_key_value(self.prefixes.get(names::prefix_of(name)?)?)
     }
 

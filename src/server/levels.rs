@@ -12,7 +12,8 @@ pub fn is_wanted(level: &LoggingLevel, least: Option<&LoggingLevel>) -> bool {
 
 /// Whether such a client gets a notification, which it does unless that is a log message.
 pub fn passes(notification: &Notification, least: Option<&LoggingLevel>) -> bool {
-    let level = || serde_json::from_str(raw::member(notification.params()?.as_str(), "level")?).ok();
+    let level =
+        || serde_json::from_str(raw::member(notification.params()?.as_str(), "level")?).ok();
     notification.method() != method::LOG || level().is_some_and(|level| is_wanted(&level, least))
 }
 

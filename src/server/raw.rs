@@ -126,3 +126,12 @@ pub fn with_member(json: &str, name: &str, value: &str) -> String {
 pub fn with_meta(json: &str, key: &str, value: &str) -> String {
     with_member(json, "_meta", &with_member(member(json, "_meta").unwrap_or("{}"), key, value))
 }
+
+/// A `_meta` less one member, or `None` if that was its only one.
+pub fn meta_without<'a>(meta: &'a str, unwanted: &str) -> Option<Cow<'a, str>> {
+    if member(meta, unwanted).is_none() {
+        return Some(meta.into());
+    }
+    let rest = edit_members(meta, |key, value| (key != unwanted).then(|| value.into()));
+    (rest != "{}").then(|| rest.into())
+}

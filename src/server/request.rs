@@ -21,8 +21,8 @@ use super::{levels, paging, raw};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{
     CreateMessageRequest, CreateMessageResult, ElicitAction, ElicitRequest, ElicitResult,
-    InputRequest, JsonObject, ListRootsResult, LogMessage, LoggingLevel, Notification, Progress, ProtocolVersion,
-    RawJson, RequestId, Root, RpcError, TaskSupport, Tool, keys, method,
+    InputRequest, JsonObject, ListRootsResult, LogMessage, LoggingLevel, Notification, Progress,
+    ProtocolVersion, RawJson, RequestId, Root, RpcError, TaskSupport, Tool, keys, method,
 };
 use crate::validator::Validator;
 use crate::wire::{self, headers};

@@ -44,7 +44,8 @@ pub fn to_legacy(result: &str, method: &str, version: &ProtocolVersion) -> Optio
                 is_complete = value == r#""complete""#;
                 return None;
             }
-            (_, "_meta") => return without_server_info(value),
+            // A result that was passed on from a 2026-07-28 server names that server.
+            (_, "_meta") => return raw::meta_without(value, keys::SERVER_INFO),
             (method::LIST_TOOLS, "tools") => raw::edit_items(value, legacy_tool).into(),
             // The older revisions know structured results only as objects.
             (method::CALL_TOOL, "structuredContent") if !value.starts_with('{') => {
@@ -73,15 +74,6 @@ pub fn to_legacy(result: &str, method: &str, version: &ProtocolVersion) -> Optio
 
 pub fn describes_object(schema: &str) -> bool {
     raw::member(schema, "type") == Some(r#""object""#)
-}
-
-/// A result that was passed on from a 2026-07-28 server names that server.
-fn without_server_info(meta: &str) -> Option<Cow<'_, str>> {
-    if raw::member(meta, keys::SERVER_INFO).is_none() {
-        return Some(meta.into());
-    }
-    let rest = raw::edit_members(meta, |key, it| (key != keys::SERVER_INFO).then(|| it.into()));
-    (rest != "{}").then(|| rest.into())
 }
 
 fn legacy_tool(tool: &str) -> String {

@@ -13,9 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::capabilities::{prepare_question, unanswerable};
 use super::frame::Frame;
 use super::in_progress::{InProgress, Start};
+use super::levels;
 use super::outlet::Outlet;
 use super::questions::Questions;
-use super::levels;
 use crate::error::Result;
 use crate::protocol::{
     ClientCapabilities, InputRequest, LoggingLevel, Notification, ProtocolVersion, RawJson,

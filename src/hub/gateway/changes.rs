@@ -38,7 +38,8 @@ pub async fn watch(view: View, filter: SubscriptionFilter) -> Result<Changes, Rp
         let updates = stream::unfold(subscription, |mut subscription| async {
             Some((stream::iter(subscription.next().await), subscription))
         });
-        let updated = |uri| Notification::new(method::RESOURCE_UPDATED, Some(json!({"uri": uri}).into()));
+        let updated =
+            |uri| Notification::new(method::RESOURCE_UPDATED, Some(json!({"uri": uri}).into()));
         streams.push(updates.flatten().map(updated).boxed());
     }
     Ok(stream::select_all(streams).boxed())
@@ -58,11 +59,24 @@ fn lists(view: Arc<View>, filter: SubscriptionFilter) -> Changes {
             servers.any(|it| !is_same(old.get(it).unwrap_or(&none), told.get(it).unwrap_or(&none)))
         };
         let lists = [
-            (filter.tools_list_changed, method::TOOLS_CHANGED, differ(|a, b| same(&a.tools, &b.tools))),
-            (filter.prompts_list_changed, method::PROMPTS_CHANGED, differ(|a, b| same(&a.prompts, &b.prompts))),
-            (filter.resources_list_changed, method::RESOURCES_CHANGED, differ(|a, b| same(&a.resources, &b.resources))),
+            (
+                filter.tools_list_changed,
+                method::TOOLS_CHANGED,
+                differ(|a, b| same(&a.tools, &b.tools)),
+            ),
+            (
+                filter.prompts_list_changed,
+                method::PROMPTS_CHANGED,
+                differ(|a, b| same(&a.prompts, &b.prompts)),
+            ),
+            (
+                filter.resources_list_changed,
+                method::RESOURCES_CHANGED,
+                differ(|a, b| same(&a.resources, &b.resources)),
+            ),
         ];
-        let changed = lists.into_iter().filter(|(wanted, _, differs)| *wanted == Some(true) && *differs);
+        let changed =
+            lists.into_iter().filter(|(wanted, _, differs)| *wanted == Some(true) && *differs);
         stream::iter(changed.map(|(_, method, _)| Notification::new(method, None)))
     };
     wakes.flat_map(changed).boxed()

@@ -22,7 +22,8 @@ pub fn for_caller(server: &str, error: &Error) -> RpcError {
     }
     tracing::warn!(server, %error, "a request through the gateway failed");
     let outcome = if may_have_run { "may have run" } else { "did not run" };
-    let message = format!("the gateway got no result from {server:?} ({kind:?}); the request {outcome}");
+    let message =
+        format!("the gateway got no result from {server:?} ({kind:?}); the request {outcome}");
     let data = json!({"kind": format!("{kind:?}"), "mayHaveRun": may_have_run});
     RpcError { data: Some(data), ..internal_error(message) }
 }

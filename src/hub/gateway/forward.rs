@@ -8,15 +8,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::errors::for_caller;
 use super::relay::{Relayed, without_task};
-use super::traffic::Users;
+use super::traffic::{UnderWay, Users};
 use super::view::Target;
 use crate::Call;
-use crate::error::ErrorKind;
+use crate::error::{ErrorKind, Result};
 use crate::protocol::{RawJson, RpcError, keys, method};
-use crate::server::errors::{internal_error, invalid_params};
+use crate::server::errors::{internal_error, invalid_params, panicked};
 use crate::server::{Caller, Request, raw};
 use crate::util::OnDrop;
 
@@ -34,16 +35,23 @@ const FOR_ONE_HOP: [&str; 6] = [
 pub type Replaced = Option<(&'static str, Box<RawValue>)>;
 
 /// Dropping the future cancels the request at the server.
-pub async fn forward(target: &Target, request: &Request, replaced: Replaced) -> Result<RawJson, RpcError> {
+pub async fn forward(
+    target: &Target,
+    request: &Request,
+    replaced: Replaced,
+) -> Result<RawJson, RpcError> {
     set_log_level(target, request.caller()).await;
     let relay = Arc::new(Relayed::new(request.clone()));
     let call = prepare(target, &relay, replaced)?;
     let _withdraw = OnDrop::new(|| withdraw_roots(target, &relay));
     let under_way = target.traffic.begin(&target.server, target.is_modern, relay.clone());
-    let outcome = call.await;
-    let may_go_on = outcome.as_ref().is_err_and(|it| it.may_have_run() && it.kind() != ErrorKind::Rpc);
-    relay.is_settled.store(!may_go_on, Relaxed);
-    drop(under_way);
+    let sent = send(call, relay.clone(), under_way);
+    // Between input rounds this future is not polled, and the server may end the request meanwhile.
+    let outcome = if request.caller().protocol_version().is_modern() && !target.is_modern {
+        AbortOnDropHandle::new(tokio::spawn(sent)).await.or_else(panicked)?
+    } else {
+        sent.await
+    };
 
     let result = outcome.map_err(|error| for_caller(&target.server, &error))?;
     if relay.task_id.get().is_some() {
@@ -55,6 +63,14 @@ pub async fn forward(target: &Target, request: &Request, replaced: Replaced) -> 
         return raw::from_text(raw::with_member(result.as_str(), "cacheScope", r#""private""#));
     }
     Ok(result)
+}
+
+async fn send(call: Call<RawJson>, relay: Arc<Relayed>, _under_way: UnderWay) -> Result<RawJson> {
+    let outcome = call.await;
+    let may_go_on =
+        outcome.as_ref().is_err_and(|it| it.may_have_run() && it.kind() != ErrorKind::Rpc);
+    relay.is_settled.store(!may_go_on, Relaxed);
+    outcome
 }
 
 /// Has a legacy server send the least level that any caller has wanted. Each caller's own level is
@@ -69,7 +85,11 @@ pub async fn set_log_level(target: &Target, caller: &Caller) {
     }
 }
 
-fn prepare(target: &Target, relay: &Arc<Relayed>, replaced: Replaced) -> Result<Call<RawJson>, RpcError> {
+fn prepare(
+    target: &Target,
+    relay: &Arc<Relayed>,
+    replaced: Replaced,
+) -> Result<Call<RawJson>, RpcError> {
     let request = &relay.request;
     let state = request.request_state().map(to_raw_value).transpose().map_err(internal_error)?;
     // Of two members with one name the last counts, as it did when the request was routed.

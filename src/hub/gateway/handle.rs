@@ -62,7 +62,12 @@ impl Gateway {
     pub(in crate::hub) fn new(settings: Settings, policy: Policy, options: GatewayOptions) -> Self {
         let upstreams = Upstreams::new(settings.clone(), policy, any_callers(), Users::Anyone);
         let sessions = options.session_per_caller.map(|max| {
-            Arc::new(Sessions::new(upstreams.hub.clone(), settings, max, options.caller_idle_timeout))
+            Arc::new(Sessions::new(
+                upstreams.hub.clone(),
+                settings,
+                max,
+                options.caller_idle_timeout,
+            ))
         });
         Self { common: Arc::new(Common { options, upstreams }), sessions }
     }
@@ -126,7 +131,8 @@ impl Backend for Gateway {
     async fn describe(&self, caller: &Caller) -> Result<Description, RpcError> {
         let view = self.shared_view(caller);
         let listings = view.listings();
-        let kept = view.kept().and_then(|server| self.hub().client(server).ok()?.server_capabilities());
+        let kept =
+            view.kept().and_then(|server| self.hub().client(server).ok()?.server_capabilities());
         let mut capabilities = capabilities(kept, listings.len() == 1);
         if let Some(extensions) = &mut capabilities.extensions {
             extensions.remove(keys::TASKS_EXTENSION);
@@ -179,7 +185,8 @@ impl Backend for Gateway {
         let is_modern = caller.protocol_version().is_modern();
         // A handshake must not wait for servers that may be waiting for the caller's roots.
         let is_handshake = !is_modern && filter.uris().is_empty();
-        let mut view = if is_handshake { self.starting_view(caller)? } else { self.view(caller).await? };
+        let mut view =
+            if is_handshake { self.starting_view(caller)? } else { self.view(caller).await? };
         // A session's subscriptions outlast its client, and so do not count as use.
         if let Some(held) = view.held.as_mut().filter(|_| !is_modern) {
             held.in_use = None;
@@ -205,7 +212,9 @@ impl fmt::Debug for Gateway {
 }
 
 async fn route(view: &View, request: &Request) -> Result<Route, RpcError> {
-    let replace = |name, value: serde_json::Result<_>| Ok::<_, RpcError>(Some((name, value.map_err(internal_error)?)));
+    let replace = |name, value: serde_json::Result<_>| {
+        Ok::<_, RpcError>(Some((name, value.map_err(internal_error)?)))
+    };
     let server = match request.method() {
         method::CALL_TOOL => {
             let (target, tool) = view.tool(request.name()).await?;
@@ -243,7 +252,11 @@ async fn route(view: &View, request: &Request) -> Result<Route, RpcError> {
 fn any_callers() -> ClientCapabilities {
     let declared = || Some(JsonObject::new());
     ClientCapabilities {
-        elicitation: Some(ElicitationCapability { form: declared(), url: declared(), ..Default::default() }),
+        elicitation: Some(ElicitationCapability {
+            form: declared(),
+            url: declared(),
+            ..Default::default()
+        }),
         sampling: Some(SamplingCapability { tools: declared(), ..Default::default() }),
         roots: Some(announced()),
         ..ClientCapabilities::new()
@@ -257,11 +270,16 @@ fn capabilities(kept: Option<ServerCapabilities>, is_alone: bool) -> ServerCapab
     if is_open {
         offered.tools = Some(announced());
         offered.prompts = Some(announced());
-        offered.resources = Some(ResourcesCapability { subscribe: Some(true), ..Default::default() });
+        offered.resources =
+            Some(ResourcesCapability { subscribe: Some(true), ..Default::default() });
         offered.completions = Some(JsonObject::new());
     }
     // The hub's filters and restarts change lists that the server itself never does.
-    offered.tools.iter_mut().chain(&mut offered.prompts).for_each(|it| it.list_changed = Some(true));
+    offered
+        .tools
+        .iter_mut()
+        .chain(&mut offered.prompts)
+        .for_each(|it| it.list_changed = Some(true));
     offered.resources.iter_mut().for_each(|it| it.list_changed = Some(true));
     offered
 }

@@ -67,7 +67,10 @@ impl GatewayOptions {
 
     /// Hides all of a server from a caller, unless this and every such rule holds. It runs at each
     /// request, so keep it brief.
-    pub fn allow_server(mut self, rule: impl Fn(&Caller, &str) -> bool + Send + Sync + 'static) -> Self {
+    pub fn allow_server(
+        mut self,
+        rule: impl Fn(&Caller, &str) -> bool + Send + Sync + 'static,
+    ) -> Self {
         self.server_rules.push(Arc::new(rule));
         self
     }

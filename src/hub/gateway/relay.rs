@@ -62,7 +62,9 @@ impl Relay for Relayed {
         self.request.keep_between_rounds();
         let answer = without_task(self.request.ask(question).await.map_err(for_server)?)?;
         match task {
-            Some(task) => raw::from_text(raw::with_meta(answer.as_str(), keys::RELATED_TASK, &task)),
+            Some(task) => {
+                raw::from_text(raw::with_meta(answer.as_str(), keys::RELATED_TASK, &task))
+            }
             None => Ok(answer),
         }
     }

@@ -67,6 +67,15 @@ impl Sessions {
     pub fn new(shared: Hub, mut settings: Settings, max: usize, idle_timeout: Duration) -> Self {
         // The lists depend on the caller, and stopping a server would lose the caller's state.
         (settings.catalogue, settings.idle_timeout) = (None, None);
+        #[cfg(feature = "oauth")]
+        {
+            // A login holds for all connections to its server.
+            let hub = shared.clone();
+            let authorize = move |server: &str, _: &_, http| {
+                Ok(hub.oauth(server).into_iter().fold(http, crate::Http::authorizer))
+            };
+            settings.http_hooks.insert(0, Arc::new(authorize));
+        }
         let (all, closing, tasks) = Default::default();
         Self { shared, settings, max, idle_timeout, all, closing, tasks }
     }
@@ -126,7 +135,8 @@ impl Sessions {
             return Ok(());
         }
         let unused = all.iter().rposition(|own| own.who == Who::Anonymous && !own.usage.is_used());
-        let full = || internal_error(format!("{} callers have sessions (session_per_caller)", self.max));
+        let full =
+            || internal_error(format!("{} callers have sessions (session_per_caller)", self.max));
         all.remove(unused.ok_or_else(full)?).stop.cancel();
         Ok(())
     }

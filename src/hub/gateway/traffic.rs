@@ -55,9 +55,9 @@ struct Server {
 }
 
 /// A request that counts as under way until this is dropped.
-pub struct UnderWay<'a> {
-    traffic: &'a Traffic,
-    server: &'a str,
+pub struct UnderWay {
+    traffic: Arc<Traffic>,
+    server: Arc<str>,
     key: u64,
 }
 
@@ -72,14 +72,19 @@ impl Traffic {
         Self { users, servers: Mutex::default(), to_session }
     }
 
-    pub fn begin<'a>(&'a self, name: &'a Arc<str>, is_modern: bool, call: Arc<Relayed>) -> UnderWay<'a> {
+    pub fn begin(
+        self: &Arc<Self>,
+        name: &Arc<str>,
+        is_modern: bool,
+        call: Arc<Relayed>,
+    ) -> UnderWay {
         let mut servers = lock(&self.servers);
         let server = servers.entry(name.clone()).or_default();
         server.is_modern = is_modern;
         server.note_caller(call.request.caller().session());
         server.last_key += 1;
         server.calls.insert(server.last_key, call);
-        UnderWay { traffic: self, server: name, key: server.last_key }
+        UnderWay { traffic: self.clone(), server: name.clone(), key: server.last_key }
     }
 
     /// Whether the server has yet to be told to send messages of this level. It counts as told.
@@ -98,7 +103,12 @@ impl Traffic {
     }
 
     /// Puts a question to its caller. `is_hubs` if it came on the stream of a request of the hub's.
-    pub async fn ask(&self, server: &str, question: InputRequest, is_hubs: bool) -> Result<RawJson, RpcError> {
+    pub async fn ask(
+        &self,
+        server: &str,
+        question: InputRequest,
+        is_hubs: bool,
+    ) -> Result<RawJson, RpcError> {
         let (call, was_given_roots) = lock(&self.servers).get(server).map_or((None, false), |it| {
             (self.call_for(it, question.params.as_ref()).filter(|_| !is_hubs), it.was_given_roots)
         });
@@ -126,17 +136,20 @@ impl Traffic {
             (NotificationKind::Task(task), Some(server)) => {
                 return server.task(&task.task_id).into_iter().for_each(|it| it.show_status(&task));
             }
-            (NotificationKind::Log(_) | NotificationKind::ElicitationComplete(_) | NotificationKind::Other, server) => {
-                server.map_or((None, None), |server| {
-                    server.logs_between_calls |= server.calls.is_empty();
-                    let is_sure = |call: &Arc<Relayed>| {
-                        !matches!(self.users, Users::Anyone)
-                            || related_task(params).is_some()
-                            || !server.may_speak_of_others(call)
-                    };
-                    (self.call_for(server, params).filter(is_sure), server.only_session())
-                })
-            }
+            (
+                NotificationKind::Log(_)
+                | NotificationKind::ElicitationComplete(_)
+                | NotificationKind::Other,
+                server,
+            ) => server.map_or((None, None), |server| {
+                server.logs_between_calls |= server.calls.is_empty();
+                let is_sure = |call: &Arc<Relayed>| {
+                    !matches!(self.users, Users::Anyone)
+                        || related_task(params).is_some()
+                        || !server.may_speak_of_others(call)
+                };
+                (self.call_for(server, params).filter(is_sure), server.only_session())
+            }),
             _ => return,
         };
         drop(servers);
@@ -160,7 +173,7 @@ impl Traffic {
         }
         let mut calls = server.calls.values().rev();
         let newest = calls.next()?;
-        let is_same = |other| other == session_id(newest) && other.is_some();
+        let is_same = |other: Option<u64>| other == session_id(newest) && other.is_some();
         let abandoned = server.abandoned.filter(|(when, _)| when.elapsed() < ABANDONED_TIME);
         let is_alone = !matches!(self.users, Users::Anyone)
             || calls.all(|other| is_same(session_id(other)))
@@ -200,15 +213,16 @@ impl Server {
     }
 }
 
-impl Drop for UnderWay<'_> {
+impl Drop for UnderWay {
     fn drop(&mut self) {
         let mut servers = lock(&self.traffic.servers);
-        let Some(server) = servers.get_mut(self.server) else { return };
+        let Some(server) = servers.get_mut(&self.server) else { return };
         let Some(call) = server.calls.remove(&self.key) else { return };
         server.was_given_roots |= call.gave_roots.load(Relaxed);
         if !call.is_settled.load(Relaxed) {
             let earlier = server.abandoned.filter(|(when, _)| when.elapsed() < ABANDONED_TIME);
-            let session = session_id(&call).filter(|id| earlier.is_none_or(|(_, it)| it == Some(*id)));
+            let session =
+                session_id(&call).filter(|id| earlier.is_none_or(|(_, it)| it == Some(*id)));
             server.abandoned = Some((Instant::now(), session));
         }
     }

@@ -16,7 +16,12 @@ pub struct Upstreams {
 
 impl Upstreams {
     /// A hub with no servers yet, whose clients will declare `capabilities`.
-    pub fn new(mut settings: Settings, policy: Policy, capabilities: ClientCapabilities, users: Users) -> Self {
+    pub fn new(
+        mut settings: Settings,
+        policy: Policy,
+        capabilities: ClientCapabilities,
+        users: Users,
+    ) -> Self {
         let traffic = Arc::new(Traffic::new(users));
         let (asked, told) = (traffic.clone(), traffic.clone());
         let relay_questions = move |server: &str, client: ClientBuilder| {

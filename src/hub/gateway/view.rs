@@ -54,13 +54,15 @@ impl View {
         listings.retain(|(server, _)| self.allows(server));
         for (server, listing) in listings.iter_mut().filter(|_| self.held.is_some()) {
             let table = lock(&self.upstreams(server).hub.shared.table);
-            *listing = table.slots.get(server).map(|it| it.offer.listing.clone()).unwrap_or_default();
+            *listing =
+                table.slots.get(server).map(|it| it.offer.listing.clone()).unwrap_or_default();
         }
         listings
     }
 
     pub fn tools(&self) -> Vec<Tool> {
-        let allows = |server: &str, tool: &Tool| self.common.options.allows_tool(&self.caller, server, tool);
+        let allows =
+            |server: &str, tool: &Tool| self.common.options.allows_tool(&self.caller, server, tool);
         self.named(|listing| &listing.tools, allows)
     }
 
@@ -69,7 +71,8 @@ impl View {
     }
 
     pub async fn tool(&self, name: &str) -> Result<(Target, Arc<Named<Tool>>), RpcError> {
-        let allows = |server: &str, tool: &Tool| self.common.options.allows_tool(&self.caller, server, tool);
+        let allows =
+            |server: &str, tool: &Tool| self.common.options.allows_tool(&self.caller, server, tool);
         self.find(name, "tool", |listing| &listing.tools, allows).await
     }
 
@@ -83,7 +86,8 @@ impl View {
         let listings = self.listings();
         let ranks = Vec::from_iter(listings.iter().map(|(_, listing)| rank(listing, uri)));
         let best = ranks.iter().max().copied().unwrap_or_default();
-        let mut servers = listings.iter().zip(ranks).filter(|(_, rank)| *rank == best).map(|(it, _)| &it.0);
+        let mut servers =
+            listings.iter().zip(ranks).filter(|(_, rank)| *rank == best).map(|(it, _)| &it.0);
         match (servers.next(), servers.next(), best) {
             (Some(server), None, _) => Ok(server.clone()),
             (Some(one), Some(other), Claim::Lists(_)) => {
@@ -103,7 +107,8 @@ impl View {
         let Upstreams { hub, traffic } = self.upstreams(&server);
         let lease = hub.lease(&server).await.map_err(|error| for_caller(&server, &error))?;
         let table = lock(&hub.shared.table);
-        let request_timeout = table.slots.get(&server).and_then(|it| it.source.options()?.request_timeout);
+        let request_timeout =
+            table.slots.get(&server).and_then(|it| it.source.options()?.request_timeout);
         drop(table);
         let is_modern = lease.client().protocol_version().is_some_and(|it| it.is_modern());
         Ok(Target { server, lease, request_timeout, traffic: traffic.clone(), is_modern })
@@ -133,7 +138,11 @@ impl View {
         table.owner(name).map(|(server, _)| server.clone()).filter(|it| !self.is_kept(it))
     }
 
-    fn named<T: Item>(&self, index: fn(&Listing) -> &Index<T>, allows: impl Fn(&str, &T) -> bool) -> Vec<T> {
+    fn named<T: Item>(
+        &self,
+        index: fn(&Listing) -> &Index<T>,
+        allows: impl Fn(&str, &T) -> bool,
+    ) -> Vec<T> {
         let mut items = Vec::new();
         for (server, listing) in self.listings() {
             let allowed = index(&listing).iter().filter(|named| allows(&server, &named.item));
@@ -161,7 +170,8 @@ impl View {
             let table = lock(&self.upstreams(server).hub.shared.table);
             let slot = table.slots.get(server)?;
             let index = index(&slot.offer.listing);
-            let found = if self.is_kept(server) { index.get_unmerged(name) } else { index.get(name) };
+            let found =
+                if self.is_kept(server) { index.get_unmerged(name) } else { index.get(name) };
             let (found, state) = (found.cloned(), slot.state.clone());
             drop(table);
             Some((found.filter(|named| allows(server, &named.item)), state))
@@ -192,7 +202,10 @@ fn rank(listing: &Listing, uri: &str) -> Claim {
     let resources = &listing.resources;
     let is_template = resources.templates.iter().any(|template| template.uri_template == uri);
     let shows = |tool: &Tool| {
-        tool.meta.as_ref().and_then(|meta| meta.get("ui")?.get("resourceUri")).is_some_and(|it| it == uri)
+        tool.meta
+            .as_ref()
+            .and_then(|meta| meta.get("ui")?.get("resourceUri"))
+            .is_some_and(|it| it == uri)
     };
     match is_template.then_some(usize::MAX).or_else(|| resources.rank(uri)) {
         Some(rank) => Claim::Lists(rank),

@@ -118,6 +118,16 @@ impl Registry {
         }
     }
 
+    /// Like [`add_proxy_tool`](Self::add_proxy_tool), but takes the place of a tool of that name.
+    #[cfg(feature = "hub")]
+    pub(crate) fn set_proxy_tool<H, F>(&self, tool: Tool, handler: H)
+    where
+        H: Fn(ToolCall) -> F + Send + Sync + 'static,
+        F: Future<Output = ToolResult> + Send + 'static,
+    {
+        self.0.set(tool.name.clone(), ToolEntry { tool, validator: None, handler: boxed(handler) });
+    }
+
     /// Offers the entries of `other` too, unless a name or URI is taken.
     pub(super) fn include(&self, other: &Registry) -> Result<()> {
         let (ours, theirs) = (&self.0, &other.0);
