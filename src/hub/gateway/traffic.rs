@@ -112,15 +112,19 @@ impl Traffic {
         let (call, was_given_roots) = lock(&self.servers).get(server).map_or((None, false), |it| {
             (self.call_for(it, question.params.as_ref()).filter(|_| !is_hubs), it.was_given_roots)
         });
+        let shares_roots =
+            question.method == method::LIST_ROOTS && matches!(self.users, Users::Anyone);
         let session = match (&call, &self.users) {
             (Some(call), _) => match call.answer(question.clone()).await {
                 // The question has outlived the request that it was sent with.
-                Err(_) if call.is_settled.load(Relaxed) => call.request.caller().session(),
+                Err(_) if call.is_settled.load(Relaxed) && !shares_roots => {
+                    call.request.caller().session()
+                }
                 outcome => return outcome,
             },
             (None, Users::OneSession(session)) => Some(session),
             // This replaces the roots of the caller before.
-            (None, _) if was_given_roots && question.method == method::LIST_ROOTS => {
+            (None, _) if shares_roots && was_given_roots => {
                 return Ok(json!({"roots": []}).into());
             }
             (None, _) => None,

@@ -109,3 +109,23 @@ async fn follows_the_hub_and_does_not_keep_it_alive() {
     timeout(LIMIT, changes.next()).await.unwrap();
     assert_eq!(client.list_tools().await.unwrap(), []);
 }
+
+#[tokio::test]
+async fn the_last_of_a_burst_of_progress_arrives() {
+    let tools = Registry::new();
+    let burst = |call: ToolCall| async move {
+        for step in 1..=5000 {
+            call.progress(step.into(), None).await;
+        }
+        Ok(Default::default())
+    };
+    tools.add_proxy_tool(Tool::new("burst", JsonSchema::new()), burst).unwrap();
+    let (_hub, _gateway, clients) = gateway_to(&tools).await;
+    for client in clients {
+        let last = Arc::new(Mutex::new(0.0));
+        let heard = last.clone();
+        let call = client.call_tool("up__burst", ());
+        call.on_progress(move |p| *heard.lock().unwrap() = p.progress).await.unwrap();
+        assert_eq!(*last.lock().unwrap(), 5000.0);
+    }
+}

@@ -1,0 +1,99 @@
+//! Filters, pins and interceptors, for all callers and for each.
+
+use mcp_dial::hub::{Gateway, GatewayOptions, Hub, Pins};
+use mcp_dial::protocol::{CompleteRequest, RawJson, RpcError};
+use mcp_dial::server::{Caller, ServerOptions};
+use mcp_dial::{Client, ErrorKind, Http, json};
+
+use super::{ERAS, Era, Front, Reach, names, tokens};
+
+const REACH: Reach = Reach::Http(Era::Modern);
+
+fn is_ada(caller: &Caller) -> bool {
+    caller.identity().unwrap().name() == "ada"
+}
+
+#[tokio::test]
+async fn the_hubs_filters_and_pins_apply() {
+    let hub = Hub::builder().allow("up", "who").pins(Pins::default());
+    let front =
+        Front::with(REACH, hub, GatewayOptions::new().keep_names("up"), ServerOptions::new()).await;
+    let (client, hub) = (front.caller(Era::Modern, "ada").await.client, front.gateway.hub());
+    assert!(names(&client).await.is_empty());
+    assert!(client.call_tool("who", ()).await.is_err());
+    hub.approve(&hub.withheld());
+    assert_eq!(names(&client).await, ["who"]);
+    client.call_tool("who", ()).await.unwrap();
+    assert!(client.call_tool("burst", ()).await.is_err());
+
+    // The server must not read another name than the one that was checked.
+    let twice = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"refuse","n\u0061me":"who",
+        "_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}"#;
+    let headers = [
+        ("content-type", "application/json"),
+        ("mcp-protocol-version", "2026-07-28"),
+        ("mcp-method", "tools/call"),
+        ("mcp-name", "who"),
+    ];
+    let post = mcp_dial::reqwest::Client::builder()
+        .no_proxy()
+        .build()
+        .unwrap()
+        .post(&front.url)
+        .body(twice);
+    let reply = headers.iter().fold(post, |post, (name, value)| post.header(*name, *value));
+    assert!(reply.send().await.unwrap().text().await.unwrap().contains("structuredContent"));
+}
+
+#[tokio::test]
+async fn a_tool_or_a_whole_server_can_be_hidden_from_a_caller() {
+    for era in ERAS {
+        let options = GatewayOptions::new()
+            .allow_tool(|caller, _, tool| tool.name == "who" && is_ada(caller));
+        let front = Front::with(REACH, Hub::builder(), options, tokens()).await;
+        let (ada, bob) =
+            (front.caller(era, "ada").await.client, front.caller(era, "bob").await.client);
+        assert_eq!((names(&ada).await, names(&bob).await), (vec!["up__who".into()], vec![]));
+        ada.call_tool("up__who", ()).await.unwrap();
+        assert!(bob.call_tool("up__who", ()).await.unwrap_err().to_string().contains("no tool"));
+
+        let options =
+            GatewayOptions::new().keep_names("up").allow_server(|caller, _| is_ada(caller));
+        let front = Front::with(REACH, Hub::builder(), options, tokens()).await;
+        let (ada, bob) =
+            (front.caller(era, "ada").await.client, front.caller(era, "bob").await.client);
+        ada.read_resource("note://index").await.unwrap();
+        assert!(names(&bob).await.is_empty() && bob.instructions().is_none());
+        assert!(bob.list_prompts().await.unwrap().is_empty());
+        assert!(bob.list_resources().await.unwrap().is_empty());
+        assert!(bob.call_tool("who", ()).await.is_err());
+        assert!(bob.read_resource("note://index").await.is_err());
+        assert!(bob.get_prompt("greet", json!({"word": "hi"})).await.is_err());
+        assert!(bob.complete(CompleteRequest::resource("note://by/{id}", "id", "")).await.is_err());
+
+        let stranger = era.pin(Client::builder()).connect(Http::new(&front.url).unwrap()).await;
+        assert_eq!(stranger.unwrap_err().kind(), ErrorKind::Unauthorized);
+    }
+}
+
+#[tokio::test]
+async fn an_interceptor_knows_the_caller_and_only_its_rpc_errors_are_shown() {
+    let hub = Hub::builder().intercept(|server, request, next| async move {
+        match (Gateway::caller(&request).map(is_ada), request.name().as_deref()) {
+            (Some(false), Some("who")) => {
+                Err(RpcError::new(-32051, format!("not on {server}")).into())
+            }
+            (Some(false), _) => Err("the policy at 10.1.2.3 says no".into()),
+            _ => Ok(next.run(request).await?),
+        }
+    });
+    let front = Front::with(REACH, hub, GatewayOptions::new(), tokens()).await;
+    front.caller(Era::Modern, "ada").await.client.call_tool("up__who", ()).await.unwrap();
+    let bob = front.caller(Era::Modern, "bob").await.client;
+    let error = bob.call_tool("up__who", ()).await.unwrap_err();
+    assert_eq!(error.rpc(), Some(&RpcError::new(-32051, "not on up")));
+    let error =
+        bob.request::<RawJson>("resources/read", json!({"uri": "note://index"})).await.unwrap_err();
+    assert_eq!(error.rpc().unwrap().data, Some(json!({"kind": "Refused", "mayHaveRun": false})));
+    assert!(!error.to_string().contains("10.1.2.3"));
+}
