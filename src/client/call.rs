@@ -70,6 +70,7 @@ impl<T> Call<T> {
                 for (key, value) in std::mem::take(&mut own.meta) {
                     options.meta.entry(key).or_insert(value);
                 }
+                options.relay = own.relay.take();
                 *own = options;
             })
             .await

@@ -27,6 +27,7 @@ pub struct ServerOptions {
     pub(super) max_message_size: usize,
     max_buffered_bytes: Option<usize>,
     pub(super) max_capabilities_size: usize,
+    pub(super) max_head_size: usize,
     pub(super) max_paused_calls: usize,
     pub(super) stall_timeout: Duration,
     pub(super) connection_idle_timeout: Duration,
@@ -52,6 +53,7 @@ impl Default for ServerOptions {
             max_message_size: 16 << 20,
             max_buffered_bytes: None,
             max_capabilities_size: 64 << 10,
+            max_head_size: 128 << 10,
             max_paused_calls: 1024,
             stall_timeout: Duration::from_secs(30),
             connection_idle_timeout: Duration::from_secs(120),
@@ -142,6 +144,12 @@ impl ServerOptions {
     /// The most memory for the decoded capabilities that a session keeps. The default is 64 KiB.
     pub fn max_capabilities_size(self, max_capabilities_size: usize) -> Self {
         Self { max_capabilities_size, ..self }
+    }
+
+    /// The largest head of an HTTP request, in bytes. A larger one gets status 431. The default is
+    /// 128 KiB, and the least is 8 KiB.
+    pub fn max_head_size(self, max_head_size: usize) -> Self {
+        Self { max_head_size: max_head_size.max(8 << 10), ..self }
     }
 
     /// The most handlers that are [kept](super::Request::keep_between_rounds) between input rounds.

@@ -19,13 +19,17 @@ pub fn from_text(json: String) -> Result<RawJson, RpcError> {
 }
 
 /// Calls `each` with the name and the text of every member. `false` if `json` is not an object.
-pub fn each_member<'a>(json: &'a str, each: impl FnMut(&str, &'a str)) -> bool {
+pub fn each_member<'a>(json: &'a str, mut each: impl FnMut(&str, &'a str)) -> bool {
+    each_raw_member(json, |name, value| each(name, value.get()))
+}
+
+pub fn each_raw_member<'a>(json: &'a str, each: impl FnMut(&str, &'a RawValue)) -> bool {
     #[derive(Deserialize)]
     struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
     struct Each<F>(F);
 
-    impl<'a, F: FnMut(&str, &'a str)> Visitor<'a> for Each<F> {
+    impl<'a, F: FnMut(&str, &'a RawValue)> Visitor<'a> for Each<F> {
         type Value = ();
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -34,7 +38,7 @@ pub fn each_member<'a>(json: &'a str, each: impl FnMut(&str, &'a str)) -> bool {
 
         fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
             while let Some((Name(name), value)) = map.next_entry::<_, &RawValue>()? {
-                self.0(&name, value.get());
+                self.0(&name, value);
             }
             Ok(())
         }

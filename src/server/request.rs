@@ -321,6 +321,12 @@ impl Request {
         &self.shared.rpc.params
     }
 
+    /// Counts memory that a backend takes for this request in `max_buffered_bytes`.
+    #[cfg(feature = "hub")]
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<(), RpcError> {
+        self.params().lease().grow(bytes)
+    }
+
     pub(super) fn events(&self) -> &Events {
         &self.shared.events
     }

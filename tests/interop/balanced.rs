@@ -1,4 +1,4 @@
-//! Two stateless servers behind an nginx that gives each of them every other request.
+//! Two stateless servers or gateways behind an nginx that gives each of them every other request.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -47,7 +47,7 @@ impl Cluster {
     }
 }
 
-test_on!(calls_progress_and_input_rounds_span_both_servers: typescript_http, python_http);
+test_on!(calls_progress_and_input_rounds_span_both_servers: typescript_http, python_http, gateway);
 async fn calls_progress_and_input_rounds_span_both_servers(server: Server) {
     let cluster = Cluster::around(server).await;
     let client = cluster.nginx.connect().await;
@@ -60,7 +60,7 @@ async fn calls_progress_and_input_rounds_span_both_servers(server: Server) {
     assert_eq!(text(client.call_tool("interview", ())).await, INTERVIEW);
 }
 
-test_on!(killing_one_server_fails_no_read: typescript_http, python_http);
+test_on!(killing_one_server_fails_no_read: typescript_http, python_http, gateway);
 async fn killing_one_server_fails_no_read(server: Server) {
     let mut cluster = Cluster::around(server).await;
     let client = cluster.nginx.connect().await;

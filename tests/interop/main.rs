@@ -23,6 +23,8 @@ macro_rules! test_on {
 
 mod balanced;
 mod everything;
+#[cfg(feature = "hub")]
+mod gateway;
 mod healing;
 #[cfg(feature = "hub")]
 mod hub;

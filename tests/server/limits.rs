@@ -184,3 +184,15 @@ async fn a_request_counts_until_its_response_is_read() {
     let refused = reply(post(&url, long_id).header("mcp-session-id", &id)).await;
     assert_eq!((&refused["id"], &refused["error"]["code"]), (&Value::Null, &json!(-32600)));
 }
+
+#[tokio::test]
+async fn the_limit_on_a_requests_head_can_be_set() {
+    for (options, expected) in
+        [(ServerOptions::new(), 200), (ServerOptions::new().max_head_size(16 << 10), 431)]
+    {
+        let url = server_with(options).start_http("127.0.0.1:0").await.unwrap();
+        let client = mcp_dial::reqwest::Client::builder().no_proxy().build().unwrap();
+        let health = client.get(url.join("/health").unwrap()).header("x-pad", "a".repeat(40 << 10));
+        assert_eq!(health.send().await.unwrap().status(), expected);
+    }
+}

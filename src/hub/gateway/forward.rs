@@ -1,6 +1,5 @@
 //! Sends one request on to its server.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -92,26 +91,21 @@ fn prepare(
 ) -> Result<Call<RawJson>, RpcError> {
     let request = &relay.request;
     let state = request.request_state().map(to_raw_value).transpose().map_err(internal_error)?;
-    // Of two members with one name the last counts, as it did when the request was routed.
-    let mut params: BTreeMap<&str, &RawValue> = BTreeMap::new();
-    let sent: BTreeMap<String, &RawValue> = request.raw_params().parse().map_err(internal_error)?;
-    params.extend(sent.iter().map(|(name, value)| (name.as_str(), *value)));
-    params.extend(replaced.as_ref().map(|(name, value)| (*name, &**value)));
-    let method = match request.method() {
-        method::CALL_TOOL => Cow::Borrowed(method::CALL_TOOL),
-        other => Cow::Owned(other.to_owned()),
-    };
-    if method::name_parameter(&method).is_some() {
-        params.retain(|name, _| !matches!(*name, "task" | "requestState" | "inputResponses"));
+    let mut params = members(request)?;
+    params.extend(replaced.as_ref().map(|(name, value)| ((*name).to_owned(), &**value)));
+    if method::name_parameter(request.method()).is_some() {
+        params.retain(|name, _| !matches!(&**name, "task" | "requestState" | "inputResponses"));
         if target.is_modern {
-            params.extend(state.as_deref().map(|state| ("requestState", state)));
-            params.extend(request.input_responses().map(|answers| ("inputResponses", answers)));
+            params.extend(state.as_deref().map(|state| ("requestState".into(), state)));
+            params.extend(request.input_responses().map(|it| ("inputResponses".into(), it)));
         }
     }
     let meta = params.get("_meta").map_or("{}", |meta| meta.get());
+    let params = params.iter().map(|(name, value)| (name.as_str(), *value));
 
     // A caller must not make a login page open on the gateway's machine.
-    let mut call = target.client().forward(method, params, relay.clone()).unattended();
+    let mut call =
+        target.client().forward(request.method().to_owned(), params, relay.clone()).unattended();
     let mut passed = Vec::new();
     raw::each_member(meta, |key, value| {
         if !FOR_ONE_HOP.contains(&key) {
@@ -130,6 +124,29 @@ fn prepare(
     let caller = request.clone();
     let call = call.on_progress(move |progress| caller.offer_progress(progress.clone()));
     Ok(target.request_timeout.into_iter().fold(call, Call::request_timeout))
+}
+
+/// The parameters, in a form that the server cannot read differently than filters and interceptors
+/// do. Of two with one name the last counts, and some servers would take `Name` for `name`.
+fn members(request: &Request) -> Result<BTreeMap<String, &RawValue>, RpcError> {
+    /// A member's key and its place in the map.
+    const MEMBER: usize = 128;
+    const CHECKED: [&str; 4] = ["name", "uri", "ref", "arguments"];
+
+    // The client keeps the parameters, and the message that it has made of them.
+    let json = request.raw_params().as_str();
+    let (mut members, mut reserved) = (BTreeMap::new(), request.reserve(2 * json.len()));
+    let is_known =
+        method::name_parameter(request.method()).is_some() || request.method() == method::COMPLETE;
+    raw::each_raw_member(json, |name, value| {
+        let is_lookalike = |it: &&str| *it != name && it.eq_ignore_ascii_case(name);
+        if reserved.is_ok() && !(is_known && (!name.is_ascii() || CHECKED.iter().any(is_lookalike)))
+        {
+            reserved = request.reserve(MEMBER);
+            members.insert(name.to_owned(), value);
+        }
+    });
+    reserved.map(|()| members)
 }
 
 /// A legacy server may keep the roots that it was given, so a shared one is told to ask again.

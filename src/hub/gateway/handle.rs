@@ -5,10 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use futures::stream::BoxStream;
+use serde::de::IgnoredAny;
 use serde_json::value::to_raw_value;
 
-use super::changes;
 use super::forward::{Replaced, forward, set_log_level};
 use super::options::GatewayOptions;
 use super::relay::Relayed;
@@ -16,6 +17,7 @@ use super::sessions::Sessions;
 use super::traffic::Users;
 use super::upstreams::Upstreams;
 use super::view::{Common, Target, View};
+use super::{changes, refresh};
 use crate::hub::handle::Hub;
 use crate::hub::index::Named;
 use crate::hub::policy::Policy;
@@ -120,6 +122,10 @@ impl Gateway {
             found = route(&view, request).await?;
         }
         if let Some(tool) = &found.tool {
+            // The client decodes arguments that it has to mirror, so their memory is counted.
+            if found.target.is_modern && tool.item.input_schema.as_str().contains("x-mcp-header") {
+                request.param::<IgnoredAny>("arguments")?;
+            }
             request.admit(&tool.item).await?;
         }
         forward(&found.target, request, found.replaced).await
@@ -149,6 +155,9 @@ impl Backend for Gateway {
 
     async fn handle(&self, request: Request) -> Result<RawJson, RpcError> {
         let view = self.view(request.caller()).await?;
+        if let Some(list) = refresh::list_of(request.method()) {
+            refresh::unannounced(&view, list).boxed().await;
+        }
         match request.method() {
             method::LIST_TOOLS => request.page(&view.tools(), |tool| &tool.name),
             method::LIST_PROMPTS => request.page(&view.prompts(), |prompt| &prompt.name),

@@ -5,6 +5,7 @@ mod errors;
 mod forward;
 mod handle;
 mod options;
+mod refresh;
 mod relay;
 mod sessions;
 mod traffic;

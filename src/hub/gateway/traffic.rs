@@ -1,4 +1,5 @@
-//! Finds the caller for what a server says without naming a request, as on stdio.
+//! What callers have under way at each server. From that it finds the caller for what a server says
+//! without naming a request, as on stdio.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,6 +12,7 @@ use tokio::time::Instant;
 
 use super::errors::for_server;
 use super::relay::{Relayed, related_task};
+use crate::hub::lists::List;
 use crate::intercept::Relay;
 use crate::protocol::{
     InputRequest, LoggingLevel, Notification, NotificationKind, RawJson, RpcError, method,
@@ -21,6 +23,9 @@ use crate::util::lock;
 
 /// How long a server may go on with a request that was cancelled or timed out.
 const ABANDONED_TIME: Duration = Duration::from_secs(10);
+
+/// Bounds the work that callers can cause by listing.
+const BETWEEN_LISTINGS: Duration = Duration::from_millis(100);
 
 /// How many notifications outside any request may wait for a session.
 const SESSION_BACKLOG: usize = 1024;
@@ -52,6 +57,8 @@ struct Server {
     logs_between_calls: bool,
     was_given_roots: bool,
     log_level: Option<LoggingLevel>,
+    /// When each list was last fetched for a caller.
+    listed: Vec<(List, Instant)>,
 }
 
 /// A request that counts as under way until this is dropped.
@@ -96,6 +103,16 @@ impl Traffic {
             *told = Some(level.clone());
         }
         is_lower
+    }
+
+    /// Whether a list may be fetched for a caller now. It counts as fetched.
+    pub fn may_list(&self, server: &Arc<str>, list: List) -> bool {
+        let mut servers = lock(&self.servers);
+        let listed = &mut servers.entry(server.clone()).or_default().listed;
+        listed.retain(|(_, when)| when.elapsed() < BETWEEN_LISTINGS);
+        let is_due = listed.iter().all(|(other, _)| *other != list);
+        listed.extend(is_due.then(|| (list, Instant::now())));
+        is_due
     }
 
     pub fn has_new_client(&self, server: &str) {

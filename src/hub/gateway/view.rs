@@ -199,7 +199,11 @@ enum Claim {
 }
 
 fn rank(listing: &Listing, uri: &str) -> Claim {
+    /// Matching a template takes memory in proportion to the URI.
+    const LONGEST_MATCHED: usize = 64 * 1024;
+
     let resources = &listing.resources;
+    let matched = || resources.rank(Some(uri).filter(|uri| uri.len() <= LONGEST_MATCHED)?);
     let is_template = resources.templates.iter().any(|template| template.uri_template == uri);
     let shows = |tool: &Tool| {
         tool.meta
@@ -207,7 +211,7 @@ fn rank(listing: &Listing, uri: &str) -> Claim {
             .and_then(|meta| meta.get("ui")?.get("resourceUri"))
             .is_some_and(|it| it == uri)
     };
-    match is_template.then_some(usize::MAX).or_else(|| resources.rank(uri)) {
+    match is_template.then_some(usize::MAX).or_else(matched) {
         Some(rank) => Claim::Lists(rank),
         None if listing.tools.as_sent().any(shows) => Claim::Names,
         None if resources.listed.is_empty() && resources.templates.is_empty() => Claim::None,

@@ -28,9 +28,6 @@ use crate::server::core::Core;
 const STREAMABLE_PATH: &str = "/mcp";
 const HEALTH_PATH: &str = "/health";
 
-/// The most that hyper buffers for one connection in each direction, and so the largest head.
-const CONNECTION_BUFFER: usize = 128 * 1024;
-
 /// The pause after a failed `accept`, which most often means that no descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -102,7 +99,7 @@ async fn serve_connection(stream: TcpStream, site: Arc<Site>) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(options.connection_idle_timeout.min(LONGEST_TIMEOUT))
-        .max_buf_size(CONNECTION_BUFFER)
+        .max_buf_size(options.max_head_size)
         .serve_connection(TokioIo::new(Socket::new(stream, options.stall_timeout)), service);
     let mut connection = pin!(connection);
     let silent = async {

@@ -6,7 +6,7 @@ use mcp_dial::serde_json::{self, Value};
 use mcp_dial::server::ServerOptions;
 use mcp_dial::{Client, json};
 
-use super::{ERAS, Era, serve};
+use super::{ERAS, Era, eventually, names, serve};
 use crate::hub::config;
 
 const SECRET: &str = "sk-a-secret-of-the-hubs";
@@ -20,7 +20,8 @@ tool() { printf '{"name":"%s","inputSchema":{"type":"object"}}' "$1"; }
 while read -r line; do
     case $line in
     *'"initialize"'*) reply '"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}' ;;
-    *tools/list*) reply "\"result\":{\"tools\":[$(tool echo),$(tool leak),$(tool crash)]}" ;;
+    *tools/list*) reply "\"result\":{\"tools\":[$(tool echo),$(tool leak),$(tool crash)$more]}" ;;
+    *acme/grow*) more=",$(tool late)"; reply '"result":{}' ;;
     *'"echo"'* | *acme/echo*) reply "\"result\":{\"content\":[],\"structuredContent\":$line}" ;;
     *'"leak"'*) reply "\"error\":{\"code\":-32050,\"message\":\"bad $API_KEY\",\"data\":[\"$API_KEY\"]}" ;;
     *'"crash"'*) echo private words >&2; exit 3 ;;
@@ -64,4 +65,20 @@ async fn errors_hold_no_secret_and_no_standard_error() {
         assert_eq!(error["data"], json!({"kind": "ConnectionLost", "mayHaveRun": true}));
         assert!(!error.to_string().contains("private words"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_list_that_changes_unannounced_is_fetched_for_a_caller() {
+    let client = caller(Era::Modern).await;
+    client.request::<Value>("acme/grow", ()).await.unwrap();
+    eventually(async || names(&client).await.contains(&"late".into())).await;
+}
+
+#[tokio::test]
+async fn the_server_gets_no_second_name_to_read() {
+    let client = caller(Era::Legacy).await;
+    let params = r#"{"name":"x","name":"echo","NAME":"x","argument\u017f":{},"acme":1}"#;
+    let params: RawJson = serde_json::from_str(params).unwrap();
+    let result: RawJson = client.request("tools/call", params).await.unwrap();
+    assert!(result.as_str().contains(r#""params":{"acme":1,"name":"echo","_meta""#), "{result}");
 }

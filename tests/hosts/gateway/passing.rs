@@ -2,9 +2,9 @@
 
 use futures::StreamExt;
 use mcp_dial::hub::{GatewayOptions, Hub};
-use mcp_dial::protocol::{CompleteRequest, RpcError, SubscriptionFilter};
+use mcp_dial::protocol::{CompleteRequest, ElicitResult, RpcError, SubscriptionFilter};
 use mcp_dial::serde_json::Value;
-use mcp_dial::server::{ServerOptions, text_result};
+use mcp_dial::server::{Server, ServerOptions, text_result};
 use mcp_dial::{Change, Client, InProcess, Watch, json};
 use tokio::time::timeout;
 
@@ -192,4 +192,18 @@ async fn a_uri_of_two_servers_is_refused_and_an_added_client_relays_questions() 
     assert_eq!(error.rpc().unwrap().message, r#"both "a" and "b" have this resource"#);
     let error = client.read_resource("other://thing").await.unwrap_err();
     assert_eq!(error.rpc().unwrap().code, RpcError::RESOURCE_NOT_FOUND);
+}
+
+#[tokio::test]
+async fn a_caller_on_a_pipe_is_asked_too() {
+    for options in [GatewayOptions::new(), GatewayOptions::new().session_per_caller(4)] {
+        let front = Front::new(Reach::Sse(Era::Legacy), options).await;
+        let server = Server::from_backend("gateway", "1", front.gateway.clone());
+        for era in ERAS {
+            let answer = |_, _| async { Ok(ElicitResult::accept(json!({"name": "eve"}))) };
+            let client = era.pin(Client::builder()).on_elicitation(answer);
+            let note = client.build(InProcess::new(server.clone())).read_resource("note://by/7");
+            assert_eq!(note.await.unwrap().contents[0].text.as_deref(), Some("7 eve"));
+        }
+    }
 }

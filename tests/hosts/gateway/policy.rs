@@ -25,24 +25,6 @@ async fn the_hubs_filters_and_pins_apply() {
     assert_eq!(names(&client).await, ["who"]);
     client.call_tool("who", ()).await.unwrap();
     assert!(client.call_tool("burst", ()).await.is_err());
-
-    // The server must not read another name than the one that was checked.
-    let twice = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"refuse","n\u0061me":"who",
-        "_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}"#;
-    let headers = [
-        ("content-type", "application/json"),
-        ("mcp-protocol-version", "2026-07-28"),
-        ("mcp-method", "tools/call"),
-        ("mcp-name", "who"),
-    ];
-    let post = mcp_dial::reqwest::Client::builder()
-        .no_proxy()
-        .build()
-        .unwrap()
-        .post(&front.url)
-        .body(twice);
-    let reply = headers.iter().fold(post, |post, (name, value)| post.header(*name, *value));
-    assert!(reply.send().await.unwrap().text().await.unwrap().contains("structuredContent"));
 }
 
 #[tokio::test]
@@ -96,4 +78,16 @@ async fn an_interceptor_knows_the_caller_and_only_its_rpc_errors_are_shown() {
         bob.request::<RawJson>("resources/read", json!({"uri": "note://index"})).await.unwrap_err();
     assert_eq!(error.rpc().unwrap().data, Some(json!({"kind": "Refused", "mayHaveRun": false})));
     assert!(!error.to_string().contains("10.1.2.3"));
+}
+
+#[tokio::test]
+async fn arguments_that_the_gateway_must_decode_count_against_its_memory() {
+    let access = ServerOptions::new().max_buffered_bytes(4 << 20);
+    let front =
+        Front::with(REACH, Hub::builder(), GatewayOptions::new().keep_names("up"), access).await;
+    let client = front.caller(Era::Legacy, "ada").await.client;
+    let arguments = json!({"region": "eu", "rows": vec![json!({"": 0}); 10_000]});
+    client.call_tool("who", &arguments).await.unwrap();
+    let error = client.call_tool("mirrored.v2", &arguments).await.unwrap_err();
+    assert!(error.to_string().contains("max_buffered_bytes"), "{error}");
 }

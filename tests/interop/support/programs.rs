@@ -37,6 +37,13 @@ pub fn typescript_http() -> Program {
     Program::new("node", &[&file("servers/typescript.mjs"), "http"], Some("/mcp"))
 }
 
+/// Our gateway, with a `typescript_stdio` of its own behind it.
+pub fn gateway() -> Program {
+    let script = r#"GATEWAY_STATE_KEY=shared exec "$0" "$1" "127.0.0.1:$PORT" --keep-names one"#;
+    let args = ["-c", script, &setting("MCP_DIAL_GATEWAY"), &file("servers/gateway.json")];
+    Program::new("sh", &args, Some("/mcp"))
+}
+
 pub fn python_stdio() -> Program {
     python("stdio", None)
 }

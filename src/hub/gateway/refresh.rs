@@ -1,0 +1,48 @@
+//! Lists again for a caller where the hub would not by itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::timeout;
+
+use super::view::View;
+use crate::hub::lists::{List, Login};
+use crate::hub::reporter::Reporter;
+use crate::protocol::method;
+use crate::util::lock;
+
+/// How long a caller waits for a server, before it gets the list that the hub has.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+
+pub fn list_of(method: &str) -> Option<List> {
+    match method {
+        method::LIST_TOOLS => Some(List::Tools),
+        method::LIST_PROMPTS => Some(List::Prompts),
+        method::LIST_RESOURCES | method::LIST_RESOURCE_TEMPLATES => Some(List::Resources),
+        _ => None,
+    }
+}
+
+/// Asks the running legacy servers that do not announce changes to this list.
+pub async fn unannounced(view: &View, list: List) {
+    join_all(view.listings().into_iter().map(|(server, _)| refresh(view, server, list))).await;
+}
+
+async fn refresh(view: &View, server: Arc<str>, list: List) -> Option<()> {
+    let upstreams = view.upstreams(&server);
+    let shared = &upstreams.hub.shared;
+    let (id, client) = lock(&shared.table)
+        .slots
+        .get(&server)
+        .and_then(|slot| Some((slot.id, slot.client.clone().filter(|_| slot.state.is_ready())?)))?;
+    let is_due = !client.protocol_version()?.is_modern()
+        && !list.is_announced(&client)?
+        && upstreams.traffic.may_list(&server, list);
+    is_due.then_some(())?;
+    let fetched = timeout(LONGEST_WAIT, list.fetch(&server, &client, Login::Never)).await;
+    let (part, _) = fetched.ok()?.ok()?;
+    let reporter = Reporter { hub: Arc::downgrade(shared), server, id, key: None };
+    let mut listing = reporter.listing();
+    (reporter.is_ready() && listing.set(part)).then(|| reporter.listed(listing, None))
+}
