@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
@@ -29,6 +30,9 @@ const FOR_ONE_HOP: [&str; 6] = [
     keys::PROGRESS_TOKEN,
     keys::RELATED_TASK,
 ];
+
+/// How long a server that does not answer `logging/setLevel` holds up the request after it.
+const SET_LEVEL_WAIT: Duration = Duration::from_secs(3);
 
 /// A parameter that is written differently for the server, such as a tool's name.
 pub type Replaced = Option<(&'static str, Box<RawValue>)>;
@@ -78,7 +82,8 @@ pub async fn set_log_level(target: &Target, caller: &Caller) {
     if let Some(level) = caller.log_level().filter(|_| !target.is_modern)
         && target.traffic.lower_log_level(&target.server, level)
         && target.client().server_capabilities().is_some_and(|it| it.logging.is_some())
-        && let Err(error) = target.client().set_level(level.clone()).unattended().await
+        && let Err(error) =
+            target.client().set_level(level.clone()).timeout(SET_LEVEL_WAIT).unattended().await
     {
         tracing::debug!(server = &*target.server, %error, "cannot set the log level");
     }

@@ -187,10 +187,7 @@ impl Traffic {
     fn call_for(&self, server: &Server, params: Option<&RawJson>) -> Option<Arc<Relayed>> {
         if let Some(task) = related_task(params) {
             let id: String = serde_json::from_str(raw::member(task, "taskId")?).ok()?;
-            // The question may have overtaken the response that names the task.
-            if let Some(call) = server.task(&id) {
-                return Some(call.clone());
-            }
+            return server.task(&id).cloned();
         }
         let mut calls = server.calls.values().rev();
         let newest = calls.next()?;

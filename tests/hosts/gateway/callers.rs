@@ -1,7 +1,7 @@
 //! Several callers of one shared server.
 
 use mcp_dial::hub::GatewayOptions;
-use mcp_dial::protocol::{Notification, RpcError};
+use mcp_dial::protocol::{InputRequest, Notification, RpcError};
 use mcp_dial::{Client, json};
 
 use super::{Caller, ERAS, Era, Front, REACHES, Reach, eventually, text};
@@ -94,4 +94,31 @@ async fn a_modern_server_sees_each_callers_capabilities() {
         let error = plain.call_tool("up__interview", ()).await.unwrap_err();
         assert_eq!(error.rpc().unwrap().code, RpcError::MISSING_CLIENT_CAPABILITY);
     }
+}
+
+#[tokio::test]
+async fn a_question_of_a_task_that_nobody_follows_reaches_nobody() {
+    let front = Front::new(Reach::Sse(Era::Legacy), GatewayOptions::new()).await;
+    let bob = front.caller(Era::Legacy, "bob").await;
+    let _call = tokio::spawn(bob.client.call_tool("up__held", json!({"words": "for bob"})));
+    eventually(async || !front.upstream.waiting.all().is_empty()).await;
+    let session = front.upstream.waiting.all()[0].caller().session().cloned().unwrap();
+    let mut question = InputRequest::new("roots/list");
+    session.ask(question.clone()).await.unwrap();
+    let meta = json!({"io.modelcontextprotocol/related-task": {"taskId": "gone"}});
+    question.params = Some(json!({"_meta": meta}).into());
+    assert!(session.ask(question).await.is_err());
+}
+
+#[tokio::test]
+async fn roots_are_taken_back_from_a_shared_server() {
+    let front = Front::new(Reach::Sse(Era::Legacy), GatewayOptions::new()).await;
+    let ada = front.caller(Era::Legacy, "ada").await;
+    front.upstream.gate.add_permits(1);
+    text(ada.client.call_tool("up__held", json!({"words": "for ada"}))).await;
+    let session = front.upstream.waiting.all()[0].caller().session().cloned().unwrap();
+    assert!(session.ask(InputRequest::new("roots/list")).await.is_err());
+    text(ada.client.call_tool("up__interview", ())).await;
+    let roots = session.ask(InputRequest::new("roots/list")).await.unwrap();
+    assert_eq!(roots, json!({"roots": []}).into());
 }
