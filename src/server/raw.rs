@@ -19,13 +19,17 @@ pub fn from_text(json: String) -> Result<RawJson, RpcError> {
 }
 
 /// Calls `each` with the name and the text of every member. `false` if `json` is not an object.
-pub fn each_member<'a>(json: &'a str, each: impl FnMut(&str, &'a str)) -> bool {
+pub fn each_member<'a>(json: &'a str, mut each: impl FnMut(&str, &'a str)) -> bool {
+    each_raw_member(json, |name, value| each(name, value.get()))
+}
+
+pub fn each_raw_member<'a>(json: &'a str, each: impl FnMut(&str, &'a RawValue)) -> bool {
     #[derive(Deserialize)]
     struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
     struct Each<F>(F);
 
-    impl<'a, F: FnMut(&str, &'a str)> Visitor<'a> for Each<F> {
+    impl<'a, F: FnMut(&str, &'a RawValue)> Visitor<'a> for Each<F> {
         type Value = ();
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -34,7 +38,7 @@ pub fn each_member<'a>(json: &'a str, each: impl FnMut(&str, &'a str)) -> bool {
 
         fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
             while let Some((Name(name), value)) = map.next_entry::<_, &RawValue>()? {
-                self.0(&name, value.get());
+                self.0(&name, value);
             }
             Ok(())
         }
@@ -127,35 +131,11 @@ pub fn with_meta(json: &str, key: &str, value: &str) -> String {
     with_member(json, "_meta", &with_member(member(json, "_meta").unwrap_or("{}"), key, value))
 }
 
-/// About how much memory `json` takes as a `Value`. Tiny objects take a hundred times their text.
-pub fn decoded_size(json: &str) -> usize {
-    /// A `Value`, with the spare room that a growing list or map has for it.
-    const VALUE: usize = 64;
-    /// The smallest allocation of a list that is not empty.
-    const LIST: usize = 144;
-    /// One node of a `BTreeMap`, which has room for eleven members.
-    const MAP: usize = 640;
-
-    let (mut size, mut rest) = (json.len(), json.as_bytes());
-    while let Some((byte, after)) = rest.split_first() {
-        rest = after;
-        match byte {
-            b',' => size += VALUE,
-            b'[' if !rest.starts_with(b"]") => size += LIST,
-            b'{' if !rest.starts_with(b"}") => size += MAP,
-            b'"' => rest = after_string(rest),
-            _ => {}
-        }
+/// A `_meta` less one member, or `None` if that was its only one.
+pub fn meta_without<'a>(meta: &'a str, unwanted: &str) -> Option<Cow<'a, str>> {
+    if member(meta, unwanted).is_none() {
+        return Some(meta.into());
     }
-    size
-}
-
-fn after_string(mut text: &[u8]) -> &[u8] {
-    while let Some(at) = memchr::memchr2(b'"', b'\\', text) {
-        if text.get(at) == Some(&b'"') {
-            return text.get(at + 1..).unwrap_or_default();
-        }
-        text = text.get(at + 2..).unwrap_or_default();
-    }
-    &[]
+    let rest = edit_members(meta, |key, value| (key != unwanted).then(|| value.into()));
+    (rest != "{}").then(|| rest.into())
 }
