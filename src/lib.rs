@@ -112,7 +112,7 @@ mod manual {
     mod readme {}
 
     pages!(architecture authorization blocking calls changes config connecting hub input migrating);
-    pages!(authorization_reference);
+    pages!(authorization_reference gateway);
     pages!(oneshot performance reliability server specification tasks testing tracing);
     #[cfg(all(feature = "model", feature = "skills"))]
     pages!(models skills);

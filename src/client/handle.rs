@@ -56,14 +56,14 @@ impl Client {
     /// Starts the transport, unless it is running. No MCP message is sent.
     #[doc(alias = "Start")]
     pub async fn start(&self) -> Result<()> {
-        self.call("start", async |scope| scope.connection().start(&scope.call).await).await
+        self.new_call("start", async |scope| scope.connection().start(&scope.call).await).await
     }
 
     /// Settles on a protocol version: by `server/discover`, and failing that by the `initialize`
     /// handshake. If that has been done, it returns the same result again.
     #[doc(alias = "Initialize")]
     pub fn initialize(&self) -> Call<InitializeResult> {
-        self.call(method::INITIALIZE, async |scope| {
+        self.new_call(method::INITIALIZE, async |scope| {
             let link = scope.connection().initialize(&scope.call).await?;
             link.server.as_deref().cloned().ok_or_else(Error::closed)
         })
@@ -84,7 +84,7 @@ impl Client {
     /// # None }
     /// ```
     pub async fn resume(&self, version: ProtocolVersion) -> Result<()> {
-        self.call("resume", async |scope| scope.connection().resume(version, &scope.call).await)
+        self.new_call("resume", async |scope| scope.connection().resume(version, &scope.call).await)
             .await
     }
 
@@ -92,7 +92,7 @@ impl Client {
     /// [`initialize`](Self::initialize), and settles nothing.
     #[doc(alias = "Discover")]
     pub fn discover(&self) -> Call<DiscoverResult> {
-        self.perform(Ok(Request::new(method::DISCOVER)), Plan::Discover, |_, it| it.lenient())
+        self.request_call(Ok(Request::new(method::DISCOVER)), Plan::Discover, |_, it| it.lenient())
     }
 
     /// Fails the calls that are under way, and ends the session or the child process. It is final
@@ -172,7 +172,7 @@ impl Client {
     }
 
     /// Makes the call for one request, whose response `read` decodes.
-    pub(super) fn perform<T: Send>(
+    pub(super) fn request_call<T: Send>(
         &self,
         request: Result<Request>,
         plan: Plan,
@@ -183,12 +183,14 @@ impl Client {
             Err(error) => return Call::failed(error),
         };
         let (method, name) = (request.method.clone(), request.name.clone());
-        self.call(method, async move |scope| read(&scope, perform(&scope, request, plan).await?))
-            .set(|options| options.name = name)
+        self.new_call(method, async move |scope| {
+            read(&scope, perform(&scope, request, plan).await?)
+        })
+        .set(|options| options.name = name)
     }
 
     /// Makes a call out of its steps.
-    pub(super) fn call<T: Send, F: Future<Output = Result<T>> + Send>(
+    pub(super) fn new_call<T: Send, F: Future<Output = Result<T>> + Send>(
         &self,
         method: impl Into<Cow<'static, str>>,
         steps: impl FnOnce(Scope) -> F + Send + 'static,

@@ -48,7 +48,7 @@ pub struct Items<T> {
 impl<T: Send> Items<T> {
     pub(super) fn new<P: Page<Item = T>>(client: &Client) -> Self {
         let fetch = |client: &Client, cursor| {
-            client.call(P::METHOD, async |scope| {
+            client.new_call(P::METHOD, async |scope| {
                 let page = pager(&scope).page::<P>(cursor, false).await;
                 page.map(into_batch).inspect_err(|e| _ = pager(&scope).forget_if_refused::<P>(e))
             })

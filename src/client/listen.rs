@@ -21,17 +21,21 @@ impl Client {
     /// the next [`listen`](Self::listen).
     #[doc(alias = "Subscribe")]
     pub fn subscribe(&self, uri: impl Into<String>) -> Call<()> {
-        self.perform(Ok(Request::about(method::SUBSCRIBE, &uri.into())), Plan::Setting, |_, _| {
-            Ok(())
-        })
+        self.request_call(
+            Ok(Request::about(method::SUBSCRIBE, &uri.into())),
+            Plan::SessionSetting,
+            |_, _| Ok(()),
+        )
     }
 
     /// Undoes [`subscribe`](Self::subscribe).
     #[doc(alias = "Unsubscribe")]
     pub fn unsubscribe(&self, uri: impl Into<String>) -> Call<()> {
-        self.perform(Ok(Request::about(method::UNSUBSCRIBE, &uri.into())), Plan::Setting, |_, _| {
-            Ok(())
-        })
+        self.request_call(
+            Ok(Request::about(method::UNSUBSCRIBE, &uri.into())),
+            Plan::SessionSetting,
+            |_, _| Ok(()),
+        )
     }
 
     /// What [`subscribe`](Self::subscribe) has collected for the next [`listen`](Self::listen).
@@ -81,7 +85,7 @@ impl Client {
     }
 
     fn listen_with(&self, filter: SubscriptionFilter, tap: Tap) -> Call<()> {
-        self.call(method::LISTEN, async move |scope| {
+        self.new_call(method::LISTEN, async move |scope| {
             let filter = scope.connection().subscriptions().with_subscribed(filter);
             let request = Request::new(method::LISTEN).with("notifications", &filter);
             perform(&scope, request, Plan::Listen(tap)).await.map(drop)

@@ -25,7 +25,7 @@ impl Client {
     #[doc(alias = "ListTools")]
     #[inline]
     pub fn list_tools(&self) -> Call<Vec<Tool>> {
-        self.call(method::LIST_TOOLS, async |scope| pager(&scope).all_tools(false).await)
+        self.new_call(method::LIST_TOOLS, async |scope| pager(&scope).all_tools(false).await)
     }
 
     /// Gets one page of tools: the first, or the one that a `next_cursor` points to.
@@ -129,11 +129,11 @@ impl Client {
     }
 
     fn list<P: Page>(&self) -> Call<Vec<P::Item>> {
-        self.call(P::METHOD, async |scope| pager(&scope).all::<P>(false).await)
+        self.new_call(P::METHOD, async |scope| pager(&scope).all::<P>(false).await)
     }
 
     fn page<P: Page>(&self, cursor: Option<&str>) -> Call<P> {
         let cursor = cursor.map(str::to_owned);
-        self.call(P::METHOD, async |scope| pager(&scope).page(cursor, false).await)
+        self.new_call(P::METHOD, async |scope| pager(&scope).page(cursor, false).await)
     }
 }

@@ -23,7 +23,7 @@ impl Client {
     /// Checks that the server is alive.
     #[doc(alias = "Ping")]
     pub fn ping(&self) -> Call<()> {
-        self.perform(Ok(Request::new(method::PING)), Plan::Ping, |_, _| Ok(()))
+        self.request_call(Ok(Request::new(method::PING)), Plan::Ping, |_, _| Ok(()))
     }
 
     /// Reads a resource.
@@ -38,7 +38,7 @@ impl Client {
     #[doc(alias = "ReadResource")]
     pub fn read_resource(&self, uri: impl AsRef<str>) -> Call<ReadResourceResult> {
         let request = Request::about(method::READ_RESOURCE, uri.as_ref());
-        self.perform(Ok(request), Plan::Cached { fresh: false }, |_, it| it.lenient())
+        self.request_call(Ok(request), Plan::Cached { fresh: false }, |_, it| it.lenient())
     }
 
     /// Gets a prompt. `arguments` is an object of strings, or `()` for none.
@@ -55,14 +55,14 @@ impl Client {
         arguments: impl Serialize,
     ) -> Call<GetPromptResult> {
         let request = with_arguments(method::GET_PROMPT, name.as_ref(), &arguments);
-        self.perform(request, Plan::Complete, |_, response| response.lenient())
+        self.request_call(request, Plan::RoundsNoTask, |_, response| response.lenient())
     }
 
     /// Asks how a half-typed argument of a prompt or resource template might go on.
     #[doc(alias = "Complete")]
     pub fn complete(&self, request: CompleteRequest) -> Call<CompleteResult> {
         let (request, meta) = take_apart(method::COMPLETE.into(), &request);
-        self.perform(request, Plan::Complete, |_, it| it.lenient())
+        self.request_call(request, Plan::RoundsNoTask, |_, it| it.lenient())
             .set(|options| options.meta = meta)
     }
 
@@ -71,14 +71,14 @@ impl Client {
     #[doc(alias = "SetLevel", alias = "SetLoggingLevel")]
     pub fn set_level(&self, level: LoggingLevel) -> Call<()> {
         let request = Request::new(method::SET_LEVEL).with("level", &level);
-        self.perform(Ok(request), Plan::Setting, |_, _| Ok(()))
+        self.request_call(Ok(request), Plan::SessionSetting, |_, _| Ok(()))
     }
 
     /// Tells the server that the roots have changed. A 2026-07-28 server asks each time, so it is
     /// sent nothing.
     #[doc(alias = "RootListChanges")]
     pub fn root_list_changes(&self) -> Call<()> {
-        self.call(method::ROOTS_CHANGED, async |scope| {
+        self.new_call(method::ROOTS_CHANGED, async |scope| {
             if scope.link().await?.has(method::ROOTS_CHANGED) {
                 scope
                     .send(&Request::new(method::ROOTS_CHANGED).expecting(Expects::Nothing))
@@ -102,7 +102,8 @@ impl Client {
         params: impl Serialize,
     ) -> Call<T> {
         let (request, meta) = take_apart(method.into(), &params);
-        self.perform(request, Plan::AsIs, |_, it| it.result()).set(|options| options.meta = meta)
+        self.request_call(request, Plan::Rounds, |_, it| it.result())
+            .set(|options| options.meta = meta)
     }
 
     /// Sends another client's request, as a gateway does. The parameters and the result pass as
@@ -123,8 +124,9 @@ impl Client {
             }
             request = request.with(key, value);
         }
-        let plan = if request.method == method::CALL_TOOL { Plan::ToolResult } else { Plan::AsIs };
-        self.perform(Ok(request), plan, |_, it| it.result())
+        let plan =
+            if request.method == method::CALL_TOOL { Plan::ToolResult } else { Plan::Rounds };
+        self.request_call(Ok(request), plan, |_, it| it.result())
             .set(|options| options.relay = Some(relay))
     }
 
@@ -135,7 +137,7 @@ impl Client {
             Ok(notice) => notice.expecting(Expects::Nothing),
             Err(error) => return Call::failed(error),
         };
-        self.call(notice.method.clone(), async move |scope| scope.send(&notice).await.map(drop))
+        self.new_call(notice.method.clone(), async move |scope| scope.send(&notice).await.map(drop))
             .set(|options| options.meta = meta)
     }
 }

@@ -19,7 +19,7 @@ impl Client {
     #[doc(alias = "GetTask")]
     pub fn get_task(&self, id: impl AsRef<str>) -> Call<Task> {
         let request = Request::about(method::GET_TASK, id.as_ref());
-        self.perform(Ok(request), Plan::TaskState, |_, response| response.lenient())
+        self.request_call(Ok(request), Plan::TaskState, |_, response| response.lenient())
     }
 
     /// Polls a task until it is over, answering its requests for input, and returns its last
@@ -28,7 +28,7 @@ impl Client {
     #[doc(alias = "WaitForTask")]
     pub fn wait_for_task(&self, id: impl AsRef<str>, fallback_interval: Duration) -> Call<Task> {
         let request = Request::about(method::GET_TASK, id.as_ref());
-        self.perform(Ok(request), Plan::TaskEnd(fallback_interval), |_, it| it.lenient())
+        self.request_call(Ok(request), Plan::TaskEnd(fallback_interval), |_, it| it.lenient())
     }
 
     /// Waits like [`wait_for_task`](Self::wait_for_task), and returns what the tool gave.
@@ -41,15 +41,16 @@ impl Client {
     #[doc(alias = "CancelTask")]
     pub fn cancel_task(&self, id: impl AsRef<str>) -> Call<()> {
         let request = Request::about(method::CANCEL_TASK, id.as_ref());
-        self.perform(Ok(request), Plan::Complete, |_, _| Ok(()))
+        self.request_call(Ok(request), Plan::RoundsNoTask, |_, _| Ok(()))
     }
 
     /// With `tool`, the result is checked against its `outputSchema`.
     fn result_of_task(&self, id: &str, tool: Option<String>) -> Call<CallToolResult> {
         let request = Request::about(method::TASK_RESULT, id);
-        self.perform(Ok(request), Plan::TaskResult, move |scope, it| {
+        self.request_call(Ok(request), Plan::TaskResult, move |scope, it| {
             read_result(scope, tool.as_deref(), &it)
         })
+        // Its polls are then the call's own requests, which carry its progress token.
         .set(|options| options.method = method::GET_TASK.into())
     }
 }
@@ -101,7 +102,7 @@ impl TaskHandle {
             None => {
                 let response = self.response.clone();
                 let read = async move |scope| read_result(&scope, tool.as_deref(), &response);
-                self.client.call(method::GET_TASK, read)
+                self.client.new_call(method::GET_TASK, read)
             }
         })
     }
@@ -110,7 +111,7 @@ impl TaskHandle {
     pub fn cancel(&self) -> Call<()> {
         self.as_starter(match self.id() {
             Some(id) => self.client.cancel_task(id),
-            None => self.client.call(method::CANCEL_TASK, async |_| Ok(())),
+            None => self.client.new_call(method::CANCEL_TASK, async |_| Ok(())),
         })
     }
 

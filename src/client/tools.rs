@@ -34,7 +34,7 @@ impl Client {
         arguments: impl Serialize,
     ) -> Call<CallToolResult> {
         let request = with_arguments(method::CALL_TOOL, name.as_ref(), &arguments);
-        self.perform(request, Plan::ToolResult, |scope, response| {
+        self.request_call(request, Plan::ToolResult, |scope, response| {
             read_result(scope, scope.call.options.name.as_deref(), &response)
         })
     }
@@ -43,7 +43,7 @@ impl Client {
     /// every digit of its numbers. It is not checked against the tool's `outputSchema`.
     pub fn call_tool_raw(&self, name: impl AsRef<str>, arguments: impl Serialize) -> Call<RawJson> {
         let request = with_arguments(method::CALL_TOOL, name.as_ref(), &arguments);
-        self.perform(request, Plan::ToolResult, |_, response| response.result())
+        self.request_call(request, Plan::ToolResult, |_, response| response.result())
     }
 
     /// Calls a tool as a task where the server allows it, and returns without waiting. A tool
@@ -65,6 +65,6 @@ impl Client {
     ) -> Call<TaskHandle> {
         let request = with_arguments(method::CALL_TOOL, name.as_ref(), &arguments);
         let client = self.clone();
-        self.perform(request, Plan::ToolTask, |scope, it| TaskHandle::new(client, scope, it))
+        self.request_call(request, Plan::ToolTask, |scope, it| TaskHandle::new(client, scope, it))
     }
 }

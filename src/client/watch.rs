@@ -35,7 +35,7 @@ impl Client {
     pub fn watch(&self, filter: SubscriptionFilter) -> Call<Watch> {
         let (client, slot) = (self.clone(), WatchSlot::default());
         let request = Request::new(method::LISTEN).with("notifications", &filter);
-        self.perform(Ok(request), Plan::Watch(slot.clone()), move |_, _| {
+        self.request_call(Ok(request), Plan::Watch(slot.clone()), move |_, _| {
             let Running { changes, acknowledged, task } =
                 lock(&slot).take().ok_or_else(unacknowledged)?;
             Ok(Watch { changes: receive(changes), acknowledged, _task: task, _client: client })

@@ -41,7 +41,7 @@ impl CallOptions {
 pub(crate) struct CallState {
     pub id: i64,
     pub options: CallOptions,
-    /// The call that an interceptor made this one from. Its record is the one that counts.
+    /// The call before an interceptor rewrote it. Runs, progress and pauses are recorded there.
     original: Option<Arc<CallState>>,
     record: Record,
 }
@@ -51,7 +51,7 @@ struct Record {
     /// How many requests for the call's own method may have reached the server.
     runs: AtomicU32,
     /// Whether nobody waits for it any more, so that it must not start a login.
-    is_left: AtomicBool,
+    caller_is_gone: AtomicBool,
     last_progress: Mutex<Option<Instant>>,
     /// Those of all its requests, for the limits on steps that span several.
     pauses: Pauses,
@@ -70,7 +70,8 @@ impl CallState {
         Arc::new(Self { id: self.id, options, original, record: Record::default() })
     }
 
-    /// Whether a request is what the caller asked for, and not a step on the way.
+    /// Whether a request is what the caller asked for, and not a step on the way. A ping goes out as
+    /// `server/discover` in 2026-07-28, so any method is its own.
     pub fn is_for(&self, method: &str) -> bool {
         self.options.method == method || self.options.method == method::PING
     }
@@ -103,11 +104,11 @@ impl CallState {
     }
 
     pub fn is_attended(&self) -> bool {
-        !self.options.unattended && !self.record().is_left.load(Relaxed)
+        !self.options.unattended && !self.record().caller_is_gone.load(Relaxed)
     }
 
     pub fn leave_unattended(&self) {
-        self.record().is_left.store(true, Relaxed);
+        self.record().caller_is_gone.store(true, Relaxed);
     }
 
     pub(super) fn progressed(&self, progress: &Progress) {

@@ -19,7 +19,7 @@ use super::observer::{Observer, OnMessage};
 use super::progress::ProgressRoute;
 use super::request::{Expects, Request};
 use super::settings::Settings;
-use super::state::{Next, Reason};
+use super::state::{LinkAction, Reason};
 use super::subscriptions::Subscriptions;
 use super::time::Limit;
 use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
@@ -137,7 +137,7 @@ impl Connection {
             if outdated {
                 self.channel.state().version_refused(&link, error.clone(), Instant::now());
             }
-            let may_pass = outdated && self.settings().healing || self.may_recover(&error);
+            let could_succeed = outdated && self.settings().healing || self.may_recover(&error);
             let is_safe = !error.may_have_run()
                 || method::is_repeatable(&request.method)
                 || is_the_call && call.options.idempotent;
@@ -146,7 +146,7 @@ impl Connection {
             let is_worth_it = backoff.failures() < MAX_ATTEMPTS
                 && wait <= LONGEST_RETRY_AFTER
                 && error.kind() != ErrorKind::Timeout;
-            if !(may_pass && is_safe && is_worth_it) {
+            if !(could_succeed && is_safe && is_worth_it) {
                 return Err(error);
             } else if wait > Duration::ZERO {
                 Box::pin(sleep(wait)).await;
@@ -246,9 +246,9 @@ impl Connection {
         let _waiting = self.channel.attend(attended);
         let next = self.channel.state().link_wanted(reason, Instant::now())?;
         let attempt = match next {
-            Next::Use(link) => return Ok(link),
-            Next::Wait(attempt) => attempt,
-            Next::Negotiate(attempt, not_before) => {
+            LinkAction::Use(link) => return Ok(link),
+            LinkAction::Wait(attempt) => attempt,
+            LinkAction::Negotiate(attempt, not_before) => {
                 self.silence.forget();
                 let negotiation = negotiate::run(self.channel.clone(), attempt.clone(), not_before);
                 if in_place {

@@ -26,8 +26,8 @@ use crate::wire::{self, Members, Response, headers};
 /// How long a stream that is already open gets to finish, once its session is known to be gone.
 const SESSION_END_GRACE: Duration = Duration::from_secs(1);
 
-/// How long after sending a call that is given up may still be answered with its task's id, where
-/// waiting for that puts off its cancellation.
+/// On modern Streamable HTTP, closing the stream is the cancellation. It stays open this long after
+/// sending, in case the response names a task.
 const TASK_ID_WAIT: Duration = Duration::from_secs(2);
 
 /// One request on one link.
@@ -46,7 +46,7 @@ struct Trip<'a> {
     in_flight: &'a InFlight,
     is_settled: bool,
     /// Set for a request that may become a task, whose response is still wanted after a drop.
-    outliving: Option<(BoxFuture<'static, Result<Response>>, Instant)>,
+    task_response: Option<(BoxFuture<'static, Result<Response>>, Instant)>,
 }
 
 impl Exchange<'_> {
@@ -69,29 +69,30 @@ impl Exchange<'_> {
         }
         let (method, in_flight) = (&*request.method, &*in_flight);
         let is_settled = !is_request;
-        let mut trip = Trip { exchange: self, id, method, in_flight, is_settled, outliving: None };
+        let mut trip =
+            Trip { exchange: self, id, method, in_flight, is_settled, task_response: None };
         let response = if matches!(request.expects, Expects::ResponseOrTask) {
             let channel = channel.clone();
             let response = async move { channel.transmit(message).await }.boxed();
-            Either::Left(&mut trip.outliving.insert((response, Instant::now())).0)
+            Either::Left(&mut trip.task_response.insert((response, Instant::now())).0)
         } else {
             Either::Right(channel.transmit(message))
         };
         let timer = self.timer(id, method, in_flight, silence);
-        let outcome = tokio::select! {
+        let finished = tokio::select! {
             biased;
             outcome = response.instrument(span.clone()) => Ok(outcome),
             error = timer.expired() => Err(error),
             error = session_ended(link) => Err(error),
         };
-        trip.outliving.take_if(|_| outcome.is_ok());
-        let outcome = outcome.and_then(|outcome| outcome);
+        trip.task_response.take_if(|_| finished.is_ok());
+        let outcome = finished.and_then(|outcome| outcome);
         // Without an answer, the server may still be at work.
         trip.is_settled |=
             !outcome.as_ref().is_err_and(|e| e.may_have_run() && e.status().is_none());
 
         let outcome =
-            outcome.and_then(|it| if is_request { self.check(it, &span) } else { Ok(it) });
+            outcome.and_then(|it| if is_request { self.receive(it, &span) } else { Ok(it) });
         outcome.map_err(|error| {
             let was_refused = link.was_refused(&error, channel.transport.properties());
             let may_have_run = error.may_have_run() && !was_refused;
@@ -112,7 +113,7 @@ impl Exchange<'_> {
         }
     }
 
-    fn check(self, response: Response, span: &Span) -> Result<Response> {
+    fn receive(self, response: Response, span: &Span) -> Result<Response> {
         let Channel { settings, observer, .. } = &**self.channel;
         if let Some(observer) = observer.as_ref().filter(|_| !response.was_delivered) {
             observer.show(Direction::Received, response.as_bytes());
@@ -127,7 +128,8 @@ impl Exchange<'_> {
         let Self { channel, link, call } = self;
         let body = match id {
             Some(id) => {
-                let (params, meta) = ([&request.params, &request.step], self.meta(request, span));
+                let (params, meta) =
+                    ([&request.params, &request.extra_params], self.meta(request, span));
                 let relayed = call.relay().filter(|_| !link.stamp.is_empty()).map(|relay| {
                     stateless::stamp(&link.version, &channel.settings, &relay.capabilities())
                 });
@@ -199,12 +201,12 @@ impl Drop for Trip<'_> {
             let notice = Request::new(method::CANCELLED).with("requestId", &self.id);
             self.exchange.encode(None, &notice, &Span::none())
         });
-        if notice.is_none() && self.outliving.is_none() {
+        if notice.is_none() && self.task_response.is_none() {
             return;
         }
         let abandoned =
             Abandoned { channel: channel.clone(), call: call.clone(), generation: link.generation };
-        match self.outliving.take() {
+        match self.task_response.take() {
             Some((response, sent)) => {
                 channel.cleanup.spawn(abandoned.cancel_task(response, sent, notice))
             }

@@ -37,7 +37,7 @@ impl InFlight {
         }))
     }
 
-    /// Lifts the time limits for good.
+    /// Lifts the time limits, by a pause that never ends.
     pub fn exempt(&self) {
         self.pauses.begin();
     }

@@ -26,12 +26,12 @@ pub(crate) struct Link {
     pub(super) generation: u64,
     /// Whether the server keeps anything for this client, so that a new start could help.
     pub(super) is_stateful: bool,
-    pub(super) session: Option<Box<Session>>,
+    pub(super) session: Option<Box<SessionHealth>>,
     has_served: AtomicBool,
 }
 
 /// What an HTTP server keeps for a link, and can lose.
-pub(super) struct Session {
+pub(super) struct SessionHealth {
     /// If not, it is the stream of HTTP+SSE.
     pub has_id: bool,
     pub gone: CancellationToken,
@@ -67,7 +67,7 @@ impl Link {
         self.is_stateful = has_id || !properties.cancels_by_drop;
         self.session = (self.is_stateful && properties.carries_headers).then(|| {
             let (gone, last_check) = Default::default();
-            Box::new(Session { has_id, gone, last_check })
+            Box::new(SessionHealth { has_id, gone, last_check })
         });
     }
 

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::call::{CallOptions, CallState};
 use super::channel::Channel;
 use super::exchange::Exchange;
-use super::link::{Link, Session, SessionCheck};
+use super::link::{Link, SessionCheck, SessionHealth};
 use super::request::Expects;
 use super::time::Limit;
 use crate::error::{Error, ErrorKind};
@@ -49,11 +49,14 @@ pub(super) async fn check_session(exchange: Exchange<'_>, method: &str, error: E
 }
 
 /// Returns the error of a ping that was sent after this began. Callers share pings where they can.
-async fn ping_session(exchange: Exchange<'_>, session: &Session) -> Option<Error> {
+async fn ping_session(exchange: Exchange<'_>, session: &SessionHealth) -> Option<Error> {
     let Exchange { channel, link, call } = exchange;
-    let asked = channel.new_id();
+    // Ids only grow, so they order events.
+    let began_at_id = channel.new_id();
     let mut last = session.last_check.lock().await;
-    if last.as_ref().is_none_or(|last| last.id < asked) && channel.state().is_up(link.generation) {
+    if last.as_ref().is_none_or(|last| last.id < began_at_id)
+        && channel.state().is_up(link.generation)
+    {
         let id = channel.new_id();
         let limit = Limit(SESSION_CHECK_TIME.min(channel.settings.request_timeout), "the check");
         // It needs the call's own credentials, and nothing else of the call.
@@ -181,6 +184,6 @@ async fn ping_if_silent(channel: Arc<Channel>, link: Arc<Link>, at: Instant, sig
         let exchange = Exchange { channel: &channel, link: &link, call };
         let _ = exchange.send(&ping, channel.settings.request_timeout()).await;
     }
-    // However the ping ended, it was not by silence.
+    // The ping has no time limit, so it was answered or it failed. Either ends the suspicion.
     channel.signs_of_life.fetch_add(1, Relaxed);
 }

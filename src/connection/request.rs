@@ -18,7 +18,7 @@ pub(crate) struct Request {
     pub name: Option<Arc<str>>,
     pub params: Members,
     /// What the current step adds to `params`, such as the answers of an input round.
-    pub step: Members,
+    pub extra_params: Members,
     /// Arguments mirrored into headers.
     pub mirrored: Option<Box<HeaderMap>>,
     pub expects: Expects,
@@ -44,7 +44,7 @@ impl Request {
             method: method.into(),
             name: None,
             params: Members::default(),
-            step: Members::default(),
+            extra_params: Members::default(),
             mirrored: None,
             expects: Expects::Response,
         }

@@ -56,7 +56,7 @@ pub(super) enum Reason {
 }
 
 /// What to do for a link.
-pub(super) enum Next {
+pub(super) enum LinkAction {
     Use(Arc<Link>),
     Wait(Attempt),
     /// Negotiate, no sooner than this, and report to [`State::negotiated`].
@@ -101,12 +101,12 @@ impl State {
         self.is_up(generation) && !matches!(self.phase, Phase::Closed)
     }
 
-    pub fn link_wanted(&mut self, reason: Reason, now: Instant) -> Result<Next> {
+    pub fn link_wanted(&mut self, reason: Reason, now: Instant) -> Result<LinkAction> {
         let not_before = match &self.phase {
             Phase::Closed => return Err(Error::closed()),
-            Phase::Negotiating(attempt) => return Ok(Next::Wait(attempt.clone())),
+            Phase::Negotiating(attempt) => return Ok(LinkAction::Wait(attempt.clone())),
             Phase::Ready(link) if reason != Reason::Initialize || link.server.is_some() => {
-                return Ok(Next::Use(link.clone()));
+                return Ok(LinkAction::Use(link.clone()));
             }
             Phase::Idle | Phase::Ready(_) => now,
             Phase::Failed(LastFailure { cause, retry_at }) => {
@@ -120,7 +120,7 @@ impl State {
         };
         let attempt = Attempt::default();
         self.enter(Phase::Negotiating(attempt.clone()), || Err(Error::closed()));
-        Ok(Next::Negotiate(attempt, not_before))
+        Ok(LinkAction::Negotiate(attempt, not_before))
     }
 
     pub fn start_wanted(&mut self) -> Result<Start> {

@@ -130,7 +130,9 @@ impl Transport for Replay {
             || Error::new(ErrorKind::InvalidResponse, "the recording has no response to it");
         let scene = match self.take_scene(&request) {
             // A session that was recorded without the probe is a legacy one.
-            Err(_) if request["method"] == method::DISCOVER => return Err(unanswered()),
+            Err(_) if request.get("method").is_some_and(|it| it == method::DISCOVER) => {
+                return Err(unanswered());
+            }
             scene => scene?,
         };
         for (index, message) in scene.during.iter().enumerate() {
@@ -156,7 +158,9 @@ impl Transport for Replay {
     async fn send(&self, message: Outgoing) -> Result<()> {
         let message = parse(&message);
         if message.get("method").is_none() {
-            lock(&self.state).questions.remove(&message["id"].to_string());
+            lock(&self.state)
+                .questions
+                .remove(&message.get("id").unwrap_or(&Value::Null).to_string());
         } else if let Ok(scene) = self.take_scene(&message) {
             scene.after.iter().for_each(|recorded| drop(self.play(recorded, &message)));
         }

@@ -79,7 +79,7 @@ impl Sorter {
     fn received(&mut self, json: RawJson) -> Option<()> {
         let mut message: Value = json.parse().ok()?;
         let newest = self.unanswered.last().copied().unwrap_or(self.last_active);
-        let index = match message["method"].as_str() {
+        let index = match message.get("method").and_then(Value::as_str) {
             None => {
                 let index =
                     number(message.get("id")).map_or(Some(&newest), |id| self.by_id.get(&id));

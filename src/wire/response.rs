@@ -72,7 +72,7 @@ impl Response {
             }
             Ok(_) => Err(invalid("the response has neither a result nor an error")),
             Err(malformed) => {
-                Err(self.error().map_or_else(|| self.discreet(malformed), Error::from))
+                Err(self.error().map_or_else(|| self.redacted(malformed), Error::from))
             }
         }
     }
@@ -159,7 +159,7 @@ impl Response {
     }
 
     /// The error of a parse quotes what it stumbled over.
-    fn discreet(&self, malformed: Error) -> Error {
+    fn redacted(&self, malformed: Error) -> Error {
         Error::new(malformed.kind(), self.secrets.redact(&malformed.to_string()))
     }
 }

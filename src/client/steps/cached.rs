@@ -30,7 +30,7 @@ pub(super) async fn send(scope: &Scope, mut request: Request, fresh: bool) -> Re
     }
     // What depends on the user's answers, or on who logged in meanwhile, is not kept.
     if let Some(ticket) = ticket.filter(|ticket| Some(ticket.identity) == scope.identity()) {
-        let ttl = ttl().filter(|_| request.step.is_empty()).unwrap_or_default();
+        let ttl = ttl().filter(|_| request.extra_params.is_empty()).unwrap_or_default();
         cache.put(ticket, key, &response, ttl);
     }
     Ok(response)

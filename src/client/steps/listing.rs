@@ -84,11 +84,11 @@ impl Pager<'_> {
         let (mut all, mut cursor, mut seen) = (Vec::new(), None, SeenCursors::new(limit));
         let mut restarted = false;
         loop {
-            let giver = connection.last_link().filter(|_| cursor.is_some());
+            let cursor_link = connection.last_link().filter(|_| cursor.is_some());
             let page = self.page::<P>(cursor.take(), fresh).await;
             // A cursor is good only for the session that gave it.
-            let links = giver.zip(connection.last_link());
-            let healed = links.is_some_and(|(giver, now)| !Arc::ptr_eq(&giver, &now));
+            let links = cursor_link.zip(connection.last_link());
+            let healed = links.is_some_and(|(cursor_link, now)| !Arc::ptr_eq(&cursor_link, &now));
             let was_stale = page.as_ref().is_err_and(|error| self.forget_if_refused::<P>(error));
             if !restarted && (healed || was_stale && !fresh) {
                 (all, seen, fresh, restarted) = (Vec::new(), SeenCursors::new(limit), true, true);

@@ -16,9 +16,9 @@ use crate::wire::Response;
 #[derive(Clone)]
 pub(in crate::client) enum Plan {
     /// Input rounds only. A task is returned as it came.
-    AsIs,
+    Rounds,
     /// Input rounds, up to a result that is not a task.
-    Complete,
+    RoundsNoTask,
     /// The same, through the cache.
     Cached {
         fresh: bool,
@@ -34,7 +34,7 @@ pub(in crate::client) enum Plan {
     Ping,
     Discover,
     /// A log level or a subscription, which is restored in each new session.
-    Setting,
+    SessionSetting,
     Listen(Tap),
     Watch(WatchSlot),
 }
@@ -46,12 +46,12 @@ pub(in crate::client) async fn perform(
     plan: Plan,
 ) -> Result<Response> {
     if scope.core.interceptors.is_empty() {
-        return follow(scope, request, plan).await;
+        return run_plan(scope, request, plan).await;
     }
     let rest = move |scope: Scope, request: Request| {
         let (plan, lists_tools) = (plan.clone(), request.method == method::LIST_TOOLS);
         async move {
-            let response = follow(&scope, request, plan).await?;
+            let response = run_plan(&scope, request, plan).await?;
             // Calls depend on the tools as they are, not as an interceptor shows them.
             if lists_tools {
                 listing::index_page(&scope, &response);
@@ -65,19 +65,19 @@ pub(in crate::client) async fn perform(
 
 /// Each of these ends in `Connection::send`. All but the commonest are boxed, which keeps the
 /// future of a tool call small.
-async fn follow(scope: &Scope, request: Request, plan: Plan) -> Result<Response> {
+async fn run_plan(scope: &Scope, request: Request, plan: Plan) -> Result<Response> {
     let step = match plan {
-        Plan::ToolResult => return tool::result(scope, request).await,
-        Plan::ToolTask => tool::task(scope, request).boxed(),
-        Plan::AsIs => rounds::as_is(scope, request).boxed(),
-        Plan::Complete => rounds::complete(scope, request).boxed(),
+        Plan::ToolResult => return tool::call_to_result(scope, request).await,
+        Plan::ToolTask => tool::call_as_task(scope, request).boxed(),
+        Plan::Rounds => rounds::as_is(scope, request).boxed(),
+        Plan::RoundsNoTask => rounds::complete(scope, request).boxed(),
         Plan::Cached { fresh } => cached::send(scope, request, fresh).boxed(),
         Plan::TaskState => task::state(scope, request).boxed(),
-        Plan::TaskEnd(interval) => task::end(scope, request, interval).boxed(),
+        Plan::TaskEnd(interval) => task::poll_to_end(scope, request, interval).boxed(),
         Plan::TaskResult => task::result(scope, request).boxed(),
         Plan::Ping => ping(scope, request).boxed(),
         Plan::Discover => discover(scope, request).boxed(),
-        Plan::Setting => subscribe::set(scope, request).boxed(),
+        Plan::SessionSetting => subscribe::set(scope, request).boxed(),
         Plan::Listen(tap) => subscribe::listen(scope, request, tap).boxed(),
         Plan::Watch(slot) => watch::begin(scope, request, slot).boxed(),
     };

@@ -48,7 +48,7 @@ pub(super) async fn send_with_input(
             kind => return Ok((response, kind)),
         }
         let rounds = rounds.get_or_insert_with(|| Box::new(Rounds::new()));
-        request.step = Box::pin(rounds.next(scope, response.result()?)).await?;
+        request.extra_params = Box::pin(rounds.next(scope, response.result()?)).await?;
     }
 }
 
@@ -81,13 +81,13 @@ struct Rounds {
     counted: u32,
     backoff: Backoff,
     /// The pages that the user has agreed to visit, with that answer.
-    visits: BTreeMap<Page, RawJson>,
+    visits: BTreeMap<VisitedPage, RawJson>,
     /// When the user last agreed to one.
     visiting_since: Option<Instant>,
 }
 
 /// The message and the URL of an elicitation, less the query, which may differ in each round.
-type Page = (String, String);
+type VisitedPage = (String, String);
 
 impl Rounds {
     fn new() -> Self {
@@ -159,7 +159,7 @@ impl Rounds {
     }
 }
 
-fn page_of(request: &InputRequest) -> Option<Page> {
+fn page_of(request: &InputRequest) -> Option<VisitedPage> {
     let params = request.params.as_ref().filter(|_| request.method == method::ELICIT)?;
     let ElicitRequest { message, url, .. } = params.parse().ok()?;
     Some((message, url?.split(['?', '#']).next()?.to_owned()))

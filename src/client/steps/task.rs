@@ -26,7 +26,11 @@ pub(super) async fn state(scope: &Scope, request: Request) -> Result<Response> {
 }
 
 /// Polls until the task is over, and gives its last state.
-pub(super) async fn end(scope: &Scope, request: Request, interval: Duration) -> Result<Response> {
+pub(super) async fn poll_to_end(
+    scope: &Scope,
+    request: Request,
+    interval: Duration,
+) -> Result<Response> {
     let follower = Follower { scope, id: &request.params.get::<String>("taskId")?, interval };
     let mut task = follower.poll().await?;
     while !task.status.is_terminal() {
@@ -47,7 +51,7 @@ pub(super) async fn result(scope: &Scope, request: Request) -> Result<Response> 
 }
 
 /// Waits for the task that a call has become, and cancels it if the call ends first.
-pub(super) async fn own(scope: &Scope, task: Box<Task>) -> Result<Response> {
+pub(super) async fn wait_or_cancel(scope: &Scope, task: Box<Task>) -> Result<Response> {
     let follower = Follower { scope, id: &task.task_id, interval: POLL_INTERVAL };
     let cancel = OnDrop::new(|| {
         let (core, call) = (scope.core.clone(), scope.call.clone());

@@ -10,15 +10,15 @@ use crate::error::Result;
 use crate::protocol::{CallToolResult, JsonObject, RpcError, Task, TaskSupport};
 use crate::wire::{Members, Response, headers};
 
-pub(super) async fn result(scope: &Scope, mut request: Request) -> Result<Response> {
+pub(super) async fn call_to_result(scope: &Scope, mut request: Request) -> Result<Response> {
     let prefer_task = scope.call.relay().is_some_and(|relay| relay.prefers_task());
     match start(scope, &mut request, prefer_task).await? {
-        (_, Some(created)) => task::own(scope, created).boxed().await,
+        (_, Some(created)) => task::wait_or_cancel(scope, created).boxed().await,
         (response, None) => Ok(response),
     }
 }
 
-pub(super) async fn task(scope: &Scope, mut request: Request) -> Result<Response> {
+pub(super) async fn call_as_task(scope: &Scope, mut request: Request) -> Result<Response> {
     Ok(start(scope, &mut request, true).await?.0)
 }
 
@@ -40,28 +40,28 @@ async fn start(
     }
     let mut relisted = false;
     loop {
-        let asked = prepare(scope, request, &link, prefer_task)?;
-        let refusal = match rounds::send_with_input(scope, request).await {
+        let asked_for_task = prepare(scope, request, &link, prefer_task)?;
+        let error = match rounds::send_with_input(scope, request).await {
             Ok((response, kind)) => {
-                let task = link.era.created_task(&response, kind, asked)?;
+                let task = link.era.created_task(&response, kind, asked_for_task)?;
                 return Ok((response, task.map(Box::new)));
             }
             Err(error) if relisted => return Err(error),
             Err(error) => error,
         };
         relisted = true;
-        if refusal.has_code(RpcError::HEADER_MISMATCH) && !refusal.may_have_run() {
+        if error.has_code(RpcError::HEADER_MISMATCH) && !error.may_have_run() {
             listing::refresh_index(scope, true).boxed().await?;
             continue;
         }
         // This is how a tool that requires a task refuses a client that has not listed it.
         let may_need_task =
-            !asked && link.offers_tasks() && refusal.has_code(RpcError::METHOD_NOT_FOUND);
+            !asked_for_task && link.offers_tasks() && error.has_code(RpcError::METHOD_NOT_FOUND);
         if !(may_need_task
             && listing::refresh_index(scope, false).boxed().await.is_ok()
             && prepare(scope, request, &link, false)?)
         {
-            return Err(refusal);
+            return Err(error);
         }
     }
 }
@@ -92,7 +92,7 @@ fn prepare(scope: &Scope, request: &mut Request, link: &Link, prefer_task: bool)
             _ => false,
         };
     if asks {
-        request.step = Members::default().with("task", &JsonObject::new());
+        request.extra_params = Members::default().with("task", &JsonObject::new());
         request.expects = Expects::ResponseOrTask;
     }
     Ok(asks)

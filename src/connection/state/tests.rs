@@ -54,9 +54,13 @@ impl Walk {
             _ => None,
         };
         match self.state.link_wanted(reason, self.now) {
-            Ok(Next::Use(link)) => assert!(self.state.is_current(link.generation), "a dead link"),
-            Ok(Next::Wait(attempt)) => assert!(!attempt.initialized(), "waits for what is over"),
-            Ok(Next::Negotiate(attempt, not_before)) => {
+            Ok(LinkAction::Use(link)) => {
+                assert!(self.state.is_current(link.generation), "a dead link")
+            }
+            Ok(LinkAction::Wait(attempt)) => {
+                assert!(!attempt.initialized(), "waits for what is over")
+            }
+            Ok(LinkAction::Negotiate(attempt, not_before)) => {
                 assert!(retry_at.is_none_or(|at| not_before >= at), "the backoff was undercut");
                 assert!(not_before <= self.now + LONGEST_RETRY_AFTER, "an unbounded wait");
                 let heals = retry_at.is_some() && self.state.last_link.is_some();
