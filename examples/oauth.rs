@@ -72,15 +72,13 @@ fn identity(flags: &[String]) -> Result<OAuth, BoxError> {
         if has("--headless") { OAuth::headless() } else { OAuth::interactive(Browser::new()) };
     let person = person.client_name("mcp-dial example");
     let folder = env::home_dir().ok_or("there is no home folder")?.join(".mcp-dial");
-    println!("Tokens are kept in {}", folder.display());
+    let tokens = folder.join(if has("--keyring") { "encrypted.json" } else { "tokens.json" });
+    println!("Tokens are kept in {}", tokens.display());
     if has("--keyring") {
         #[cfg(feature = "keyring")]
-        return Ok(person.store(mcp_dial::oauth::KeyringStore::new(
-            "mcp-dial example",
-            folder.join("encrypted.json"),
-        )));
+        return Ok(person.store(mcp_dial::oauth::KeyringStore::new("mcp-dial example", tokens)));
         #[cfg(not(feature = "keyring"))]
         return Err("--keyring needs the keyring feature".into());
     }
-    Ok(person.store(FileStore::new(folder.join("tokens.json"))))
+    Ok(person.store(FileStore::new(tokens)))
 }

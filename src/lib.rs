@@ -96,7 +96,7 @@ pub use hub::Hub;
 pub use oneshot::OneShot;
 pub use serde_json::json;
 pub use transport::{Http, InProcess, Io, Sse, Stdio, StreamableHttp};
-pub use {bytes, futures, http, reqwest, serde_json, url};
+pub use {bytes, futures, http, http_body, reqwest, serde_json, url};
 
 /// Compiles the code in the manual.
 #[cfg(all(doctest, feature = "blocking", feature = "hub", feature = "oauth", feature = "server"))]
