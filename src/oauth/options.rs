@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 /// The `oauth` object of a config entry. [`OAuth::options`](super::OAuth::options) applies it.
 ///
 /// The keys are these fields in camelCase. Other keys are ignored, and a field that is absent or
-/// empty changes nothing. `Debug` hides the secret, and `Serialize` writes it.
+/// empty changes nothing. `Debug` hides the secret.
 ///
 /// ```
 /// use mcp_dial::oauth::{Browser, OAuth, Options};
@@ -19,41 +19,32 @@ use serde_json::Value;
 /// let oauth = OAuth::interactive(Browser::new()).options(&options)?;
 /// # Ok::<(), mcp_dial::BoxError>(())
 /// ```
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Options {
     /// The id of a client that you registered. See [`OAuth::client`](super::OAuth::client).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub client_id: Option<String>,
     /// That client's secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub client_secret: Option<String>,
     /// See [`OAuth::scopes`](super::OAuth::scopes).
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<String>,
     /// See [`OAuth::redirect_uri`](super::OAuth::redirect_uri).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub redirect_uri: Option<String>,
     /// Short for the redirect URI `http://localhost:<port>/callback`. It is ignored beside
     /// `redirect_uri`, and by a [web host](super::OAuth::web).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub callback_port: Option<u16>,
     /// See [`OAuth::assume_pkce`](super::OAuth::assume_pkce).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub assume_pkce: Option<bool>,
     /// See [`OAuth::accept_issuer`](super::OAuth::accept_issuer).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub accept_issuer: Option<String>,
     /// See [`OAuth::resource`](super::OAuth::resource).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<bool>,
     /// See [`OAuth::parameters`](super::OAuth::parameters). In JSON, a value may also be a number
     /// or a boolean.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "scalars_as_text")]
+    #[serde(deserialize_with = "scalars_as_text")]
     pub parameters: BTreeMap<String, String>,
     /// See [`OAuth::offline_access`](super::OAuth::offline_access).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub offline_access: Option<bool>,
 }
 

@@ -17,11 +17,10 @@ pub(super) const MAX_FILES: usize = 512;
 pub(super) const MAX_SIZE: u64 = 16 * 1024 * 1024;
 
 /// A file that a skill's entry lists.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SkillFile {
     /// Its path in the skill's directory, such as `references/FORMS.md`.
-    #[serde(skip)]
     pub path: String,
     /// Its resource.
     pub uri: String,
@@ -116,22 +115,28 @@ impl Entry {
     }
 }
 
+#[derive(Deserialize)]
+struct ListedFile {
+    uri: String,
+    digest: String,
+    size: u64,
+}
+
 fn read_files(root: &str, listed: &[Value]) -> Result<Vec<SkillFile>, String> {
     let mut paths = HashSet::new();
     let read = |file: &Value| {
-        let file =
-            SkillFile::deserialize(file).map_err(|cause| format!("in `resources`: {cause}"))?;
-        let problem = |problem| format!("{} {problem}", file.uri);
-        let path =
-            path_under(root, &file.uri).ok_or_else(|| problem("is outside its directory"))?;
-        let hex = file.digest.strip_prefix("sha256:").unwrap_or_default();
+        let ListedFile { uri, digest, size } =
+            ListedFile::deserialize(file).map_err(|cause| format!("in `resources`: {cause}"))?;
+        let problem = |problem| format!("{uri} {problem}");
+        let path = path_under(root, &uri).ok_or_else(|| problem("is outside its directory"))?;
+        let hex = digest.strip_prefix("sha256:").unwrap_or_default();
         if hex.len() != 64 || !hex.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f')) {
             return Err(problem("has a digest that is not `sha256:` and 64 lowercase hex digits"));
         }
         if !paths.insert(path.clone()) {
             return Err(problem("is listed twice"));
         }
-        Ok(SkillFile { path, ..file })
+        Ok(SkillFile { path, uri, digest, size })
     };
     listed.iter().map(read).collect()
 }
