@@ -44,7 +44,10 @@ pub(super) fn read(path: &Path) -> Result<Vec<Line>> {
                 "it has version {version}, which needs a newer mcp-dial"
             )));
         }
-        _ => return Err(invalid(&"its first line is not the header of a recording")),
+        _ => {
+            let header = serde_json::json!(Header::default());
+            return Err(invalid(&format!("its first line must be the header {header}")));
+        }
     }
     json.into_iter().collect::<Result<_, _>>().map_err(|cause| invalid(&cause))
 }

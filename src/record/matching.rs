@@ -26,6 +26,10 @@ pub(super) fn differences(recorded: &Value, given: &Value) -> usize {
             changed + recorded.len().abs_diff(given.len())
         }
         (Value::String(recorded), Value::String(given)) => usize::from(!fits(recorded, given)),
+        // A formatter may have rewritten 2.0 as 2.
+        (Value::Number(recorded), Value::Number(given)) if recorded.is_f64() || given.is_f64() => {
+            usize::from(recorded.as_f64() != given.as_f64())
+        }
         _ => usize::from(recorded != given),
     }
 }

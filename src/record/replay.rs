@@ -147,7 +147,7 @@ impl Transport for Replay {
         scene.after.iter().for_each(|message| drop(self.play(message, &request)));
         match &scene.response {
             // The client does not look at a response's id, so the recorded one can stay.
-            Some(response) => Ok(Response::new(response.as_str().to_owned())),
+            Some(response) => Ok(Response::new(response.clone())),
             None if scene.was_cancelled || scene.method == method::LISTEN => {
                 std::future::pending().await
             }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::file::Line;
 use super::matching::essence;
 use crate::protocol::{RawJson, RequestId, keys, method};
+use crate::wire::{self, Message};
 
 /// A request or a notification of the client's, and what the server sent because of it.
 pub(super) struct Scene {
@@ -15,7 +16,8 @@ pub(super) struct Scene {
     pub id: Option<i64>,
     /// Progress, logs and questions, before the response.
     pub during: Vec<Value>,
-    pub response: Option<RawJson>,
+    /// As the server wrote it, which may be malformed.
+    pub response: Option<String>,
     /// What came between the response and the client's next message.
     pub after: Vec<Value>,
     pub was_cancelled: bool,
@@ -36,7 +38,7 @@ pub(super) fn scenes(lines: Vec<Line>) -> Vec<Scene> {
     for line in lines {
         match line {
             Line::Sent(json) => sorter.sent(&json.parse().unwrap_or_default()),
-            Line::Received(json) => drop(sorter.received(json)),
+            Line::Received(json) => drop(sorter.received(&json)),
         }
     }
     sorter.scenes
@@ -76,25 +78,43 @@ impl Sorter {
         self.scenes.push(Scene { method, params, id, during, response, after, was_cancelled });
     }
 
-    fn received(&mut self, json: RawJson) -> Option<()> {
-        let mut message: Value = json.parse().ok()?;
-        let newest = self.unanswered.last().copied().unwrap_or(self.last_active);
-        let index = match message.get("method").and_then(Value::as_str) {
-            None => {
-                let index =
-                    number(message.get("id")).map_or(Some(&newest), |id| self.by_id.get(&id));
-                self.last_active = *index?;
-                self.unanswered.remove(&self.last_active);
-                self.scenes.get_mut(self.last_active)?.response.get_or_insert(json);
-                return Some(());
+    fn received(&mut self, json: &RawJson) -> Option<()> {
+        // A message that is not valid JSON is held as a string.
+        let text = json.parse().unwrap_or_else(|_| json.as_str().to_owned());
+        match wire::classify(text.as_bytes()) {
+            Message::Response { id } => self.responded(id, text),
+            // Noise is recorded only where it came in place of a response, as an HTTP body.
+            Message::Noise => self.responded(None, text),
+            Message::Request { .. } | Message::Notification { .. } => {
+                self.announced(wire::decode(text.as_bytes()).ok()?)
             }
+        }
+    }
+
+    /// The scene that a message belongs to if it names none.
+    fn newest(&self) -> usize {
+        self.unanswered.last().copied().unwrap_or(self.last_active)
+    }
+
+    fn responded(&mut self, id: Option<RequestId>, text: String) -> Option<()> {
+        self.last_active = match id.and_then(|id| id.as_number()) {
+            Some(id) => *self.by_id.get(&id)?,
+            None => self.newest(),
+        };
+        self.unanswered.remove(&self.last_active);
+        self.scenes.get_mut(self.last_active)?.response.get_or_insert(text);
+        Some(())
+    }
+
+    fn announced(&mut self, mut message: Value) -> Option<()> {
+        let index = match message.get("method").and_then(Value::as_str) {
             Some(method::PROGRESS) => {
                 *self.by_token.get(&message.pointer("/params/progressToken")?.to_string())?
             }
             Some(method::ACKNOWLEDGED) => {
                 *self.by_id.get(&number(subscription_id(&mut message).as_deref())?)?
             }
-            Some(_) => newest,
+            _ => self.newest(),
         };
         let scene = self.scenes.get_mut(index)?;
         let is_over = scene.response.is_some() || scene.id.is_none();

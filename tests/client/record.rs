@@ -104,6 +104,52 @@ async fn a_token_in_the_very_first_message_is_not_written() {
     assert!(written.contains("login") && !written.contains("token-7c1e99"), "{written}");
 }
 
+#[tokio::test]
+async fn a_faulty_reply_is_replayed_as_it_came() {
+    let file = NamedTempFile::new().unwrap();
+    let recorder = Recorder::create(&file).unwrap();
+    let builder = host().on_message(recorder.callback());
+    let (peer, client) = Peer::pair_with(Wire::Io, Era::Modern, builder).await;
+    let results = [
+        ("half_an_emoji", r#"{"content":[{"type":"text","text":"cut \ud83d"}]}}"#),
+        ("huge_number", r#"{"content":[],"n":1e999}}"#),
+        ("cut_short", r#"{"content":[{"type":"te"#),
+    ];
+    let outcome = |client: &Client, tool| {
+        let call = client.call_tool_raw(tool, ());
+        async { soon(call).await.map(|it| it.to_string()).map_err(|error| error.to_string()) }
+    };
+    let mut real = Vec::new();
+    for (tool, result) in results {
+        let call = tokio::spawn(outcome(&client, tool));
+        let request = peer.next("tools/call").await;
+        request
+            .write(format!("{{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":{result}\n", request.id()));
+        real.push(done(call).await);
+    }
+    assert!(real[0].as_ref().unwrap().contains("cut") && real[2].is_err(), "{real:?}");
+
+    let client = Client::connect(Replay::open(&file).unwrap()).await.unwrap();
+    for ((tool, _), real) in results.into_iter().zip(real) {
+        assert_eq!(outcome(&client, tool).await, real);
+    }
+}
+
+#[tokio::test]
+async fn a_number_matches_however_it_is_written() {
+    let file = NamedTempFile::new().unwrap();
+    let recorder = Recorder::create(&file).unwrap();
+    let builder = host().on_message(recorder.callback());
+    let (peer, client) = Peer::pair_with(Wire::Io, Era::Modern, builder).await;
+    peer.always("tools/call", text("done"));
+    client.call_tool("work", json!({"n": 2})).await.unwrap();
+
+    let client = Client::connect(Replay::open(&file).unwrap()).await.unwrap();
+    let other = client.call_tool("work", json!({"n": 2.5})).await;
+    assert_fails(other, ErrorKind::InvalidInput, "nearest");
+    assert_eq!(client.call_tool("work", json!({"n": 2.0})).await.unwrap().text(), "done");
+}
+
 #[test]
 fn a_file_that_is_no_recording_of_this_version_is_refused_by_name() {
     let header = |version| json!({"format": "mcp-dial-recording", "version": version}).to_string();
