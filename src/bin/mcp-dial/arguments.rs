@@ -1,0 +1,169 @@
+//! The arguments of a call, from `key=value`, `key:=json`, `key=@file`, JSON objects and stdin.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Read};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use mcp_dial::protocol::JsonObject;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::console::Console;
+use crate::failure::{Failure, Result, similar};
+use crate::schema::Schema;
+
+/// The client's limit on a message.
+const MAX_FILE_SIZE: u64 = 64 << 20;
+
+/// Arguments that have been read, and wait for a schema to give them their types.
+#[derive(Default)]
+pub struct Arguments {
+    /// From JSON objects, which are sent as they are.
+    object: JsonObject,
+    pairs: Vec<(String, Given)>,
+}
+
+enum Given {
+    Json(Value),
+    Word(String),
+    File(Vec<u8>),
+}
+
+impl Arguments {
+    /// Needs no server, so a mistake is reported before one is started.
+    pub async fn read(words: &[String]) -> Result<Self> {
+        let mut arguments = Self::default();
+        for word in words {
+            let file = if word == "-" { Some("-") } else { word.strip_prefix('@') };
+            if let Some(path) = file {
+                let (bytes, source) = (read_file(path).await?, name_of(path));
+                if !bytes.trim_ascii().is_empty() {
+                    arguments.object.extend(object(utf8(&bytes, source)?, source)?);
+                }
+            } else if word.trim_start().starts_with(['{', '[']) {
+                arguments.object.extend(object(word, "the argument")?);
+            } else {
+                arguments.pairs.push(pair(word).await?);
+            }
+        }
+        Ok(arguments)
+    }
+
+    pub fn typed(self, schema: Schema<'_>, console: &Console) -> Result<JsonObject> {
+        let Self { mut object, pairs } = self;
+        let mut seen = BTreeSet::new();
+        for (key, given) in pairs {
+            let member = member(schema, &key, console)?;
+            let value = typed(&key, given, member)?;
+            match (seen.insert(key.clone()), object.get_mut(&key), value) {
+                (true, _, value) => drop(object.insert(key, value)),
+                (false, Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
+                _ => return Err(Failure::usage(format!("`{key}` is given twice, and is no list"))),
+            }
+        }
+        Ok(object)
+    }
+}
+
+async fn pair(word: &str) -> Result<(String, Given)> {
+    let Some((key, value)) = word.split_once('=').filter(|(key, _)| !matches!(*key, "" | ":"))
+    else {
+        return Err(Failure::usage(format!("`{word}` is not an argument"))
+            .hint("write key=value, in quotes if the value has spaces"));
+    };
+    let file = match value.strip_prefix('@') {
+        Some(path) => Some(read_file(path).await.map_err(|failure| {
+            let key = key.trim_end_matches(':');
+            failure.hint(format!(r#"for text that starts with @, write {key}:='"{value}"'"#))
+        })?),
+        None => None,
+    };
+    let Some(key) = key.strip_suffix(':') else {
+        return Ok((key.to_owned(), file.map_or_else(|| Given::Word(value.into()), Given::File)));
+    };
+    let source = format!("the value of `{key}`");
+    let text = file.as_ref().map_or(Ok(value), |bytes| utf8(bytes, &source))?;
+    let json = parse(text, &source).map_err(|it| it.hint(format!("for text, write {key}=...")))?;
+    Ok((key.to_owned(), Given::Json(json)))
+}
+
+/// Most servers ignore a member that they do not know, so a mistyped one would go unnoticed.
+fn member<'a>(object: Schema<'a>, key: &str, console: &Console) -> Result<Schema<'a>> {
+    let parameters = object.parameters();
+    let declared = parameters.iter().find(|it| it.name == key).map(|it| it.schema);
+    if let Some(schema) = declared.or(object.other_members()) {
+        return Ok(schema);
+    }
+    let names = Vec::from_iter(parameters.iter().map(|it| it.name));
+    let is_closed = object.get("additionalProperties").is_some();
+    if is_closed || similar(key, names.iter().copied()).is_some() {
+        let advice = match &*names {
+            [] => "there are none".into(),
+            names => format!("there are: {}", names.join(", ")),
+        };
+        return Err(Failure::unknown("argument", key, names, advice));
+    }
+    if object.get("properties").is_some() {
+        console.warn(format!("the server declares no argument `{key}`"));
+    }
+    Ok(Schema::anything())
+}
+
+fn typed(key: &str, given: Given, schema: Schema<'_>) -> Result<Value> {
+    let takes_base64 =
+        schema.text("contentEncoding") == Some("base64") || schema.text("format") == Some("byte");
+    let text = match &given {
+        Given::Json(value) => return Ok(value.clone()),
+        Given::File(bytes) if takes_base64 => return Ok(STANDARD.encode(bytes).into()),
+        Given::File(bytes) => utf8(bytes, &format!("the file for `{key}`"))?,
+        Given::Word(word) => word,
+    };
+    // Text that starts like a JSON array and is none is a mistake, and not one item.
+    let as_item = || {
+        let is_item = schema.allows("array") && !text.trim_start().starts_with('[');
+        Some(Value::Array(vec![schema.items().read(text).filter(|_| is_item)?]))
+    };
+    schema.read(text).or_else(as_item).ok_or_else(|| {
+        Failure::usage(format!("the value of `{key}` is not of type {}", schema.type_name()))
+            .hint(format!("{key}:=JSON sends any value"))
+    })
+}
+
+fn object(text: &str, source: &str) -> Result<JsonObject> {
+    match parse(text, source)? {
+        Value::Object(object) => Ok(object),
+        _ => Err(Failure::usage(format!("{source} is not a JSON object"))),
+    }
+}
+
+fn parse<T: DeserializeOwned>(text: &str, source: &str) -> Result<T> {
+    serde_json::from_str(text)
+        .map_err(|cause| Failure::usage(format!("{source} is not valid JSON: {cause}")))
+}
+
+fn utf8<'a>(bytes: &'a [u8], source: &str) -> Result<&'a str> {
+    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| Failure::usage(format!("{source} is not text in UTF-8")))?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+}
+
+fn name_of(path: &str) -> &str {
+    if path == "-" { "stdin" } else { path }
+}
+
+async fn read_file(path: &str) -> Result<Vec<u8>> {
+    let owned = path.to_owned();
+    let read = tokio::task::spawn_blocking(move || {
+        let file: Box<dyn Read> =
+            if owned == "-" { Box::new(io::stdin()) } else { Box::new(File::open(owned)?) };
+        let mut bytes = Vec::new();
+        if file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_SIZE {
+            return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_SIZE >> 20)));
+        }
+        Ok(bytes)
+    });
+    (read.await.unwrap_or_else(|panic| Err(panic.into())))
+        .map_err(|cause| Failure::usage(format!("cannot read {}: {cause}", name_of(path))))
+}

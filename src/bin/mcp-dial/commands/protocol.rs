@@ -1,0 +1,170 @@
+//! The rest of the protocol: `resources`, `read`, `prompts`, `prompt`, `info`, `request`, `watch`.
+
+use std::io::{self, IsTerminal};
+
+use futures::TryStreamExt;
+use mcp_dial::protocol::{RawJson, SubscriptionFilter};
+use mcp_dial::{Change, Watch, json};
+use serde_json::Value;
+
+use super::session::{Session, expect_end, listing};
+use crate::arguments::Arguments;
+use crate::cli::Saving;
+use crate::content::{self, Shown};
+use crate::failure::{Failure, Kind, Result};
+use crate::schema::Schema;
+use crate::signature::{add_item, parameter_list, schema_of_prompt};
+use crate::text::{BOLD, PLAIN, Text};
+
+pub async fn resources(words: &[String], session: &Session<'_>) -> Result<()> {
+    expect_end(words)?;
+    let resources = listing(session.client.list_resources()).await?;
+    let templates = listing(session.client.list_resource_templates()).await?;
+    if resources.is_empty() && templates.is_empty() {
+        session.console.note("No resources.");
+    }
+    let fixed = resources.iter().map(|it| (&it.uri, &it.mime_type, &it.description));
+    let open = templates.iter().map(|it| (&it.uri_template, &it.mime_type, &it.description));
+    let mut text = Text::default();
+    for (uri, kind, description) in fixed.chain(open) {
+        let kind = kind.as_ref().map(|kind| format!(" ({kind})")).unwrap_or_default();
+        add_item(&mut text, uri, &kind, description.as_deref());
+    }
+    let value = json!({"resources": resources, "resourceTemplates": templates});
+    session.console.show(&value, || text).await
+}
+
+pub async fn read(Saving { words, save }: &Saving, session: &Session<'_>) -> Result<()> {
+    let Some((uri, rest)) = words.plain.split_first() else {
+        return Err(Failure::usage("name a resource's URI").hint(session.listed_by("resources")));
+    };
+    expect_end(rest)?;
+    let result = session.work(session.client.read_resource(uri).fresh()).await?;
+    let is_one_file = result.contents.len() == 1 && !io::stdout().is_terminal() && !session.is_shell;
+    let mut text = Text::default();
+    for contents in &result.contents {
+        match content::resource(contents, save.as_deref())? {
+            // No line break is added, so that `read > file` makes a copy.
+            Shown::Text(whole) if is_one_file => drop(text.add(PLAIN, whole)),
+            block => session.add(&mut text, block),
+        }
+    }
+    session.console.show(&result, || text).await
+}
+
+pub async fn prompts(words: &[String], session: &Session<'_>) -> Result<()> {
+    expect_end(words)?;
+    let prompts = listing(session.client.list_prompts()).await?;
+    if prompts.is_empty() {
+        session.console.note("No prompts.");
+    }
+    let mut text = Text::default();
+    for prompt in &prompts {
+        let parameters = parameter_list(&schema_of_prompt(prompt));
+        add_item(&mut text, &prompt.name, &parameters, prompt.description.as_deref());
+    }
+    session.console.show(&json!({"prompts": prompts}), || text).await
+}
+
+pub async fn prompt(Saving { words, save }: &Saving, session: &Session<'_>) -> Result<()> {
+    let Some((name, words)) = words.plain.split_first() else {
+        return Err(Failure::usage("name a prompt").hint(session.listed_by("prompts")));
+    };
+    let arguments = Arguments::read(words).await?;
+    let prompts = listing(session.client.list_prompts()).await?;
+    let prompt = prompts.iter().find(|prompt| prompt.name == *name).ok_or_else(|| {
+        let known = prompts.iter().map(|it| &*it.name);
+        Failure::unknown("prompt", name, known, session.listed_by("prompts"))
+    })?;
+    let arguments = arguments.typed(Schema::new(&schema_of_prompt(prompt)), session.console)?;
+    let result = session.work(session.client.get_prompt(name, arguments)).await?;
+    let mut text = Text::default();
+    for message in &result.messages {
+        let block = content::block(&message.content, name, save.as_deref())?;
+        if matches!(block, Shown::Text(_)) {
+            text.add(BOLD, format!("{}: ", message.role));
+        }
+        session.add(&mut text, block);
+    }
+    session.console.show(&result, || text).await
+}
+
+pub async fn info(words: &[String], session: &Session<'_>) -> Result<()> {
+    expect_end(words)?;
+    let server = session.client.initialize().await?;
+    let about = &server.server_info;
+    let mut text = Text::of(BOLD, &about.name);
+    text.line(format!(" {}", about.version));
+    for line in [&about.title, &about.description, &about.website_url].into_iter().flatten() {
+        text.indented(4, line);
+    }
+    text.line(format!("Protocol: {}", server.protocol_version));
+    let capabilities = json!(server.capabilities);
+    let offers = capabilities.as_object().into_iter().flatten().map(|(name, details)| {
+        let details = details.as_object().into_iter().flatten().filter(|it| *it.1 != false);
+        match Vec::from_iter(details.map(|(name, _)| &**name)).join(", ") {
+            none if none.is_empty() => name.clone(),
+            details => format!("{name} ({details})"),
+        }
+    });
+    text.line(format!("Offers: {}", Vec::from_iter(offers).join(", ")));
+    if let Some(instructions) = &server.instructions {
+        text.line("Instructions:").indented(4, instructions);
+    }
+    session.console.show(&server, || text).await
+}
+
+pub async fn request(words: &[String], session: &Session<'_>) -> Result<()> {
+    let Some((method, words)) = words.split_first() else {
+        return Err(Failure::usage("name a method, such as tools/list"));
+    };
+    let params = Arguments::read(words).await?.typed(Schema::anything(), session.console)?;
+    if method.starts_with("notifications/") {
+        return Ok(session.client.notify(method.clone(), params).await?);
+    }
+    let result: RawJson = session.work(session.client.request(method.clone(), params)).await?;
+    match result.parse::<Value>() {
+        Ok(indentable) if !session.console.json => session.console.print_json(&indentable).await,
+        _ => session.console.print_json(&result).await,
+    }
+}
+
+pub async fn subscribe(uris: &[String], session: &Session<'_>) -> Result<Watch> {
+    let lists = SubscriptionFilter::new().tools().prompts().resources();
+    let changes = session.client.watch(uris.iter().fold(lists, SubscriptionFilter::resource)).await?;
+    let agreed = changes.acknowledged();
+    let resources = agreed.resource_subscriptions.as_deref().unwrap_or_default();
+    let lists = [
+        (agreed.tools_list_changed, "tools"),
+        (agreed.prompts_list_changed, "prompts"),
+        (agreed.resources_list_changed, "resources"),
+    ];
+    let lists = lists.into_iter().filter(|it| it.0 == Some(true)).map(|it| it.1);
+    let watched = Vec::from_iter(lists.chain(resources.iter().map(String::as_str)));
+    let refusal = match uris.iter().find(|uri| !resources.contains(uri)) {
+        Some(uri) => format!("the server announces no changes to {uri}"),
+        None if watched.is_empty() => "the server announces no changes".into(),
+        None => {
+            session.console.note(format!("Watching {}.", watched.join(", ")));
+            return Ok(changes);
+        }
+    };
+    Err(Failure::new(Kind::Protocol, refusal))
+}
+
+pub async fn watch(mut changes: Watch, session: &Session<'_>) -> Result<()> {
+    let _following = session.follow().await?;
+    while let Some(change) = changes.try_next().await? {
+        let (value, line) = match change {
+            Change::Tools => (json!({"change": "tools"}), "tools changed".into()),
+            Change::Prompts => (json!({"change": "prompts"}), "prompts changed".into()),
+            Change::Resources => (json!({"change": "resources"}), "resources changed".into()),
+            Change::Resource(uri) => {
+                (json!({"change": "resource", "uri": uri}), format!("{uri} changed"))
+            }
+            _ => (json!({"change": "missed"}), "changes may have been missed".into()),
+        };
+        session.console.show(&value, || Text::of(PLAIN, line + "\n")).await?;
+    }
+    Ok(())
+}

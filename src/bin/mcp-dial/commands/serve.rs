@@ -1,0 +1,206 @@
+//! `serve`.
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+use std::{env, fs};
+
+use futures::StreamExt;
+use futures::future::join;
+use mcp_dial::hub::{Event, GatewayOptions, State};
+use mcp_dial::protocol::Implementation;
+use mcp_dial::server::{Server, ServerOptions};
+use mcp_dial::{Config, Hub, json};
+
+use super::session::expect_end;
+use crate::cli::{Serve, TOKEN_VARIABLE};
+use crate::console::Console;
+use crate::dialer::Dialer;
+use crate::failure::{Failure, Result};
+use crate::logins::{self, Prompt};
+use crate::target::Target;
+use crate::text::{PLAIN, Text, count};
+
+/// The hub's name for a server that has none.
+const UNNAMED: &str = "server";
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Counts the gateways above this one, since a host's config may list the `serve` that serves it.
+const DEPTH_VARIABLE: &str = "MCP_DIAL_DEPTH";
+const MAX_DEPTH: u32 = 3;
+
+pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
+    let (options, console) = (server_options(&serve)?, &dialer.console);
+    let names_no_server = serve.words.plain.is_empty() && serve.words.command.is_empty();
+    let file = dialer.options.config.as_deref().filter(|_| names_no_server);
+    // Taken before the file is read, so that no edit is missed.
+    let edits = file.map(Edits::of);
+    let (mut config, mut routing, mut only) = (Config::default(), GatewayOptions::new(), None);
+    if let Some(file) = file {
+        dialer.expect_many_servers()?;
+        config = Config::load(file)?;
+    } else {
+        let target = Target::take(&mut serve.words, &dialer.options, console).await?;
+        expect_end(&serve.words.plain)?;
+        let name = target.name.clone().unwrap_or_else(|| UNNAMED.into());
+        config.servers.insert(name.clone(), dialer.entry(&target)?);
+        (routing, only) = (routing.keep_names(&name), Some((name, target)));
+    }
+    routing = serve.session_per_caller.into_iter().fold(routing, GatewayOptions::session_per_caller);
+
+    let may_log_in = serve.login || console.is_attended();
+    let is_typed = only.as_ref().is_some_and(|(_, target)| target.name.is_none());
+    let (depth, limit) = (depth()?, dialer.options.timeout.unwrap_or(Duration::MAX));
+    let gateway = dialer
+        .hub_builder(if may_log_in { Prompt::Browser } else { Prompt::Never })?
+        // A caller has a time limit of its own, and cancels at that.
+        .configure_client(move |_, client| client.request_timeout(limit))
+        .configure_stdio(move |_, stdio| stdio.inherit_env(is_typed).env(DEPTH_VARIABLE, &depth))
+        .gateway(config, routing);
+    let hub = gateway.hub();
+    let closing = gateway.clone();
+    dialer.at_close(async move { closing.close().await });
+
+    start(hub, may_log_in, console).await;
+    let about = match &only {
+        Some((name, target)) => only_server(hub, name).map_err(|it| target.advise(it))?,
+        None => None,
+    };
+    let about = about.unwrap_or(Implementation::new("mcp-dial", env!("CARGO_PKG_VERSION")));
+    let server =
+        Server::from_backend(about.name, about.version, gateway.clone()).with_options(options);
+    let _following = console.follow();
+    let upkeep = join(report_states(hub, console), follow_files(hub, edits, console));
+    tokio::select! {
+        outcome = listen(&server, &serve, dialer) => outcome,
+        (_, failure) = upkeep => failure.map(|never| match never {}),
+    }
+}
+
+fn server_options(serve: &Serve) -> Result<ServerOptions> {
+    let options = serve.allow_host.iter().fold(ServerOptions::new(), ServerOptions::allow_host);
+    let options = serve.allow_origin.iter().fold(options, ServerOptions::allow_origin);
+    match (serve.http, serve.token.as_deref().map(str::trim)) {
+        (Some(_), Some("")) => Err(Failure::usage("the token is empty")),
+        (Some(_), Some(token)) => Ok(options.bearer_token("caller", token)),
+        (Some(address), None) if !address.ip().to_canonical().is_loopback() && !serve.no_auth => {
+            Err(Failure::usage(format!("anyone who can reach {address} could use these servers"))
+                .hint(format!("set --token or {TOKEN_VARIABLE}, or waive that with --no-auth")))
+        }
+        _ => Ok(options),
+    }
+}
+
+/// The value of the variable for this gateway's children.
+fn depth() -> Result<String> {
+    match env::var(DEPTH_VARIABLE).ok().and_then(|it| it.parse().ok()).unwrap_or(0) {
+        MAX_DEPTH.. => Err(Failure::usage("`mcp-dial serve` is starting itself over and over")
+            .hint("take it out of the config file that it serves")),
+        depth => Ok((depth + 1).to_string()),
+    }
+}
+
+/// Not every client follows changes, so the first list should be whole.
+async fn start(hub: &Hub, may_log_in: bool, console: &Console) {
+    hub.settled().await;
+    for (name, state) in hub.states() {
+        if matches!(state, State::NeedsLogin(_))
+            && may_log_in
+            && hub.oauth(&name).is_ok()
+            && let Err(error) = hub.login(&name).await
+        {
+            console.warn(format!("{name}: {error}"));
+        }
+    }
+}
+
+/// With nothing else to offer, the gateway fails as its server does, and takes its name.
+fn only_server(hub: &Hub, name: &str) -> Result<Option<Implementation>> {
+    match hub.states().remove(name) {
+        Some(State::Failed(error) | State::NeedsLogin(error)) => Err(error.into()),
+        Some(State::Disabled) => Err(Failure::usage("the server is disabled")),
+        _ => Ok(hub.client(name)?.server_info().filter(|about| !about.name.is_empty())),
+    }
+}
+
+async fn listen(server: &Server, serve: &Serve, dialer: &Dialer) -> Result<()> {
+    let Some(address) = serve.http else {
+        if dialer.console.is_attended() {
+            dialer.console.note("Serving on stdio. --http PORT serves HTTP instead.");
+        }
+        return Ok(server.serve_stdio().await?);
+    };
+    let url = server.start_http(address).await?;
+    let closing = server.clone();
+    dialer.before_close(async move { closing.shutdown().await });
+    dialer.console.show(&json!({"url": url.as_str()}), || Text::of(PLAIN, format!("{url}\n"))).await?;
+    std::future::pending().await
+}
+
+async fn report_states(hub: &Hub, console: &Console) {
+    let report = |name: &str, state: State| match state {
+        State::Ready => {
+            let tools = hub.tools();
+            let routes = tools.iter().filter_map(|tool| hub.route(&tool.name));
+            let own = routes.filter(|route| route.server() == name).count();
+            console.note(format!("{name}: ready, with {}", count(own, "tool")));
+        }
+        State::NeedsLogin(_) => console.warn(format!("{name}: {state}; run `mcp-dial login`")),
+        State::Failed(_) => console.warn(format!("{name}: {state}")),
+        _ => {}
+    };
+    let mut events = hub.watch();
+    hub.states().into_iter().for_each(|(name, state)| report(&name, state));
+    while let Some(event) = events.next().await {
+        match event {
+            Event::State(name, state) => report(&name, state),
+            Event::Removed(name) => console.note(format!("{name}: removed")),
+            _ => {}
+        }
+    }
+}
+
+/// Applies edits of the config file, and logins by other runs of this program.
+async fn follow_files(
+    hub: &Hub,
+    mut config: Option<Edits<'_>>,
+    console: &Console,
+) -> Result<Infallible> {
+    let token_file = logins::token_file()?;
+    let mut tokens = Edits::of(&token_file);
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        match config.as_mut().and_then(Edits::finished).map(Config::load) {
+            Some(Ok(config)) => drop(hub.apply(config)),
+            Some(Err(error)) => console.warn(format!("the servers stay as they were: {error}")),
+            None => {}
+        }
+        if tokens.finished().is_some() {
+            for (name, state) in hub.states() {
+                if matches!(state, State::NeedsLogin(_)) {
+                    hub.reconnect(&name);
+                }
+            }
+        }
+    }
+}
+
+/// Notices that a file has changed. Polling also works for one that an editor replaces.
+struct Edits<'a> {
+    path: &'a Path,
+    seen: Option<(SystemTime, u64)>,
+    is_changing: bool,
+}
+
+impl<'a> Edits<'a> {
+    fn of(path: &'a Path) -> Self {
+        let seen = fs::metadata(path).and_then(|it| Ok((it.modified()?, it.len()))).ok();
+        Self { path, seen, is_changing: false }
+    }
+
+    /// The file, once a change is followed by a poll with none: it may be half written before.
+    fn finished(&mut self) -> Option<&'a Path> {
+        let (now, was_changing) = (Self::of(self.path), self.is_changing);
+        *self = Self { is_changing: now.seen != self.seen, ..now };
+        (was_changing && !self.is_changing).then_some(self.path)
+    }
+}

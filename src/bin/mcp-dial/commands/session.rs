@@ -1,0 +1,102 @@
+//! One connection, and what the commands that use it have in common.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use mcp_dial::protocol::{RpcError, Tool};
+use mcp_dial::{Call, Client};
+
+use crate::console::{Console, Guard};
+use crate::content::Shown;
+use crate::dialer::Dialer;
+use crate::failure::{Failure, Result};
+use crate::target::Target;
+use crate::text::Text;
+
+pub struct Session<'a> {
+    pub target: Target,
+    pub client: Client,
+    pub dialer: &'a Dialer,
+    pub console: &'a Console,
+    /// The shell reads stdin itself, and its commands name no server.
+    pub is_shell: bool,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(target: &Target, dialer: &'a Dialer) -> Result<Self> {
+        Ok(Self::of(target.clone(), dialer.attended_client(target)?, dialer))
+    }
+
+    pub fn of(target: Target, client: Client, dialer: &'a Dialer) -> Self {
+        Self { target, client, dialer, console: &dialer.console, is_shell: false }
+    }
+
+    /// The tools that the server's entry allows.
+    pub async fn tools(&self) -> Result<Vec<Tool>> {
+        let mut tools = listing(self.client.list_tools()).await?;
+        tools.retain(|tool| self.allows(&tool.name));
+        Ok(tools)
+    }
+
+    pub fn allows(&self, tool: &str) -> bool {
+        self.target.entry.options().is_none_or(|options| options.allows_tool(tool))
+    }
+
+    /// The hint for a name that is missing or unknown.
+    pub fn listed_by(&self, command: &str) -> String {
+        match self.is_shell {
+            true => format!("`{command}` lists them"),
+            false => format!("{} lists them", self.target.command_line(command)),
+        }
+    }
+
+    /// Asks for the server's logs, and shows them and progress while the guard lives.
+    pub async fn follow(&self) -> Result<Guard<'a>> {
+        let offers_logs = self.client.initialize().await?.capabilities.logging.is_some();
+        if offers_logs && !self.console.quiet {
+            // A server that refuses this can still do the work.
+            let _ = self.client.set_level(self.dialer.options.log_level.clone()).await;
+        }
+        Ok(self.console.follow())
+    }
+
+    /// Waits for the server's work with its logs and progress, for as long as it takes unless the
+    /// server's entry or `--timeout` has a limit.
+    pub async fn work<T>(&self, call: Call<T>) -> Result<T> {
+        let _following = self.follow().await?;
+        let of_entry = self.target.entry.options().and_then(|options| options.request_timeout);
+        let limit = self.dialer.options.timeout.or(of_entry).unwrap_or(Duration::MAX);
+        let console = self.console.clone();
+        Ok(call.request_timeout(limit).on_progress(move |it| console.progress(it)).await?)
+    }
+
+    /// Adds a block to the output. What stands in for binary data is not data, so it goes to stderr.
+    pub fn add(&self, text: &mut Text, block: Shown) {
+        match block {
+            Shown::Text(block) => drop(text.line(block)),
+            Shown::LeftOut(note) => self.console.note(note),
+            Shown::Saved(path) => self.saved(path),
+        }
+    }
+
+    fn saved(&self, path: PathBuf) {
+        self.console.note(format!("Saved {}", path.display()));
+    }
+}
+
+/// A server that lacks the method has none of its items.
+pub async fn listing<T>(call: Call<Vec<T>>) -> Result<Vec<T>> {
+    match call.await {
+        Err(error) if error.rpc().is_some_and(|it| it.code == RpcError::METHOD_NOT_FOUND) => {
+            Ok(Vec::new())
+        }
+        listed => Ok(listed?),
+    }
+}
+
+pub fn expect_end(words: &[String]) -> Result<()> {
+    match words.first() {
+        Some(word) => Err(Failure::usage(format!("unexpected `{word}`")).hint("see --help")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,200 @@
+//! Where output goes: data to stdout, and all else to stderr.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anstream::{AutoStream, ColorChoice};
+use indicatif::{ProgressBar, ProgressStyle};
+use mcp_dial::json;
+use mcp_dial::protocol::Progress;
+use serde::Serialize;
+use tokio::io::AsyncWriteExt;
+
+use crate::cli::Options;
+use crate::failure::{Failure, Kind, Result};
+use crate::text::{BOLD, DIM, PLAIN, RED, Text, YELLOW, printable_json, summary};
+
+/// How often progress gets a line of its own, where there is no terminal for a bar.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Default)]
+pub struct Console {
+    pub json: bool,
+    pub verbose: bool,
+    /// With `--json` too, so that a script finds only the error on stderr.
+    pub quiet: bool,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    shows_logs: bool,
+    is_asking: bool,
+    bar: Option<ProgressBar>,
+    last_progress_line: Option<Instant>,
+}
+
+/// Undoes a setting of the console when it is dropped.
+pub struct Guard<'a>(&'a Console, fn(&mut State));
+
+impl Drop for Guard<'_> {
+    fn drop(&mut self) {
+        self.1(&mut self.0.state());
+    }
+}
+
+impl Console {
+    pub fn new(options: &Options) -> Self {
+        let Options { json, verbose, quiet, .. } = *options;
+        Self { json, verbose, quiet: quiet || json && !verbose, ..Self::default() }
+    }
+
+    pub fn for_json() -> Self {
+        Self { json: true, ..Self::default() }
+    }
+
+    /// Whether a person is there to answer.
+    pub fn is_attended(&self) -> bool {
+        io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
+    /// Prints the value with `--json`, and the text otherwise.
+    pub async fn show(&self, value: &impl Serialize, text: impl FnOnce() -> Text) -> Result<()> {
+        if self.json { self.print_json(value).await } else { self.print(&text()).await }
+    }
+
+    pub async fn print(&self, text: &Text) -> Result<()> {
+        let stdout = io::stdout();
+        let colour = AutoStream::choice(&stdout) != ColorChoice::Never;
+        write_stdout(text.render(stdout.is_terminal(), colour)).await
+    }
+
+    /// Indented on a terminal, and on one line otherwise.
+    pub async fn print_json(&self, value: &impl Serialize) -> Result<()> {
+        let json = match io::stdout().is_terminal() {
+            true => serde_json::to_string_pretty(value),
+            false => serde_json::to_string(value).map(|json| json.replace('\n', "")),
+        };
+        let json = json.map_err(|cause| Failure::io("cannot write JSON", cause))?;
+        write_stdout(printable_json(&json) + "\n").await
+    }
+
+    /// Writes to stderr, even with `--quiet`.
+    pub fn say(&self, text: &Text) {
+        let stderr = io::stderr();
+        let colour = AutoStream::choice(&stderr) != ColorChoice::Never;
+        let text = text.render(stderr.is_terminal(), colour);
+        let write = || drop(stderr.lock().write_all(text.as_bytes()));
+        match &self.state().bar {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+
+    pub fn note(&self, text: impl Display) {
+        if !self.quiet {
+            self.say(Text::default().line(text));
+        }
+    }
+
+    pub fn warn(&self, text: impl Display) {
+        if !self.quiet {
+            self.say(Text::of(YELLOW, "warning: ").line(text));
+        }
+    }
+
+    pub fn report(&self, failure: &Failure) -> ExitCode {
+        match failure.kind {
+            Kind::ClosedPipe => {}
+            _ if self.json => {
+                let json = json!({"error": failure.to_json()}).to_string();
+                self.say(Text::default().line(printable_json(&json)));
+            }
+            Kind::Signal(_) => {}
+            _ => {
+                self.say(Text::of(RED, "error: ").line(&failure.message));
+                if let Some(hint) = &failure.hint {
+                    self.say(Text::of(BOLD, "hint: ").line(hint));
+                }
+            }
+        }
+        failure.kind.exit_code().into()
+    }
+
+    /// Shows the server's logs until the guard is dropped, which also removes the progress bar.
+    pub fn follow(&self) -> Guard<'_> {
+        self.state().shows_logs = true;
+        Guard(self, |state| {
+            state.shows_logs = false;
+            state.clear_bar();
+        })
+    }
+
+    /// Keeps the progress bar away from a question until the guard is dropped.
+    pub fn asking(&self) -> Guard<'_> {
+        let mut state = self.state();
+        state.is_asking = true;
+        state.clear_bar();
+        Guard(self, |state| state.is_asking = false)
+    }
+
+    pub fn log(&self, source: impl Display, text: impl Display) {
+        if self.verbose || !self.quiet && self.state().shows_logs {
+            self.say(Text::of(DIM, format!("[{source}] ")).line(text));
+        }
+    }
+
+    pub fn progress(&self, report: &Progress) {
+        let mut state = self.state();
+        if self.quiet || state.is_asking || !state.shows_logs {
+            return;
+        }
+        let total = report.total.filter(|total| *total > 0.0);
+        let of_total = total.map(|total| format!("/{total}")).unwrap_or_default();
+        let message = summary(report.message.as_deref().unwrap_or_default());
+        let status = format!("{}{of_total} {message}", report.progress);
+        if io::stderr().is_terminal() {
+            let bar = state.bar.get_or_insert_with(|| new_bar(total.is_some()));
+            bar.set_position(total.map_or(0.0, |total| 100.0 * report.progress / total) as u64);
+            bar.set_message(Text::of(PLAIN, status).render(true, false));
+        } else if state.last_progress_line.is_none_or(|it| it.elapsed() >= PROGRESS_INTERVAL) {
+            state.last_progress_line = Some(Instant::now());
+            drop(state);
+            self.log("progress", status.trim_end());
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn clear_bar(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+fn new_bar(has_total: bool) -> ProgressBar {
+    let template = if has_total { "{bar:24} {wide_msg}" } else { "{spinner} {wide_msg}" };
+    let style = ProgressStyle::with_template(template);
+    ProgressBar::new(100).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+/// Asynchronous, so that signals are still heard while a reader such as `less` pauses.
+async fn write_stdout(text: String) -> Result<()> {
+    let mut stdout = tokio::io::stdout();
+    let written = async {
+        stdout.write_all(text.as_bytes()).await?;
+        stdout.flush().await
+    };
+    written.await.map_err(|cause| match cause.kind() {
+        io::ErrorKind::BrokenPipe => Failure::new(Kind::ClosedPipe, cause),
+        _ => Failure::io("cannot write the output", cause),
+    })
+}

@@ -1,0 +1,243 @@
+//! Makes clients and hubs with the options of the command line, and closes them all at the end.
+
+use std::cell::RefCell;
+use std::env;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, join_all};
+use mcp_dial::config::Entry;
+use mcp_dial::hub::HubBuilder;
+use mcp_dial::intercept::Direction;
+use mcp_dial::protocol::{JsonObject, NotificationKind};
+use mcp_dial::record::Recorder;
+use mcp_dial::{Client, ClientBuilder, Config, Http, Hub, Stdio};
+use serde_json::Value;
+
+use crate::cli::{Options, TOKEN_VARIABLE};
+use crate::console::Console;
+use crate::elicitation::Terminal;
+use crate::failure::{Failure, Kind, Result};
+use crate::logins::{self, Prompt};
+use crate::target::Target;
+use crate::text::{DIM, Text};
+
+/// A host that starts `serve` waits only a few seconds for it to end before it kills it.
+const CHILD_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Dialer {
+    pub options: Options,
+    pub console: Console,
+    recorder: Option<Recorder>,
+    before_close: RefCell<Vec<LocalBoxFuture<'static, ()>>>,
+    at_close: RefCell<Vec<LocalBoxFuture<'static, ()>>>,
+}
+
+impl Dialer {
+    pub fn new(options: Options, console: Console) -> Result<Self> {
+        let recorder = options.record.as_ref().map(Recorder::create).transpose()?;
+        let (before_close, at_close) = Default::default();
+        Ok(Self { options, console, recorder, before_close, at_close })
+    }
+
+    /// A client that puts the server's questions and logins to the user, if there is one. It
+    /// connects at its first request.
+    pub fn attended_client(&self, target: &Target) -> Result<Client> {
+        if !self.console.is_attended() {
+            return self.client(target, Client::builder(), Prompt::Never);
+        }
+        let builder = Client::builder().elicitation_handler(Terminal(self.console.clone()));
+        self.client(target, builder, Prompt::Browser)
+    }
+
+    pub fn client(&self, target: &Target, builder: ClientBuilder, login: Prompt) -> Result<Client> {
+        let entry = self.entry(target)?;
+        let mut builder = builder;
+        if let Some(limit) = entry.options().and_then(|it| it.request_timeout) {
+            builder = builder.request_timeout(limit);
+        }
+        builder = configure_client(builder, "", &self.options, &self.console);
+        if let Some(recorder) = &self.recorder {
+            builder = builder.on_message(recorder.callback());
+        }
+        // As with any command typed in a shell, the program sees the whole environment.
+        let is_typed = target.name.is_none();
+        let oauth = match &entry {
+            Entry::Http(entry) if !entry.oauth_disabled => Some(logins::oauth_for(entry, login)?),
+            _ => None,
+        };
+        let client = builder.build(entry.transport_with(
+            |stdio| configure_stdio(stdio.inherit_env(is_typed), "stderr", &self.console),
+            |_, http| Ok(oauth.into_iter().fold(http, Http::authorizer)),
+        )?);
+        let closing = client.clone();
+        // The command's work is done by then, so a server that ends badly does not fail it.
+        self.at_close(async move { drop(closing.close().await) });
+        Ok(client)
+    }
+
+    /// The target's entry, with `--header`, `--oauth` and `--env` laid over it.
+    pub fn entry(&self, target: &Target) -> Result<Entry> {
+        let Options { header, env, oauth, .. } = &self.options;
+        let mut entry = target.entry.clone();
+        match &mut entry {
+            Entry::Stdio(_) if !header.is_empty() || oauth.is_some() => {
+                return Err(Failure::usage("--header and --oauth are for a server at a URL"));
+            }
+            Entry::Http(_) if !env.is_empty() => {
+                return Err(Failure::usage("--env is for a server that is a program"));
+            }
+            Entry::Stdio(entry) => {
+                entry.env.extend(env.iter().map(|it| variable(it)).collect::<Result<Vec<_>>>()?);
+            }
+            Entry::Http(entry) => {
+                for header in header {
+                    let (name, value) = parse_header(header)?;
+                    entry.oauth_disabled |= name.eq_ignore_ascii_case("authorization");
+                    entry.headers.retain(|other, _| !other.eq_ignore_ascii_case(&name));
+                    entry.headers.insert(name, value);
+                }
+                if let Some(json) = oauth {
+                    let settings: JsonObject = serde_json::from_str(json).map_err(|_| {
+                        Failure::usage(r#"--oauth takes a JSON object, like '{"clientId": "a1"}'"#)
+                    })?;
+                    entry.oauth.get_or_insert_default().extend(settings);
+                }
+                entry.oauth_disabled = !logins::uses_oauth(entry);
+            }
+            _ => {}
+        }
+        Ok(entry)
+    }
+
+    /// Fails if an option was given that would send one server's secrets to all of them.
+    pub fn expect_many_servers(&self) -> Result<()> {
+        let Options { header, oauth, record, env, .. } = &self.options;
+        if header.is_empty() && env.is_empty() && oauth.is_none() && record.is_none() {
+            return Ok(());
+        }
+        Err(Failure::usage("--header, --env, --oauth and --record are for one server; name it"))
+    }
+
+    /// A builder for a hub that uses the stored tokens.
+    pub fn hub_builder(&self, login: Prompt) -> Result<HubBuilder> {
+        let (options, console) = (self.options.clone(), self.console.clone());
+        let for_stdio = console.clone();
+        let mut builder = Hub::builder()
+            .oauth(logins::oauth(login)?)
+            .configure_client(move |name, it| configure_client(it, name, &options, &console))
+            .configure_stdio(move |name, it| configure_stdio(it, name, &for_stdio));
+        if let Some(record) = self.recorder.as_ref().map(|it| Arc::new(it.callback())) {
+            builder = builder.configure_client(move |_, client| {
+                let record = record.clone();
+                client.on_message(move |message| record(message))
+            });
+        }
+        Ok(self.options.timeout.into_iter().fold(builder, HubBuilder::startup_timeout))
+    }
+
+    /// A hub whose servers are all ready or have failed.
+    pub async fn hub(&self, config: Config) -> Result<Hub> {
+        let mut builder = self.hub_builder(Prompt::Never)?;
+        if self.console.is_attended() {
+            let terminal = Terminal(self.console.clone());
+            builder = builder.configure_client(move |_, it| it.elicitation_handler(terminal.clone()));
+        }
+        let hub = builder.start(config);
+        let closing = hub.clone();
+        self.at_close(async move { closing.close().await });
+        hub.settled().await;
+        Ok(hub)
+    }
+
+    /// Ends `work` at `--timeout`, which cancels its requests.
+    pub async fn limited<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let Some(limit) = self.options.timeout else { return work.await };
+        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
+            Err(Failure::new(Kind::Timeout, format!("gave up after {limit:?} (--timeout)")))
+        })
+    }
+
+    /// Has `close` run this, side by side with the others.
+    pub fn at_close(&self, work: impl Future<Output = ()> + 'static) {
+        self.at_close.borrow_mut().push(work.boxed_local());
+    }
+
+    /// Has `close` run this while the connections are still open.
+    pub fn before_close(&self, work: impl Future<Output = ()> + 'static) {
+        self.before_close.borrow_mut().push(work.boxed_local());
+    }
+
+    pub async fn close(self) -> Result<()> {
+        join_all(self.before_close.take()).await;
+        join_all(self.at_close.take()).await;
+        Ok(self.recorder.map_or(Ok(()), Recorder::finish)?)
+    }
+}
+
+/// `name` tells the servers of a hub apart, and is empty otherwise.
+fn configure_client(
+    builder: ClientBuilder,
+    name: &str,
+    options: &Options,
+    console: &Console,
+) -> ClientBuilder {
+    let prefix = if name.is_empty() { String::new() } else { format!("{name} ") };
+    let mut builder = builder.max_request_time(options.timeout.unwrap_or(Duration::MAX));
+    builder = options.timeout.into_iter().fold(builder, ClientBuilder::request_timeout);
+    builder = options.protocol.clone().into_iter().fold(builder, ClientBuilder::protocol_version);
+    let console = console.clone();
+    if console.verbose {
+        return builder.on_message(move |message| {
+            let arrow = if message.direction() == Direction::Sent { '>' } else { '<' };
+            console.say(Text::of(DIM, format!("{prefix}{arrow} ")).line(message.redacted()));
+        });
+    }
+    builder.on_notification(move |notification| {
+        if let NotificationKind::Log(log) = notification.kind() {
+            let logger = log.logger.map(|it| format!(" {it}")).unwrap_or_default();
+            let source = format!("{prefix}{}{logger}", log.level);
+            match log.data {
+                Value::String(text) => console.log(source, text),
+                data => console.log(source, data),
+            }
+        }
+    })
+}
+
+fn configure_stdio(stdio: Stdio, name: &str, console: &Console) -> Stdio {
+    let (name, console) = (name.to_owned(), console.clone());
+    stdio
+        .shutdown_timeout(CHILD_GRACE)
+        .configure_command(|command| drop(command.env_remove(TOKEN_VARIABLE)))
+        .on_stderr(move |line| console.log(&name, line))
+}
+
+/// Clap would repeat a malformed header in its error, and with it a token.
+fn parse_header(header: &str) -> Result<(String, String)> {
+    let (name, mut rest) =
+        header.split_once(':').ok_or_else(|| Failure::usage("--header takes 'NAME: VALUE'"))?;
+    // A host starts `serve` with no shell, so variables are filled in here.
+    let mut value = String::new();
+    while let Some((before, after)) = rest.split_once("${")
+        && let Some((variable, after)) = after.split_once('}')
+    {
+        value += before;
+        value += &from_environment(variable)?;
+        rest = after;
+    }
+    Ok((name.trim().to_owned(), (value + rest).trim().to_owned()))
+}
+
+fn variable(word: &str) -> Result<(String, String)> {
+    match word.split_once('=') {
+        Some(("", _)) => Err(Failure::usage("--env takes NAME=VALUE")),
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+        None => Ok((word.to_owned(), from_environment(word)?)),
+    }
+}
+
+fn from_environment(name: &str) -> Result<String> {
+    env::var(name).map_err(|_| Failure::usage(format!("the variable {name} is not set")))
+}

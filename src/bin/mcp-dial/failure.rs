@@ -1,0 +1,147 @@
+//! Why a command failed, and the exit code that tells a script.
+
+use std::fmt::Display;
+
+use mcp_dial::{Error, ErrorKind, json};
+use serde_json::Value;
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Clone)]
+pub struct Failure {
+    pub kind: Kind,
+    pub message: String,
+    /// What to do about it.
+    pub hint: Option<String>,
+    pub source: Option<Error>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Tool,
+    Usage,
+    Connection,
+    Login,
+    Protocol,
+    Timeout,
+    Io,
+    Signal(u8),
+    /// Whoever read stdout has had enough, which is no fault.
+    ClosedPipe,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Usage => "usage",
+            Self::Connection => "connection",
+            Self::Login => "login",
+            Self::Protocol => "protocol",
+            Self::Timeout => "timeout",
+            Self::Io | Self::ClosedPipe => "io",
+            Self::Signal(_) => "interrupted",
+        }
+    }
+
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::ClosedPipe => 0,
+            Self::Tool => 1,
+            Self::Usage => 2,
+            Self::Connection => 3,
+            Self::Login => 4,
+            Self::Protocol => 5,
+            Self::Timeout => 6,
+            Self::Io => 7,
+            Self::Signal(number) => 128 + number,
+        }
+    }
+}
+
+impl Failure {
+    pub fn new(kind: Kind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string(), hint: None, source: None }
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self::new(Kind::Usage, message)
+    }
+
+    pub fn io(what: impl Display, cause: impl Display) -> Self {
+        Self::new(Kind::Io, format!("{what}: {cause}"))
+    }
+
+    /// There is no `what` of this name. The hint is a similar name, or else `advice`.
+    pub fn unknown<'a>(
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+        advice: impl Display,
+    ) -> Self {
+        let failure = Self::usage(format!("there is no {what} named `{name}`"));
+        match similar(name, known) {
+            Some(similar) => failure.hint(format!("did you mean `{similar}`?")),
+            None => failure.hint(advice),
+        }
+    }
+
+    pub fn hint(self, hint: impl Display) -> Self {
+        Self { hint: Some(hint.to_string()), ..self }
+    }
+
+    pub fn to_json(&self) -> Value {
+        let mut error = json!({"kind": self.kind.name(), "message": self.message});
+        if let Some(hint) = &self.hint {
+            error["hint"] = json!(hint);
+        }
+        if let Some(source) = &self.source {
+            error["mayHaveRun"] = json!(source.may_have_run());
+            if let Some(rpc) = source.rpc() {
+                error["rpc"] = json!(rpc);
+            }
+            if let Some(status) = source.status() {
+                error["status"] = json!(status.as_u16());
+            }
+        }
+        error
+    }
+}
+
+/// The known name that `name` is most likely a mistyping of.
+pub fn similar<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let likeness = |known: &str| {
+        let known = known.to_lowercase();
+        let is_part = name.len() > 2 && known.contains(&name);
+        strsim::normalized_damerau_levenshtein(&name, &known).max(if is_part { 0.6 } else { 0.0 })
+    };
+    let scored = known.into_iter().map(|known| (likeness(known), known));
+    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        use ErrorKind::*;
+        let kind = match error.kind() {
+            InvalidInput | Refused => Kind::Usage,
+            Connect | ConnectionLost | SessionExpired | Http | Closed => Kind::Connection,
+            Unauthorized => Kind::Login,
+            Timeout => Kind::Timeout,
+            Tool => Kind::Tool,
+            Io => Kind::Io,
+            _ => Kind::Protocol,
+        };
+        Self { kind, message: error.to_string(), hint: None, source: Some(error) }
+    }
+}
+
+impl From<clap::Error> for Failure {
+    fn from(mistake: clap::Error) -> Self {
+        let text = mistake.to_string();
+        let (message, rest) = text.split_once("\n\n").unwrap_or((&text, ""));
+        let tip = rest.lines().find_map(|line| line.trim().strip_prefix("tip: "));
+        let failure = Self::usage(message.trim_start_matches("error: ").trim_end());
+        Self { hint: tip.map(str::to_owned), ..failure }
+    }
+}

@@ -1,0 +1,24 @@
+//! The folder for tokens, trusted files and the shell's history.
+
+use std::env;
+use std::fs::DirBuilder;
+use std::path::PathBuf;
+
+use crate::failure::{Failure, Result};
+
+pub fn folder() -> Result<PathBuf> {
+    let named = env::var_os("MCP_DIAL_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    named
+        .or_else(|| Some(env::home_dir()?.join(".mcp-dial")))
+        .ok_or_else(|| Failure::usage("there is no home folder").hint("set MCP_DIAL_HOME"))
+}
+
+/// Makes the folder if need be. On Unix only its owner can open a new one.
+pub fn create() -> Result<PathBuf> {
+    let (folder, mut builder) = (folder()?, DirBuilder::new());
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    let created = builder.recursive(true).create(&folder);
+    created.map_err(|cause| Failure::io(format!("cannot make {}", folder.display()), cause))?;
+    Ok(folder)
+}

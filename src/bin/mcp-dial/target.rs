@@ -1,0 +1,205 @@
+//! Which server a command line means.
+
+use mcp_dial::config::{Entry, HttpEntry, StdioEntry};
+use mcp_dial::protocol::RpcError;
+use mcp_dial::url::{Host, Url};
+use mcp_dial::{Config, ErrorKind};
+
+use crate::cli::{Options, Words};
+use crate::configured::{self, Server};
+use crate::console::Console;
+use crate::failure::{Failure, Kind, Result};
+use crate::stdin;
+use crate::text::{BOLD, PLAIN, Text};
+use crate::trust::{Snapshot, Trusted};
+
+#[derive(Clone)]
+pub struct Target {
+    pub entry: Entry,
+    /// Its name in a config file. A URL or a command has none.
+    pub name: Option<String>,
+    /// How a hint names it on a command line.
+    written: String,
+}
+
+/// What the words of a command line name.
+pub enum Named {
+    One(Target),
+    /// No word is a server. These are the ones that could have been named.
+    None(Vec<Server>),
+}
+
+impl Target {
+    /// Takes the server out of `words`, and fails if they have none.
+    pub async fn take(words: &mut Words, options: &Options, console: &Console) -> Result<Self> {
+        match Self::find(words, options, console).await? {
+            Named::One(target) => Ok(target),
+            Named::None(servers) => Err(not_found(words.plain.first(), &servers)),
+        }
+    }
+
+    /// The server is the command, or else the first word. As with curl, it may also be the last.
+    pub async fn find(words: &mut Words, options: &Options, console: &Console) -> Result<Named> {
+        let Words { plain, command } = words;
+        if !command.is_empty() {
+            return Ok(Named::One(Self::command(std::mem::take(command))));
+        }
+        if plain.first().is_some_and(|word| is_url(word)) {
+            return Self::url(&plain.remove(0)).map(Named::One);
+        }
+        let mut servers = configured::servers(options.config.as_deref(), console)?;
+        for place in [0, plain.len().saturating_sub(1)] {
+            let Some(word) = plain.get(place) else { break };
+            if let Some(index) = servers.iter().position(|server| server.name == *word) {
+                plain.remove(place);
+                let server = servers.swap_remove(index);
+                ask_for_trust(&server, console).await?;
+                return Ok(Named::One(Self::configured(&server, options)));
+            }
+            if is_url(word) || is_bare_url(word) && place == 0 && !plain.iter().any(|it| is_url(it))
+            {
+                return Self::url(&plain.remove(place)).map(Named::One);
+            }
+        }
+        Ok(Named::None(servers))
+    }
+
+    pub fn configured(server: &Server, options: &Options) -> Self {
+        let file = options.config.iter().map(|it| format!(" --config {}", quote(it.display())));
+        let written = quote(&server.name) + &String::from_iter(file);
+        Self { entry: server.entry.clone(), name: Some(server.name.clone()), written }
+    }
+
+    fn command(mut words: Vec<String>) -> Self {
+        let mut entry = StdioEntry::new(words.remove(0));
+        entry.args = words;
+        Self { entry: Entry::Stdio(entry), name: None, written: "-- COMMAND...".into() }
+    }
+
+    fn url(word: &str) -> Result<Self> {
+        let parse = |text: &str| {
+            Url::parse(text).map_err(|cause| Failure::usage(format!("invalid URL: {cause}")))
+        };
+        let mut url = parse(&if is_url(word) { word.into() } else { format!("http://{word}") })?;
+        if !is_url(word) && !is_loopback(&url) {
+            url = parse(&format!("https://{word}"))?;
+        }
+        let may_hold_secret = url.query().is_some() || word.contains('@');
+        let written = if may_hold_secret { "URL".into() } else { quote(word) };
+        Ok(Self { entry: Entry::Http(HttpEntry::new(url)), name: None, written })
+    }
+
+    /// A command line for this server, to put in a hint.
+    pub fn command_line(&self, command: &str) -> String {
+        format!("`mcp-dial {command} {}`", self.written)
+    }
+
+    /// Adds what to do about a failure, unless it says so itself.
+    pub fn advise(&self, failure: Failure) -> Failure {
+        let Some(error) = failure.source.as_ref().filter(|_| failure.hint.is_none()) else {
+            return failure;
+        };
+        let rpc = error.rpc();
+        let pages = rpc.and_then(RpcError::required_elicitations).unwrap_or_default();
+        let pages = Vec::from_iter(pages.into_iter().filter_map(|page| page.url));
+        let hint = match failure.kind {
+            Kind::Login => format!(
+                "run {}, or send a token with --header 'Authorization: Bearer ...'",
+                self.command_line("login")
+            ),
+            Kind::Connection => format!("{} finds the step that fails", self.command_line("doctor")),
+            Kind::Timeout => "--timeout sets how long to wait".into(),
+            _ if !pages.is_empty() => format!("visit {}, and try again", pages.join(" and ")),
+            _ if error.kind() == ErrorKind::Handler
+                || rpc.is_some_and(|rpc| rpc.code == RpcError::MISSING_CLIENT_CAPABILITY) =>
+            {
+                "mcp-dial answers questions on a terminal only, and has no model or roots".into()
+            }
+            _ => return failure,
+        };
+        failure.hint(hint)
+    }
+}
+
+/// The servers that may be started, for a hub.
+pub fn trusted_config(servers: &[Server], console: &Console) -> Config {
+    let mut config = Config::default();
+    for server in servers {
+        if server.untrusted.is_some() {
+            let Server { name, file, .. } = server;
+            console.warn(format!("left out `{name}`: {} is not trusted", file.display()));
+        } else {
+            config.servers.entry(server.name.clone()).or_insert_with(|| server.entry.clone());
+        }
+    }
+    config
+}
+
+pub fn not_found(word: Option<&String>, servers: &[Server]) -> Failure {
+    let advice = "give a URL, a name that `mcp-dial servers` lists, or at the end -- and a command";
+    match word {
+        Some(word) => Failure::unknown("server", word, servers.iter().map(|it| &*it.name), advice),
+        None => Failure::usage("name a server").hint(advice),
+    }
+}
+
+/// A URL needs trust too, since an entry can send it any variable or file.
+pub async fn ask_for_trust(server: &Server, console: &Console) -> Result<()> {
+    let Some(file) = &server.untrusted else { return Ok(()) };
+    if console.is_attended() {
+        console.say(&question(file));
+        let answer = stdin::line().await?.unwrap_or_default();
+        if matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
+            return Trusted::edit(|trusted| trusted.add(file));
+        }
+    }
+    let (name, path) = (&server.name, file.path.display());
+    Err(Failure::usage(format!("`{name}` is in {path}, which is new or has changed"))
+        .hint("read the file, and then run `mcp-dial trust`"))
+}
+
+fn question(file: &Snapshot) -> Text {
+    let mut text = Text::of(BOLD, file.path.display());
+    text.line(" is new or has changed. It can run any program as you:");
+    // Variables are shown by name, since their values may be secrets.
+    let as_written = Config::load_with(&file.path, |name| Some(format!("${{{name}}}")));
+    for (name, entry) in as_written.unwrap_or_default().servers {
+        let words = match &entry {
+            Entry::Stdio(entry) => {
+                let env = entry.env.keys().map(|name| format!("{name}=..."));
+                Vec::from_iter(env.chain([&entry.command].into_iter().chain(&entry.args).map(quote)))
+            }
+            Entry::Http(entry) => vec![entry.url.to_string()],
+            _ => vec!["(see the file)".into()],
+        };
+        text.line(format!("  {name}: {}", words.join(" ")).replace('\n', "\\n"));
+    }
+    text.add(PLAIN, "Trust this file? [y/N] ");
+    text
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+fn is_url(word: &str) -> bool {
+    word.split_once("://").is_some_and(|(it, _)| matches!(&*it.to_lowercase(), "http" | "https"))
+}
+
+/// Whether a word is a host with a port or a path. A dot alone is not enough: tools have those.
+fn is_bare_url(word: &str) -> bool {
+    let (host, path) = word.split_once('/').map_or((word, None), |(host, it)| (host, Some(it)));
+    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let has_dot = host.trim_matches('.').contains('.');
+    !host.contains('=') && (has_port || path.is_some() && (has_dot || host == "localhost"))
+}
+
+fn quote(word: impl ToString) -> String {
+    let word = word.to_string();
+    shlex::try_quote(&word).map(String::from).unwrap_or_default()
+}
