@@ -7,7 +7,7 @@ use mcp_dial::config::{ConfigFile, Entry, Scope};
 
 use crate::console::Console;
 use crate::failure::Result;
-use crate::trust::{Snapshot, Trusted};
+use crate::trust::Snapshot;
 
 pub struct Server {
     pub name: String,
@@ -25,19 +25,11 @@ pub fn servers(named: Option<&Path>, console: &Console) -> Result<Vec<Server>> {
     if let Some(file) = named {
         return Ok(servers_of(Config::load(file)?, file, None));
     }
-    let (projects, users): (Vec<_>, Vec<_>) =
-        Config::discover().into_iter().partition(|file| file.scope != Scope::User);
-    let mut servers = Vec::new();
-    if !projects.is_empty() {
-        let trusted = Trusted::load()?;
-        for file in projects {
-            let loaded = load_project(&file, &trusted);
-            servers.extend(loaded.inspect_err(|it| console.warn(&it.message)).unwrap_or_default());
-        }
-    }
-    for file in users {
+    let (mut files, mut servers) = (Config::discover(), Vec::new());
+    files.sort_by_key(|file| file.scope == Scope::User);
+    for file in files {
         match file.load() {
-            Ok(config) => servers.extend(servers_of(config, &file.path, None)),
+            Ok(config) => servers.extend(servers_of(config, &file.path, untrusted(&file)?)),
             Err(error) => console.warn(error),
         }
     }
@@ -45,23 +37,16 @@ pub fn servers(named: Option<&Path>, console: &Console) -> Result<Vec<Server>> {
     Ok(servers)
 }
 
-fn load_project(file: &ConfigFile, trusted: &Trusted) -> Result<Vec<Server>> {
-    let config = file.load()?;
-    let untrusted = Some(Snapshot::take(&file.path)?).filter(|now| !trusted.has(now));
-    Ok(servers_of(config, &file.path, untrusted))
+fn untrusted(file: &ConfigFile) -> Result<Option<Snapshot>> {
+    if file.scope == Scope::User {
+        return Ok(None);
+    }
+    let now = Snapshot::take(&file.path)?;
+    Ok(if now.is_trusted()? { None } else { Some(now) })
 }
 
 fn servers_of(config: Config, file: &Path, untrusted: Option<Snapshot>) -> Vec<Server> {
     let server =
         |(name, entry)| Server { name, entry, file: file.to_owned(), untrusted: untrusted.clone() };
     config.servers.into_iter().map(server).collect()
-}
-
-/// What an entry runs or reaches, without the parts that tend to hold secrets.
-pub fn describe(entry: &Entry) -> String {
-    match entry {
-        Entry::Stdio(entry) => entry.command.clone(),
-        Entry::Http(entry) => entry.url.origin().ascii_serialization(),
-        _ => String::new(),
-    }
 }

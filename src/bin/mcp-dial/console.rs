@@ -52,8 +52,8 @@ impl Console {
         Self { json, verbose, quiet: quiet || json && !verbose, ..Self::default() }
     }
 
-    pub fn for_json() -> Self {
-        Self { json: true, ..Self::default() }
+    pub fn plain(json: bool) -> Self {
+        Self { json, ..Self::default() }
     }
 
     /// Whether a person is there to answer.

@@ -6,76 +6,92 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use mcp_dial::protocol::{Content, ResourceContents};
+use mcp_dial::protocol::{Content, JsonObject, ResourceContents};
 
 use crate::failure::{Failure, Kind, Result};
 
-/// What one block of content comes to.
-pub enum Shown {
-    Text(String),
-    /// Binary data that was not saved.
-    LeftOut(String),
-    Saved(PathBuf),
+/// Turns blocks of content into text, and saves those that are files if there is a folder.
+pub struct Blocks<'a> {
+    folder: Option<&'a Path>,
+    saved: Vec<String>,
 }
 
-/// `name` is for a file that has none of its own. With no `folder`, nothing is saved.
-pub fn block(content: &Content, name: &str, folder: Option<&Path>) -> Result<Shown> {
-    Ok(match content {
-        Content::Text(block) => Shown::Text(block.text.clone()),
-        Content::Image(it) | Content::Audio(it) => binary(&it.data, &it.mime_type, name, folder)?,
-        Content::Resource(embedded) => resource(&embedded.resource, folder)?,
-        Content::ResourceLink(link) => Shown::Text(format!("[link: {}]", link.uri)),
-        other => Shown::Text(serde_json::to_string(other).unwrap_or_default()),
-    })
-}
+impl<'a> Blocks<'a> {
+    pub fn new(folder: Option<&'a Path>) -> Self {
+        Self { folder, saved: Vec::new() }
+    }
 
-pub fn resource(contents: &ResourceContents, folder: Option<&Path>) -> Result<Shown> {
-    let path = contents.uri.split(['?', '#']).next().unwrap_or_default();
-    let name = path.rsplit(['/', '\\', ':']).find(|part| !part.is_empty()).unwrap_or_default();
-    let kind = contents.mime_type.as_deref();
-    match (&contents.text, folder) {
-        (Some(text), Some(folder)) => save(text.as_bytes(), kind.unwrap_or("text/plain"), name, folder),
-        (Some(text), None) => Ok(Shown::Text(text.clone())),
-        (None, _) => {
-            let blob = contents.blob.as_deref().unwrap_or_default();
-            binary(blob, kind.unwrap_or("application/octet-stream"), name, folder)
+    /// The block's text, or the path of its file, or a placeholder. `name` is for a file that has
+    /// none of its own.
+    pub fn text_of(&mut self, content: &Content, name: &str) -> Result<String> {
+        Ok(match content {
+            Content::Text(block) => block.text.clone(),
+            Content::Image(it) | Content::Audio(it) => {
+                // A tool's name has no extension, whatever its dots.
+                self.binary(&it.data, &it.mime_type, &name.replace('.', "_"))?
+            }
+            Content::Resource(embedded) => self.text_of_resource(&embedded.resource)?,
+            Content::ResourceLink(link) => format!("[link: {}]", link.uri),
+            other => serde_json::to_string(other).unwrap_or_default(),
+        })
+    }
+
+    pub fn text_of_resource(&mut self, contents: &ResourceContents) -> Result<String> {
+        let path = contents.uri.split(['?', '#']).next().unwrap_or_default();
+        let name = path.rsplit(['/', '\\', ':']).find(|part| !part.is_empty()).unwrap_or_default();
+        let kind = contents.mime_type.as_deref();
+        match (&contents.text, self.folder) {
+            (Some(text), Some(folder)) => {
+                self.save(text.as_bytes(), kind.unwrap_or("text/plain"), name, folder)
+            }
+            (Some(text), None) => Ok(text.clone()),
+            (None, _) => {
+                let blob = contents.blob.as_deref().unwrap_or_default();
+                self.binary(blob, kind.unwrap_or("application/octet-stream"), name)
+            }
         }
+    }
+
+    /// Names the saved files in a result, for `--json`.
+    pub fn list_saved(self, result: &mut JsonObject) {
+        if self.folder.is_some() {
+            result.insert("savedFiles".into(), self.saved.into());
+        }
+    }
+
+    fn binary(&mut self, base64: &str, kind: &str, name: &str) -> Result<String> {
+        let digits = base64.bytes().filter(|byte| !byte.is_ascii_whitespace() && *byte != b'=');
+        let Some(folder) = self.folder else {
+            let size = digits.count() * 3 / 4;
+            return Ok(format!("[{kind}, {size} bytes; --save FOLDER keeps it]"));
+        };
+        let bytes = STANDARD_NO_PAD.decode(Vec::from_iter(digits)).map_err(|cause| {
+            Failure::new(Kind::Protocol, format!("the server's {kind} is not in base64: {cause}"))
+        })?;
+        self.save(&bytes, kind, name, folder)
+    }
+
+    /// The server has a say in the name, so it cannot leave the folder, be hidden or replace a file.
+    fn save(&mut self, bytes: &[u8], kind: &str, name: &str, folder: &Path) -> Result<String> {
+        let (stem, extension) =
+            name.trim_matches('.').rsplit_once('.').unwrap_or((name, extension(kind)));
+        let path = write_new(bytes, folder, &safe(stem, "content"), &safe(extension, "bin"))
+            .map_err(|cause| Failure::io(format!("cannot save in {}", folder.display()), cause))?;
+        self.saved.push(path.display().to_string());
+        Ok(path.display().to_string())
     }
 }
 
-fn binary(base64: &str, kind: &str, name: &str, folder: Option<&Path>) -> Result<Shown> {
-    let digits = base64.bytes().filter(|byte| !byte.is_ascii_whitespace() && *byte != b'=');
-    let Some(folder) = folder else {
-        let size = digits.count() * 3 / 4;
-        return Ok(Shown::LeftOut(format!("[{kind}, {size} bytes; --save FOLDER keeps it]")));
-    };
-    let bytes = STANDARD_NO_PAD.decode(Vec::from_iter(digits)).map_err(|cause| {
-        Failure::new(Kind::Protocol, format!("the server's {kind} is not in base64: {cause}"))
-    })?;
-    save(&bytes, kind, name, folder)
-}
-
-/// The server has a say in the name, so it cannot leave the folder, be hidden or replace a file.
-fn save(bytes: &[u8], kind: &str, name: &str, folder: &Path) -> Result<Shown> {
-    let (stem, extension) = match name.trim_matches('.').rsplit_once('.') {
-        Some((stem, extension)) => (stem, extension),
-        None => (name, extension(kind)),
-    };
-    let (stem, extension) = (safe(stem, "content"), safe(extension, "bin"));
-    let write = || {
-        fs::create_dir_all(folder)?;
-        let mut path = folder.join(format!("{stem}.{extension}"));
-        for number in 2.. {
-            match File::create_new(&path) {
-                Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
-                file => return file?.write_all(bytes).map(|()| path),
-            }
-            path = folder.join(format!("{stem}-{number}.{extension}"));
+fn write_new(bytes: &[u8], folder: &Path, stem: &str, extension: &str) -> io::Result<PathBuf> {
+    fs::create_dir_all(folder)?;
+    let (mut path, mut number) = (folder.join(format!("{stem}.{extension}")), 1);
+    loop {
+        match File::create_new(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            file => return file?.write_all(bytes).map(|()| path),
         }
-        Err(io::ErrorKind::AlreadyExists.into())
-    };
-    let failed = |cause| Failure::io(format!("cannot save in {}", folder.display()), cause);
-    write().map(Shown::Saved).map_err(failed)
+        path = folder.join(format!("{stem}-{number}.{extension}"));
+    }
 }
 
 fn extension(kind: &str) -> &str {
@@ -90,6 +106,6 @@ fn extension(kind: &str) -> &str {
 
 fn safe(part: &str, otherwise: &str) -> String {
     let allowed = |c: char| if c.is_alphanumeric() || matches!(c, '-' | '.') { c } else { '_' };
-    let safe: String = part.trim_start_matches(['.', '-']).chars().take(30).map(allowed).collect();
+    let safe: String = part.trim_start_matches(['.', '-']).chars().take(50).map(allowed).collect();
     if safe.is_empty() { otherwise.into() } else { safe }
 }

@@ -10,7 +10,7 @@ use futures::future::{LocalBoxFuture, join_all};
 use mcp_dial::config::Entry;
 use mcp_dial::hub::HubBuilder;
 use mcp_dial::intercept::Direction;
-use mcp_dial::protocol::{JsonObject, NotificationKind};
+use mcp_dial::protocol::NotificationKind;
 use mcp_dial::record::Recorder;
 use mcp_dial::{Client, ClientBuilder, Config, Http, Hub, Stdio};
 use serde_json::Value;
@@ -98,11 +98,9 @@ impl Dialer {
                     entry.headers.retain(|other, _| !other.eq_ignore_ascii_case(&name));
                     entry.headers.insert(name, value);
                 }
+                logins::recall(entry)?;
                 if let Some(json) = oauth {
-                    let settings: JsonObject = serde_json::from_str(json).map_err(|_| {
-                        Failure::usage(r#"--oauth takes a JSON object, like '{"clientId": "a1"}'"#)
-                    })?;
-                    entry.oauth.get_or_insert_default().extend(settings);
+                    entry.oauth.get_or_insert_default().extend(logins::parse_settings(json)?);
                 }
                 entry.oauth_disabled = !logins::uses_oauth(entry);
             }
@@ -142,9 +140,10 @@ impl Dialer {
         let mut builder = self.hub_builder(Prompt::Never)?;
         if self.console.is_attended() {
             let terminal = Terminal(self.console.clone());
-            builder = builder.configure_client(move |_, it| it.elicitation_handler(terminal.clone()));
+            builder =
+                builder.configure_client(move |_, it| it.elicitation_handler(terminal.clone()));
         }
-        let hub = builder.start(config);
+        let hub = builder.start(logins::recall_all(config)?);
         let closing = hub.clone();
         self.at_close(async move { closing.close().await });
         hub.settled().await;
@@ -210,7 +209,9 @@ fn configure_stdio(stdio: Stdio, name: &str, console: &Console) -> Stdio {
     let (name, console) = (name.to_owned(), console.clone());
     stdio
         .shutdown_timeout(CHILD_GRACE)
-        .configure_command(|command| drop(command.env_remove(TOKEN_VARIABLE)))
+        .configure_command(|command| {
+            command.env_remove(TOKEN_VARIABLE);
+        })
         .on_stderr(move |line| console.log(&name, line))
 }
 

@@ -115,7 +115,8 @@ async fn ask_field(
 fn read(text: &str, schema: Schema<'_>) -> std::result::Result<Value, String> {
     let choices = schema.choices();
     if !choices.is_empty() {
-        let named = choices.iter().find(|(value, title)| bare(value) == text || *title == Some(text));
+        let named =
+            choices.iter().find(|(value, title)| bare(value) == text || *title == Some(text));
         let numbered = || choices.get(text.parse::<usize>().ok()?.checked_sub(1)?);
         let chosen = named.or_else(numbered).ok_or("That is not one of the choices.")?;
         return Ok(chosen.0.clone());

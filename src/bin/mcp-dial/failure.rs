@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use clap::error::ErrorKind::{InvalidSubcommand, UnknownArgument};
 use mcp_dial::{Error, ErrorKind, json};
 use serde_json::Value;
 
@@ -141,7 +142,13 @@ impl From<clap::Error> for Failure {
         let text = mistake.to_string();
         let (message, rest) = text.split_once("\n\n").unwrap_or((&text, ""));
         let tip = rest.lines().find_map(|line| line.trim().strip_prefix("tip: "));
-        let failure = Self::usage(message.trim_start_matches("error: ").trim_end());
-        Self { hint: tip.map(str::to_owned), ..failure }
+        let hint = match (mistake.kind(), tip) {
+            // Clap's other tip is to put the word after `--`, where it would name a program.
+            (_, Some(tip)) if tip.contains("similar") => tip,
+            (UnknownArgument, _) => "see --help. A server's own command goes last, after --",
+            (InvalidSubcommand, _) => "start with a command, as in `mcp-dial tools SERVER`",
+            _ => "see --help",
+        };
+        Self::usage(message.trim_start_matches("error: ").trim_end()).hint(hint)
     }
 }

@@ -1,4 +1,4 @@
-//! The folder for tokens, trusted files and the shell's history.
+//! The folder for logins, trusted files and the shell's history.
 
 use std::env;
 use std::fs::DirBuilder;

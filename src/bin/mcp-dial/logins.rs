@@ -1,13 +1,18 @@
 //! OAuth, with its tokens in `tokens.json`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use mcp_dial::config::HttpEntry;
+use mcp_dial::config::{Entry, HttpEntry};
 use mcp_dial::oauth::{Browser, FileStore, Login, LoginRequest, OAuth};
-use mcp_dial::{BoxError, Error, ErrorKind, async_trait};
+use mcp_dial::protocol::JsonObject;
+use mcp_dial::{BoxError, Config, Error, ErrorKind, async_trait};
 
 use crate::failure::{Failure, Result};
-use crate::home;
+use crate::{home, store};
+
+/// The `--oauth` of each login, by the server's URL. Tokens are found only with the same client.
+const SETTINGS_FILE: &str = "logins.json";
 
 /// What to do when the stored tokens are not enough.
 #[derive(Clone, Copy)]
@@ -42,6 +47,42 @@ pub fn oauth_for(entry: &HttpEntry, prompt: Prompt) -> Result<OAuth> {
 pub fn uses_oauth(entry: &HttpEntry) -> bool {
     let has_token = entry.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
     !entry.oauth_disabled && (!has_token || entry.oauth.is_some())
+}
+
+pub fn parse_settings(json: &str) -> Result<JsonObject> {
+    serde_json::from_str(json)
+        .map_err(|_| Failure::usage(r#"--oauth takes a JSON object, like '{"clientId": "a1b2"}'"#))
+}
+
+pub fn remember(entry: &HttpEntry, settings: JsonObject) -> Result<()> {
+    store::edit(SETTINGS_FILE, |all: &mut BTreeMap<String, JsonObject>| {
+        all.entry(entry.url.to_string()).or_default().extend(settings);
+    })
+}
+
+pub fn forget(entry: &HttpEntry) -> Result<()> {
+    store::edit::<JsonObject>(SETTINGS_FILE, |all| drop(all.remove(entry.url.as_str())))
+}
+
+/// Adds the settings of an earlier login, where the entry has none of its own.
+pub fn recall(entry: &mut HttpEntry) -> Result<()> {
+    if uses_oauth(entry)
+        && let Some(mut settings) =
+            store::load::<JsonObject>(SETTINGS_FILE)?.remove(entry.url.as_str())
+    {
+        settings.extend(entry.oauth.take().unwrap_or_default());
+        entry.oauth = Some(settings);
+    }
+    Ok(())
+}
+
+pub fn recall_all(mut config: Config) -> Result<Config> {
+    for entry in config.servers.values_mut() {
+        if let Entry::Http(entry) = entry {
+            recall(entry)?;
+        }
+    }
+    Ok(config)
 }
 
 struct Nobody;

@@ -15,6 +15,7 @@ mod schema;
 mod signals;
 mod signature;
 mod stdin;
+mod store;
 mod target;
 mod text;
 mod trust;
@@ -24,6 +25,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
+use clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
 use tokio::runtime;
 
 use cli::{Cli, Command};
@@ -38,10 +40,12 @@ const THREAD_GRACE: Duration = Duration::from_millis(100);
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(mistake) if mistake.use_stderr() && asks_for_json() => {
-            return Console::for_json().report(&mistake.into());
+        Err(help)
+            if !help.use_stderr() || help.kind() == DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
+            help.exit()
         }
-        Err(help_or_mistake) => help_or_mistake.exit(),
+        Err(mistake) => return Console::plain(asks_for_json()).report(&mistake.into()),
     };
     let console = Console::new(&cli.options);
     let mut builder = match cli.command {

@@ -57,13 +57,14 @@ impl<'a> Schema<'a> {
         let required = Vec::from_iter(list(self.node, "required").filter_map(Value::as_str));
         let declared = self.branches().into_iter().filter_map(|it| it["properties"].as_object());
         let (is_required, mut seen) = (BTreeSet::from_iter(required), BTreeSet::new());
-        let mut parameters = Vec::from_iter(
-            declared.flatten().filter(|(name, _)| seen.insert(*name)).map(|(name, node)| Parameter {
-                name,
-                schema: self.at(node),
-                is_required: is_required.contains(&**name),
-            }),
-        );
+        let mut parameters =
+            Vec::from_iter(declared.flatten().filter(|(name, _)| seen.insert(*name)).map(
+                |(name, node)| Parameter {
+                    name,
+                    schema: self.at(node),
+                    is_required: is_required.contains(&**name),
+                },
+            ));
         parameters.sort_by_key(|parameter| !parameter.is_required);
         parameters
     }
@@ -124,7 +125,9 @@ impl<'a> Schema<'a> {
     fn kinds(self) -> BTreeSet<&'a str> {
         let named = self.branches().into_iter().flat_map(|branch| {
             let implied = branch.get("properties").map(|_| "object");
-            list(branch, "type").filter_map(Value::as_str).chain(branch["type"].as_str().or(implied))
+            list(branch, "type")
+                .filter_map(Value::as_str)
+                .chain(branch["type"].as_str().or(implied))
         });
         named.chain(self.choices().into_iter().map(|(value, _)| kind_of(value))).collect()
     }

@@ -11,7 +11,7 @@ use crate::console::Console;
 use crate::failure::{Failure, Kind, Result};
 use crate::stdin;
 use crate::text::{BOLD, PLAIN, Text};
-use crate::trust::{Snapshot, Trusted};
+use crate::trust::Snapshot;
 
 #[derive(Clone)]
 pub struct Target {
@@ -32,34 +32,42 @@ pub enum Named {
 impl Target {
     /// Takes the server out of `words`, and fails if they have none.
     pub async fn take(words: &mut Words, options: &Options, console: &Console) -> Result<Self> {
-        match Self::find(words, options, console).await? {
+        match Self::find(words, false, options, console).await? {
             Named::One(target) => Ok(target),
             Named::None(servers) => Err(not_found(words.plain.first(), &servers)),
         }
     }
 
-    /// The server is the command, or else the first word. As with curl, it may also be the last.
-    pub async fn find(words: &mut Words, options: &Options, console: &Console) -> Result<Named> {
-        let Words { plain, command } = words;
+    /// The server is the command, or else the first word. As with curl, it may also be the last,
+    /// unless that could be the URI of a resource.
+    pub async fn find(
+        Words { plain, command }: &mut Words,
+        takes_uris: bool,
+        options: &Options,
+        console: &Console,
+    ) -> Result<Named> {
         if !command.is_empty() {
             return Ok(Named::One(Self::command(std::mem::take(command))));
         }
-        if plain.first().is_some_and(|word| is_url(word)) {
+        let first = plain.first().cloned().unwrap_or_default();
+        if is_url(&first) {
             return Self::url(&plain.remove(0)).map(Named::One);
         }
         let mut servers = configured::servers(options.config.as_deref(), console)?;
-        for place in [0, plain.len().saturating_sub(1)] {
-            let Some(word) = plain.get(place) else { break };
-            if let Some(index) = servers.iter().position(|server| server.name == *word) {
+        let last = plain.len().checked_sub(1).filter(|_| !takes_uris || first.contains("://"));
+        for place in (0..plain.len().min(1)).chain(last) {
+            if let Some(index) = servers.iter().position(|server| server.name == plain[place]) {
                 plain.remove(place);
                 let server = servers.swap_remove(index);
                 ask_for_trust(&server, console).await?;
                 return Ok(Named::One(Self::configured(&server, options)));
             }
-            if is_url(word) || is_bare_url(word) && place == 0 && !plain.iter().any(|it| is_url(it))
-            {
+            if is_url(&plain[place]) {
                 return Self::url(&plain.remove(place)).map(Named::One);
             }
+        }
+        if is_bare_url(&first) {
+            return Self::url(&plain.remove(0)).map(Named::One);
         }
         Ok(Named::None(servers))
     }
@@ -107,7 +115,9 @@ impl Target {
                 "run {}, or send a token with --header 'Authorization: Bearer ...'",
                 self.command_line("login")
             ),
-            Kind::Connection => format!("{} finds the step that fails", self.command_line("doctor")),
+            Kind::Connection => {
+                format!("{} finds the step that fails", self.command_line("doctor"))
+            }
             Kind::Timeout => "--timeout sets how long to wait".into(),
             _ if !pages.is_empty() => format!("visit {}, and try again", pages.join(" and ")),
             _ if error.kind() == ErrorKind::Handler
@@ -150,7 +160,7 @@ pub async fn ask_for_trust(server: &Server, console: &Console) -> Result<()> {
         console.say(&question(file));
         let answer = stdin::line().await?.unwrap_or_default();
         if matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
-            return Trusted::edit(|trusted| trusted.add(file));
+            return file.trust();
         }
     }
     let (name, path) = (&server.name, file.path.display());
@@ -167,7 +177,9 @@ fn question(file: &Snapshot) -> Text {
         let words = match &entry {
             Entry::Stdio(entry) => {
                 let env = entry.env.keys().map(|name| format!("{name}=..."));
-                Vec::from_iter(env.chain([&entry.command].into_iter().chain(&entry.args).map(quote)))
+                Vec::from_iter(
+                    env.chain([&entry.command].into_iter().chain(&entry.args).map(quote)),
+                )
             }
             Entry::Http(entry) => vec![entry.url.to_string()],
             _ => vec!["(see the file)".into()],

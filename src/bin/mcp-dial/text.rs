@@ -50,7 +50,8 @@ impl Text {
             let _ = write!(rendered, "{style}");
             let mut chars = text.chars().peekable();
             while let Some(c) = chars.next() {
-                let is_layout = matches!(c, '\n' | '\t') || c == '\r' && chars.peek() == Some(&'\n');
+                let is_layout =
+                    matches!(c, '\n' | '\t') || c == '\r' && chars.peek() == Some(&'\n');
                 if starts_sequence(c) || is_terminal && c.is_control() && !is_layout {
                     rendered.extend(c.escape_default());
                 } else {

@@ -11,10 +11,11 @@ use super::session::Session;
 use super::tools;
 use crate::arguments::Arguments;
 use crate::cli::Saving;
+use crate::content::Blocks;
 use crate::failure::{Failure, Kind, Result};
 use crate::schema::Schema;
+use crate::signature;
 use crate::text::Text;
-use crate::{content, signature};
 
 /// How long stdin may be silent before the user is told that we wait for it.
 const STDIN_NOTE_DELAY: Duration = Duration::from_secs(2);
@@ -31,12 +32,13 @@ pub async fn run(Saving { words, save }: &Saving, session: &Session<'_>) -> Resu
         arguments = from_stdin(session).await?;
     }
     let arguments = arguments.typed(typing, session.console)?;
-    let result = session.work(session.client.call_tool(name, &arguments)).await?;
+    let mut result = session.work(session.client.call_tool(name, &arguments)).await?;
 
-    let mut text = Text::default();
+    let (mut text, mut blocks) = (Text::default(), Blocks::new(save.as_deref()));
     for block in &result.content {
-        session.add(&mut text, content::block(block, name, save.as_deref())?);
+        text.line(blocks.text_of(block, name)?);
     }
+    blocks.list_saved(&mut result.extra);
     if let Some(data) = result.structured_content.as_ref().filter(|_| result.text().is_empty()) {
         text.line(format!("{data:#}"));
     }

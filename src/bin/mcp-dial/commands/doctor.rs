@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use mcp_dial::config::{Entry, HttpEntry, StdioEntry};
+use mcp_dial::http::StatusCode;
 use mcp_dial::oauth::LoginStatus;
 use mcp_dial::protocol::InitializeResult;
 use mcp_dial::url::{Position, Url};
@@ -110,17 +111,22 @@ impl Doctor<'_> {
         let is_set = |name: &&str| env::var_os(name).or(env::var_os(name.to_lowercase())).is_some();
         if let Some(name) = PROXY_VARIABLES.into_iter().find(is_set).filter(|_| !is_loopback(url)) {
             self.step = "proxy";
-            return self.pass(format!("{name} is set, so DNS, TCP and TLS count as transport")).await;
+            return self
+                .pass(format!("{name} is set, so DNS, TCP and TLS count as transport"))
+                .await;
         }
         self.step = "dns";
         let host = &url[Position::BeforeHost..Position::AfterHost];
         let authority = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
         let lookup = async {
             let advice = "check the host's spelling, and your network or VPN";
-            lookup_host(&authority).await.map_err(|cause| broken(format!("{host}: {cause}"), advice))
+            lookup_host(&authority)
+                .await
+                .map_err(|cause| broken(format!("{host}: {cause}"), advice))
         };
         let addresses: Vec<SocketAddr> = self.within_limit(lookup).await?.collect();
-        self.pass(Vec::from_iter(addresses.iter().map(|it| it.ip().to_string())).join(", ")).await?;
+        self.pass(Vec::from_iter(addresses.iter().map(|it| it.ip().to_string())).join(", "))
+            .await?;
 
         self.step = "tcp";
         let connect = async {
@@ -175,6 +181,8 @@ impl Doctor<'_> {
                 "the program is silent: does it need an argument to serve on stdio?"
             }
             _ if is_program => "run the program by hand, and check its arguments and variables",
+            // The error itself says to check the path.
+            _ if status == Some(StatusCode::NOT_FOUND) => return failure,
             _ if status.is_some_and(|it| it.is_server_error()) => {
                 "the server, or a proxy before it, is failing; see its logs"
             }

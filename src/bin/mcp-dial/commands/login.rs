@@ -16,6 +16,9 @@ pub async fn log_in(target: &Target, prompt: Prompt, dialer: &Dialer) -> Result<
             .hint("this server has an Authorization header, or its entry turns OAuth off"));
     }
     logins::oauth_for(&entry, prompt)?.log_in(entry.url.as_str()).await?;
+    if let Some(json) = &dialer.options.oauth {
+        logins::remember(&entry, logins::parse_settings(json)?)?;
+    }
     dialer.console.note(format!("Logged in to {}.", entry.url.origin().ascii_serialization()));
     dialer.console.show(&json!({"loggedIn": true}), Text::default).await
 }
@@ -23,6 +26,7 @@ pub async fn log_in(target: &Target, prompt: Prompt, dialer: &Dialer) -> Result<
 pub async fn log_out(target: &Target, dialer: &Dialer) -> Result<()> {
     let entry = http_entry(target, dialer)?;
     let out = logins::oauth_for(&entry, Prompt::Never)?.log_out_of(entry.url.as_str()).await?;
+    logins::forget(&entry)?;
     if let Some(error) = out.revocation_error() {
         dialer.console.warn(format!("the tokens are forgotten, but were not revoked: {error}"));
     }

@@ -59,7 +59,10 @@ async fn only_target(mut words: Words, dialer: &Dialer) -> Result<Target> {
 }
 
 async fn act(mut action: Action, dialer: &Dialer) -> Result<()> {
-    let servers = match Target::find(action.words(), &dialer.options, &dialer.console).await? {
+    let takes_uris = matches!(action, Action::Read(_) | Action::Watch(_));
+    let servers = match Target::find(action.words(), takes_uris, &dialer.options, &dialer.console)
+        .await?
+    {
         Named::One(target) => return actions::run(action, &Session::new(&target, dialer)?).await,
         Named::None(servers) => servers,
     };
@@ -106,5 +109,10 @@ async fn route<'a>(
         return Err(target(prefix)?.advise(error.into()));
     }
     let tools = hub.tools();
-    Err(Failure::unknown("tool", name, tools.iter().map(|it| &*it.name), "`mcp-dial tools` lists them"))
+    Err(Failure::unknown(
+        "tool",
+        name,
+        tools.iter().map(|it| &*it.name),
+        "`mcp-dial tools` lists them",
+    ))
 }

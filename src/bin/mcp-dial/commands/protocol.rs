@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::session::{Session, expect_end, listing};
 use crate::arguments::Arguments;
 use crate::cli::Saving;
-use crate::content::{self, Shown};
+use crate::content::Blocks;
 use crate::failure::{Failure, Kind, Result};
 use crate::schema::Schema;
 use crate::signature::{add_item, parameter_list, schema_of_prompt};
@@ -39,16 +39,21 @@ pub async fn read(Saving { words, save }: &Saving, session: &Session<'_>) -> Res
         return Err(Failure::usage("name a resource's URI").hint(session.listed_by("resources")));
     };
     expect_end(rest)?;
-    let result = session.work(session.client.read_resource(uri).fresh()).await?;
-    let is_one_file = result.contents.len() == 1 && !io::stdout().is_terminal() && !session.is_shell;
-    let mut text = Text::default();
+    let mut result = session.work(session.client.read_resource(uri).fresh()).await?;
+    let is_piped = save.is_none() && !io::stdout().is_terminal() && !session.is_shell;
+    let (mut text, mut blocks) = (Text::default(), Blocks::new(save.as_deref()));
     for contents in &result.contents {
-        match content::resource(contents, save.as_deref())? {
-            // No line break is added, so that `read > file` makes a copy.
-            Shown::Text(whole) if is_one_file => drop(text.add(PLAIN, whole)),
-            block => session.add(&mut text, block),
+        let block = blocks.text_of_resource(contents)?;
+        // `read > file` makes a copy: it gets no placeholder, and no line break of ours.
+        if is_piped && contents.text.is_none() {
+            session.console.note(block);
+        } else if is_piped && result.contents.len() == 1 {
+            text.add(PLAIN, block);
+        } else {
+            text.line(block);
         }
     }
+    blocks.list_saved(&mut result.extra);
     session.console.show(&result, || text).await
 }
 
@@ -77,15 +82,12 @@ pub async fn prompt(Saving { words, save }: &Saving, session: &Session<'_>) -> R
         Failure::unknown("prompt", name, known, session.listed_by("prompts"))
     })?;
     let arguments = arguments.typed(Schema::new(&schema_of_prompt(prompt)), session.console)?;
-    let result = session.work(session.client.get_prompt(name, arguments)).await?;
-    let mut text = Text::default();
+    let mut result = session.work(session.client.get_prompt(name, arguments)).await?;
+    let (mut text, mut blocks) = (Text::default(), Blocks::new(save.as_deref()));
     for message in &result.messages {
-        let block = content::block(&message.content, name, save.as_deref())?;
-        if matches!(block, Shown::Text(_)) {
-            text.add(BOLD, format!("{}: ", message.role));
-        }
-        session.add(&mut text, block);
+        text.add(BOLD, format!("{}: ", message.role)).line(blocks.text_of(&message.content, name)?);
     }
+    blocks.list_saved(&mut result.extra);
     session.console.show(&result, || text).await
 }
 
@@ -122,6 +124,11 @@ pub async fn request(words: &[String], session: &Session<'_>) -> Result<()> {
     if method.starts_with("notifications/") {
         return Ok(session.client.notify(method.clone(), params).await?);
     }
+    // 2026-07-28 has no such method, and the client knows what to send in its place.
+    if method == "ping" && params.is_empty() {
+        session.client.ping().await?;
+        return session.console.print_json(&json!({})).await;
+    }
     let result: RawJson = session.work(session.client.request(method.clone(), params)).await?;
     match result.parse::<Value>() {
         Ok(indentable) if !session.console.json => session.console.print_json(&indentable).await,
@@ -131,7 +138,8 @@ pub async fn request(words: &[String], session: &Session<'_>) -> Result<()> {
 
 pub async fn subscribe(uris: &[String], session: &Session<'_>) -> Result<Watch> {
     let lists = SubscriptionFilter::new().tools().prompts().resources();
-    let changes = session.client.watch(uris.iter().fold(lists, SubscriptionFilter::resource)).await?;
+    let changes =
+        session.client.watch(uris.iter().fold(lists, SubscriptionFilter::resource)).await?;
     let agreed = changes.acknowledged();
     let resources = agreed.resource_subscriptions.as_deref().unwrap_or_default();
     let lists = [

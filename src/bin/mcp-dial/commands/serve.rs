@@ -37,7 +37,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let (mut config, mut routing, mut only) = (Config::default(), GatewayOptions::new(), None);
     if let Some(file) = file {
         dialer.expect_many_servers()?;
-        config = Config::load(file)?;
+        config = load(file)?;
     } else {
         let target = Target::take(&mut serve.words, &dialer.options, console).await?;
         expect_end(&serve.words.plain)?;
@@ -45,7 +45,8 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
         config.servers.insert(name.clone(), dialer.entry(&target)?);
         (routing, only) = (routing.keep_names(&name), Some((name, target)));
     }
-    routing = serve.session_per_caller.into_iter().fold(routing, GatewayOptions::session_per_caller);
+    routing =
+        serve.session_per_caller.into_iter().fold(routing, GatewayOptions::session_per_caller);
 
     let may_log_in = serve.login || console.is_attended();
     let is_typed = only.as_ref().is_some_and(|(_, target)| target.name.is_none());
@@ -90,6 +91,10 @@ fn server_options(serve: &Serve) -> Result<ServerOptions> {
     }
 }
 
+fn load(file: &Path) -> Result<Config> {
+    logins::recall_all(Config::load(file)?)
+}
+
 /// The value of the variable for this gateway's children.
 fn depth() -> Result<String> {
     match env::var(DEPTH_VARIABLE).ok().and_then(|it| it.parse().ok()).unwrap_or(0) {
@@ -132,7 +137,10 @@ async fn listen(server: &Server, serve: &Serve, dialer: &Dialer) -> Result<()> {
     let url = server.start_http(address).await?;
     let closing = server.clone();
     dialer.before_close(async move { closing.shutdown().await });
-    dialer.console.show(&json!({"url": url.as_str()}), || Text::of(PLAIN, format!("{url}\n"))).await?;
+    dialer
+        .console
+        .show(&json!({"url": url.as_str()}), || Text::of(PLAIN, format!("{url}\n")))
+        .await?;
     std::future::pending().await
 }
 
@@ -149,7 +157,6 @@ async fn report_states(hub: &Hub, console: &Console) {
         _ => {}
     };
     let mut events = hub.watch();
-    hub.states().into_iter().for_each(|(name, state)| report(&name, state));
     while let Some(event) = events.next().await {
         match event {
             Event::State(name, state) => report(&name, state),
@@ -169,12 +176,17 @@ async fn follow_files(
     let mut tokens = Edits::of(&token_file);
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
-        match config.as_mut().and_then(Edits::finished).map(Config::load) {
-            Some(Ok(config)) => drop(hub.apply(config)),
-            Some(Err(error)) => console.warn(format!("the servers stay as they were: {error}")),
-            None => {}
+        let has_new_tokens = tokens.have_finished();
+        // A login can bring settings for its server's entry.
+        if let Some(file) = &mut config
+            && (file.have_finished() || has_new_tokens)
+        {
+            match load(file.path) {
+                Ok(config) => drop(hub.apply(config)),
+                Err(it) => console.warn(format!("the servers stay as they were: {}", it.message)),
+            }
         }
-        if tokens.finished().is_some() {
+        if has_new_tokens {
             for (name, state) in hub.states() {
                 if matches!(state, State::NeedsLogin(_)) {
                     hub.reconnect(&name);
@@ -197,10 +209,10 @@ impl<'a> Edits<'a> {
         Self { path, seen, is_changing: false }
     }
 
-    /// The file, once a change is followed by a poll with none: it may be half written before.
-    fn finished(&mut self) -> Option<&'a Path> {
+    /// True once a change is followed by a poll with none. The file may be half written before.
+    fn have_finished(&mut self) -> bool {
         let (now, was_changing) = (Self::of(self.path), self.is_changing);
         *self = Self { is_changing: now.seen != self.seen, ..now };
-        (was_changing && !self.is_changing).then_some(self.path)
+        was_changing && !self.is_changing
     }
 }

@@ -16,7 +16,7 @@ use crate::failure::{Failure, Kind, Result};
 use crate::logins::Prompt;
 use crate::target::Target;
 use crate::text::{BOLD, DIM, GREEN, RED, Text, YELLOW, count};
-use crate::trust::{Snapshot, Trusted};
+use crate::trust::{self, Snapshot};
 
 /// How long a server has to list its tools, unless `--timeout` or its entry says.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -126,14 +126,15 @@ pub async fn trust(mut files: Vec<PathBuf>, revoke: bool, console: &Console) -> 
     if files.is_empty() {
         return Err(Failure::usage("there is no config file in this folder"));
     }
-    if revoke {
-        Trusted::edit(|trusted| files.iter().for_each(|file| trusted.remove(file)))?;
-    } else {
-        let now = files.iter().map(|file| Snapshot::take(file)).collect::<Result<Vec<_>>>()?;
-        Trusted::edit(|trusted| now.iter().for_each(|file| trusted.add(file)))?;
+    for file in &files {
+        if revoke {
+            trust::revoke(file)?;
+            console.note(format!("{} is no longer trusted.", file.display()));
+        } else {
+            Snapshot::take(file)?.trust()?;
+            console.note(format!("{} is trusted until it changes.", file.display()));
+        }
     }
-    let state = if revoke { "is no longer trusted" } else { "is trusted until it changes" };
-    files.iter().for_each(|file| console.note(format!("{} {state}.", file.display())));
     let files = Vec::from_iter(files.iter().map(|file| file.to_string_lossy()));
     console.show(&json!({"files": files, "trusted": !revoke}), Text::default).await
 }

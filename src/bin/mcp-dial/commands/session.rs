@@ -1,17 +1,14 @@
 //! One connection, and what the commands that use it have in common.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use mcp_dial::protocol::{RpcError, Tool};
 use mcp_dial::{Call, Client};
 
 use crate::console::{Console, Guard};
-use crate::content::Shown;
 use crate::dialer::Dialer;
 use crate::failure::{Failure, Result};
 use crate::target::Target;
-use crate::text::Text;
 
 pub struct Session<'a> {
     pub target: Target,
@@ -68,19 +65,6 @@ impl<'a> Session<'a> {
         let limit = self.dialer.options.timeout.or(of_entry).unwrap_or(Duration::MAX);
         let console = self.console.clone();
         Ok(call.request_timeout(limit).on_progress(move |it| console.progress(it)).await?)
-    }
-
-    /// Adds a block to the output. What stands in for binary data is not data, so it goes to stderr.
-    pub fn add(&self, text: &mut Text, block: Shown) {
-        match block {
-            Shown::Text(block) => drop(text.line(block)),
-            Shown::LeftOut(note) => self.console.note(note),
-            Shown::Saved(path) => self.saved(path),
-        }
-    }
-
-    fn saved(&self, path: PathBuf) {
-        self.console.note(format!("Saved {}", path.display()));
     }
 }
 

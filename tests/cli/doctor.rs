@@ -1,0 +1,58 @@
+use std::net::TcpListener;
+
+use serde_json::Value;
+
+use crate::fixture::{Fixture, RUNTIME};
+use crate::provider::Mock;
+use crate::user::{User, has};
+
+/// A stdio server that gives every request this answer.
+fn answering(user: &User, name: &str, answer: &str) -> String {
+    let script = format!(r#"s/.*"id":\([0-9]*\).*/{{"jsonrpc":"2.0","id":\1,{answer}}}/p"#);
+    user.write(name, format!("while read -r line; do echo \"$line\" | sed -n '{script}'; done"));
+    format!("-- sh {name}")
+}
+
+#[test]
+fn it_names_the_step_that_fails() {
+    let (user, fixture, protected) =
+        (User::new(), Fixture::start(), RUNTIME.block_on(Mock::start()));
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let ancient = r#""result":{"protocolVersion":"1999-01-01","capabilities":{},"serverInfo":{"name":"a","version":"1"}}"#;
+    let unlisted = ancient.replace("1999-01-01\"", "2025-11-25\",\"tools\":7");
+    for (server, step, code) in [
+        ("-- no-such-program".into(), "program", 3),
+        ("-- sh -c 'exit 1'".into(), "transport", 3),
+        ("--timeout 300ms -- sh -c 'cat > /dev/null'".into(), "transport", 6),
+        (format!("http://{closed}/mcp"), "tcp", 3),
+        (fixture.url.replace("http:", "https:"), "tls", 3),
+        (format!("{}/wrong", fixture.url), "transport", 3),
+        (answering(&user, "ancient", ancient), "era", 5),
+        (protected.url("/mcp"), "login", 4),
+        (answering(&user, "unlisted", &unlisted), "listing", 5),
+    ] {
+        let ended = user.run(&format!("doctor --json {server}")).fails(code, step);
+        let report: Value = ended.stdout.parse().unwrap();
+        let (last, before) = report["steps"].as_array().unwrap().split_last().unwrap();
+        assert!(last["step"] == step && last["ok"] == false, "{report:#}");
+        assert!(before.iter().all(|step| step["ok"] == true), "{report:#}");
+    }
+}
+
+#[test]
+fn it_reports_each_step_and_what_was_tolerated() {
+    let (user, fixture) = (User::new(), Fixture::start());
+    let report = user.run(&format!("doctor {}", fixture.url)).ok();
+    let steps = Vec::from_iter(report.lines().filter_map(|it| it.split_whitespace().nth(1)));
+    assert_eq!(steps, ["dns", "tcp", "transport", "era", "login", "listing"]);
+    has(&report, "9 tools, 1 prompt, 2 resources");
+
+    let sse = RUNTIME.block_on(fixture.server.start_sse("127.0.0.1:0")).unwrap();
+    has(&user.run(&format!("doctor {sse}")).ok(), "HTTP+SSE");
+
+    let sloppy = r#""result":{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"a","version":"1"},"tools":[{"name":"a","description":7}]}"#;
+    answering(&user, "sloppy", sloppy);
+    let report = user.run("doctor -- sh -c 'echo Welcome; . ./sloppy'").ok();
+    has(&report, "warn  tolerated  skipped what is not JSON-RPC");
+    has(&report, "description");
+}

@@ -1,0 +1,18 @@
+//! Drives the `mcp-dial` binary. The tests that need Node are ignored: `tests/cli/run` runs them.
+
+#![cfg(unix)]
+
+mod arguments;
+mod commands;
+mod configs;
+mod doctor;
+mod fixture;
+mod login;
+mod node;
+mod processes;
+#[expect(dead_code)]
+#[path = "../oauth/mock.rs"]
+mod provider;
+mod serve;
+mod terminal;
+mod user;

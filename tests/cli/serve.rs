@@ -1,0 +1,82 @@
+use mcp_dial::json;
+
+use crate::fixture::{Fixture, RUNTIME};
+use crate::login::{approve_in_browser, log_in};
+use crate::provider::Mock;
+use crate::user::{BINARY, Running, User, has, until};
+
+#[test]
+fn one_server_keeps_its_names_in_both_directions() {
+    let (user, fixture) = (User::new(), Fixture::start());
+    let mut serve = user.start(&format!("serve --http 0 --record wire -- {}", fixture.program()));
+    let url = serve.stdout.expect("\n");
+    assert_eq!(user.run(&format!("call {url} greet name=Ada")).ok(), "Hello, Ada!\n");
+    assert_eq!(user.run(&format!("read {url} notes://todo")).ok(), "milk\r\neggs");
+    has(&user.run(&format!("info {url}")).ok(), "fixture 1.0");
+    has(&user.read("wire"), "Hello, Ada!");
+    user.run("serve -- sh -c 'echo broken >&2'").fails(3, "broken");
+}
+
+#[test]
+fn a_config_file_is_followed() {
+    let (user, fixture) = (User::new(), Fixture::start());
+    let name_it = |name: &str| {
+        user.write("mcp.json", json!({"mcpServers": {name: {"url": fixture.url}}}).to_string())
+    };
+    name_it("one");
+    let mut serve = user.start("serve --http 0 --config mcp.json");
+    let url = serve.stdout.expect("\n");
+    let greet = |server: &str| user.run(&format!("call {url} {server}__greet name=Ada"));
+    assert_eq!(greet("one").ok(), "Hello, Ada!\n");
+    user.write("mcp.json", "{");
+    serve.stderr.expect("the servers stay as they were");
+    greet("one").ok();
+    name_it("two");
+    serve.stderr.expect("two: ready");
+    greet("two").ok();
+    greet("one").fails(2, "no tool named");
+}
+
+#[test]
+fn beyond_loopback_it_needs_a_token() {
+    let (user, fixture) = (User::new(), Fixture::start());
+    let server = &fixture.url;
+    user.run(&format!("serve --http 0.0.0.0:0 {server}")).fails(2, "--no-auth");
+    user.run(&format!("serve --http 0.0.0.0:0 --token '' {server}")).fails(2, "empty");
+    // These pass the check, and then fail for their server before anything listens.
+    for waiver in ["--no-auth", "--token sesame"] {
+        user.run(&format!("serve --http 0.0.0.0:0 {waiver} -- false")).fails(3, "ended");
+    }
+    let mut command = user.command(&format!("serve --http 0 {server}"));
+    let mut serve = Running::start(command.env("MCP_DIAL_TOKEN", "sesame"));
+    let url = serve.stdout.expect("\n");
+    user.run(&format!("tools {url}")).fails(4, "--header");
+    user.run(&format!("tools {url} -H 'Authorization: Bearer wrong'")).fails(4, "401");
+    user.run(&format!("tools {url} -H 'Authorization: Bearer sesame'")).ok();
+}
+
+#[test]
+fn a_login_is_opened_on_request_or_picked_up_from_elsewhere() {
+    let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
+    let server = Fixture::start().protected_by(&mock);
+    user.run(&format!("serve {server}")).fails(4, "mcp-dial login");
+    let mut serve = user.start(&format!("serve --http 0 --login {server}"));
+    approve_in_browser(&mut serve.stderr);
+    has(&user.run(&format!("tools {}", serve.stdout.expect("\n"))).ok(), "greet");
+
+    let user = User::new();
+    user.write("mcp.json", json!({"mcpServers": {"mine": {"url": server}}}).to_string());
+    let mut serve = user.start("serve --http 0 --config mcp.json");
+    let url = serve.stdout.expect("\n");
+    serve.stderr.expect("mine: needs login");
+    log_in(&user, r#"mine --config mcp.json --oauth '{"clientId": "mine"}'"#);
+    until("it is served", || user.run(&format!("tools {url}")).ok().contains("mine__greet"));
+}
+
+#[test]
+fn a_file_that_lists_its_own_gateway_comes_to_an_end() {
+    let user = User::new();
+    let entry = json!({"command": BINARY, "args": ["serve", "loop", "--config", "mcp.json"]});
+    user.write("mcp.json", json!({"mcpServers": {"loop": entry}}).to_string());
+    user.run("serve loop --config mcp.json").fails(3, "starting itself");
+}
