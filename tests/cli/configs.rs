@@ -114,5 +114,6 @@ fn every_name_in_the_list_of_all_tools_can_be_called() {
         assert_eq!(user.run(&format!("call -c all.json {name} name=Ada")).ok(), "Hello, Ada!\n");
     }
     user.run("call -c all.json one__gret").fails(2, "did you mean `one__greet`?");
+    user.run("call -c all.json one.greet").fails(2, "did you mean `one greet`?");
     user.run("tools -c all.json -H 'Authorization: x'").fails(2, "for one server");
 }

@@ -50,9 +50,9 @@ fn it_reports_each_step_and_what_was_tolerated() {
     let sse = RUNTIME.block_on(fixture.server.start_sse("127.0.0.1:0")).unwrap();
     has(&user.run(&format!("doctor {sse}")).ok(), "HTTP+SSE");
 
-    let sloppy = r#""result":{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"a","version":"1"},"tools":[{"name":"a","description":7}]}"#;
+    let sloppy = r#""result":{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"a","version":"1"},"tools":[{"name":"a","annotations":7}]}"#;
     answering(&user, "sloppy", sloppy);
     let report = user.run("doctor -- sh -c 'echo Welcome; . ./sloppy'").ok();
     has(&report, "warn  tolerated  skipped what is not JSON-RPC");
-    has(&report, "description");
+    has(&report, "annotations");
 }

@@ -71,7 +71,7 @@ impl<'a> Blocks<'a> {
         self.save(&bytes, kind, name, folder)
     }
 
-    /// The server has a say in the name, so it cannot leave the folder, be hidden or replace a file.
+    /// Whatever name the server gives, the file is in the folder, is not hidden, and is new.
     fn save(&mut self, bytes: &[u8], kind: &str, name: &str, folder: &Path) -> Result<String> {
         let (stem, extension) =
             name.trim_matches('.').rsplit_once('.').unwrap_or((name, extension(kind)));

@@ -25,6 +25,8 @@ use crate::text::{DIM, Text};
 
 /// A host that starts `serve` waits only a few seconds for it to end before it kills it.
 const CHILD_GRACE: Duration = Duration::from_secs(2);
+/// The client's own limit on a request.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Dialer {
     pub options: Options,
@@ -51,10 +53,17 @@ impl Dialer {
         self.client(target, builder, Prompt::Browser)
     }
 
-    pub fn client(&self, target: &Target, builder: ClientBuilder, login: Prompt) -> Result<Client> {
+    pub fn client(
+        &self,
+        target: &Target,
+        mut builder: ClientBuilder,
+        login: Prompt,
+    ) -> Result<Client> {
         let entry = self.entry(target)?;
-        let mut builder = builder;
-        if let Some(limit) = entry.options().and_then(|it| it.request_timeout) {
+        let limits =
+            entry.options().into_iter().flat_map(|it| [it.request_timeout, it.startup_timeout]);
+        // This is for connecting and listing. A call sets its own.
+        if let Some(limit) = limits.flatten().max().filter(|limit| *limit > DEFAULT_TIMEOUT) {
             builder = builder.request_timeout(limit);
         }
         builder = configure_client(builder, "", &self.options, &self.console);

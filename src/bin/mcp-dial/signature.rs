@@ -11,7 +11,7 @@ use crate::text::{BOLD, DIM, PLAIN, Text, summary};
 const WIDTH: usize = 100;
 /// How many levels of objects within objects are shown.
 const MAX_DEPTH: usize = 3;
-/// Objects that refer to one another multiply at each level, so nesting stops after this many lines.
+/// Objects that refer to one another multiply at each level, so nesting stops at this many.
 const MAX_NESTED: usize = 500;
 
 pub fn schema_of(tool: &Tool) -> Value {

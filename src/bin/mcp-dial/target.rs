@@ -24,16 +24,22 @@ pub struct Target {
 
 /// What the words of a command line name.
 pub enum Named {
-    One(Target),
+    One(Box<Target>),
     /// No word is a server. These are the ones that could have been named.
     None(Vec<Server>),
+}
+
+impl From<Target> for Named {
+    fn from(target: Target) -> Self {
+        Self::One(Box::new(target))
+    }
 }
 
 impl Target {
     /// Takes the server out of `words`, and fails if they have none.
     pub async fn take(words: &mut Words, options: &Options, console: &Console) -> Result<Self> {
         match Self::find(words, false, options, console).await? {
-            Named::One(target) => Ok(target),
+            Named::One(target) => Ok(*target),
             Named::None(servers) => Err(not_found(words.plain.first(), &servers)),
         }
     }
@@ -47,11 +53,11 @@ impl Target {
         console: &Console,
     ) -> Result<Named> {
         if !command.is_empty() {
-            return Ok(Named::One(Self::command(std::mem::take(command))));
+            return Ok(Self::command(std::mem::take(command)).into());
         }
         let first = plain.first().cloned().unwrap_or_default();
         if is_url(&first) {
-            return Self::url(&plain.remove(0)).map(Named::One);
+            return Self::url(&plain.remove(0)).map(Named::from);
         }
         let mut servers = configured::servers(options.config.as_deref(), console)?;
         let last = plain.len().checked_sub(1).filter(|_| !takes_uris || first.contains("://"));
@@ -60,14 +66,14 @@ impl Target {
                 plain.remove(place);
                 let server = servers.swap_remove(index);
                 ask_for_trust(&server, console).await?;
-                return Ok(Named::One(Self::configured(&server, options)));
+                return Ok(Self::configured(&server, options).into());
             }
             if is_url(&plain[place]) {
-                return Self::url(&plain.remove(place)).map(Named::One);
+                return Self::url(&plain.remove(place)).map(Named::from);
             }
         }
         if is_bare_url(&first) {
-            return Self::url(&plain.remove(0)).map(Named::One);
+            return Self::url(&plain.remove(0)).map(Named::from);
         }
         Ok(Named::None(servers))
     }
@@ -147,9 +153,13 @@ pub fn trusted_config(servers: &[Server], console: &Console) -> Config {
 
 pub fn not_found(word: Option<&String>, servers: &[Server]) -> Failure {
     let advice = "give a URL, a name that `mcp-dial servers` lists, or at the end -- and a command";
-    match word {
-        Some(word) => Failure::unknown("server", word, servers.iter().map(|it| &*it.name), advice),
-        None => Failure::usage("name a server").hint(advice),
+    let Some(word) = word else { return Failure::usage("name a server").hint(advice) };
+    let failure = Failure::unknown("server", word, servers.iter().map(|it| &*it.name), advice);
+    match word.split_once(['.', '/']) {
+        Some((name, tool)) if servers.iter().any(|server| server.name == name) => {
+            failure.hint(format!("did you mean `{name} {tool}`?"))
+        }
+        _ => failure,
     }
 }
 

@@ -80,7 +80,7 @@ async fn act(mut action: Action, dialer: &Dialer) -> Result<()> {
     }
 }
 
-/// The server behind a name that `tools` gives when it lists them all, and its own name for the tool.
+/// The server behind a name such as `server__tool`, and its own name for the tool.
 async fn route<'a>(
     name: &str,
     mut servers: Vec<Server>,

@@ -23,6 +23,8 @@ use crate::text::{PLAIN, Text, count};
 
 /// The hub's name for a server that has none.
 const UNNAMED: &str = "server";
+/// Longer than the hub's default: `npx` may have to download it, and no other server waits.
+const ONLY_SERVER_STARTUP: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Counts the gateways above this one, since a host's config may list the `serve` that serves it.
 const DEPTH_VARIABLE: &str = "MCP_DIAL_DEPTH";
@@ -51,8 +53,12 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let may_log_in = serve.login || console.is_attended();
     let is_typed = only.as_ref().is_some_and(|(_, target)| target.name.is_none());
     let (depth, limit) = (depth()?, dialer.options.timeout.unwrap_or(Duration::MAX));
-    let gateway = dialer
-        .hub_builder(if may_log_in { Prompt::Browser } else { Prompt::Never })?
+    let mut builder =
+        dialer.hub_builder(if may_log_in { Prompt::Browser } else { Prompt::Never })?;
+    if only.is_some() && dialer.options.timeout.is_none() {
+        builder = builder.startup_timeout(ONLY_SERVER_STARTUP);
+    }
+    let gateway = builder
         // A caller has a time limit of its own, and cancels at that.
         .configure_client(move |_, client| client.request_timeout(limit))
         .configure_stdio(move |_, stdio| stdio.inherit_env(is_typed).env(DEPTH_VARIABLE, &depth))

@@ -29,6 +29,7 @@ info, request METHOD, watch    as on the command line
 exit                           or Ctrl-D
 
 Tab completes, and Ctrl-C cancels. A line that starts with a space is not kept in the history.
+Options such as --json and --timeout go after `mcp-dial shell`, and hold for every line.
 ";
 
 /// How long the prompt waits for the names that Tab completes.
