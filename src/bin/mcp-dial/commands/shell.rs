@@ -77,14 +77,10 @@ async fn converse(session: &Session<'_>) -> Result<()> {
         if let Ok(names) = tokio::time::timeout(NAMES_TIMEOUT, names(session)).await {
             editor.set_helper(Some(names));
         }
-        let mut interrupts = Signals::interrupts()?;
+        // The editor handles SIGINT while it reads, and then puts tokio's handler back.
         let read = tokio::task::spawn_blocking(move || (editor.readline("mcp> "), editor));
         let line;
-        (line, editor) = tokio::select! {
-            read = read => read.map_err(|cause| Failure::io("cannot read a line", cause))?,
-            // The editor reads Ctrl-C as a key, so this signal comes from another program.
-            _ = interrupts.next() => return Err(interrupted()),
-        };
+        (line, editor) = read.await.map_err(|cause| Failure::io("cannot read a line", cause))?;
         let line = match line {
             Ok(line) if is_exit(&line) => return Ok(()),
             Ok(line) => line,
@@ -169,12 +165,8 @@ async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut interrupts = Signals::interrupts()?;
     tokio::select! {
         outcome = work => outcome,
-        _ = interrupts.next() => Err(interrupted()),
+        _ = interrupts.next() => Err(Failure::new(Kind::Signal(INTERRUPT), "interrupted")),
     }
-}
-
-fn interrupted() -> Failure {
-    Failure::new(Kind::Signal(INTERRUPT), "interrupted")
 }
 
 /// Puts the terminal back as it was, which the editor cannot do if a signal ends the shell.
