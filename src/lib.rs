@@ -45,6 +45,7 @@
 //! | `record` | recording a session, and replaying it in tests |
 //! | `validate` | checking results against a tool's `outputSchema` |
 //! | `opentelemetry` | sending the trace context along |
+//! | `cli` | the `mcp-dial` command |
 //!
 //! The crates whose types appear in this API are re-exported, here or in `server`, so their
 //! versions need no matching. The exceptions are `serde` 1 and `tokio` 1: depend on those yourself.
