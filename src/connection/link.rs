@@ -42,8 +42,8 @@ pub(super) struct SessionHealth {
 /// A ping that was sent to see whether the session is still there.
 pub(super) struct SessionCheck {
     pub id: i64,
-    /// The server's refusal or error, if that was its answer.
-    pub error: Option<Error>,
+    /// `None` if the server gave none.
+    pub answer: Option<Result<()>>,
 }
 
 impl Link {

@@ -15,7 +15,7 @@ use super::exchange::Exchange;
 use super::link::{Link, SessionCheck, SessionHealth};
 use super::request::Expects;
 use super::time::Limit;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{RpcError, method};
 use crate::util::{OnDrop, later, lock, spawn_on};
 
@@ -32,46 +32,57 @@ pub(super) async fn check_session(exchange: Exchange<'_>, method: &str, error: E
     if !(is_refusal(&error) || is_plain_error && may_be_about_session(&error)) {
         return error;
     }
-    let ping_error = ping_session(exchange, session).await;
-    let is_same = ping_error.as_ref().is_some_and(|ping_error| is_same(ping_error, &error));
-    if is_same && is_plain_error {
-        // Other calls are left to finish, since a rate limit looks the same.
-        channel.inbox(link.generation).lost(session_expired(error.clone()));
-        return error;
+    let is_not_found = error.status() == Some(StatusCode::NOT_FOUND);
+    match ping_session(exchange, session).await {
+        Some(Err(ping_error)) if is_same(&ping_error, &error) && is_plain_error => {
+            // Other calls are left to finish, since a rate limit looks the same.
+            channel.inbox(link.generation).lost(session_expired(error.clone()));
+            error
+        }
+        Some(Err(ping_error)) if is_same(&ping_error, &error) => {
+            session_expired(error).with_may_have_run(false)
+        }
+        // A session of HTTP+SSE ends with its stream, and then there is none left to ping.
+        None if is_not_found && !session.has_id && !channel.state().is_up(link.generation) => {
+            session_expired(error).with_may_have_run(false)
+        }
+        // With no evidence either way, only what does no harm is sent again.
+        None if is_not_found => {
+            error.with_kind(ErrorKind::SessionExpired).and("the session may be gone")
+        }
+        _ => error,
     }
-    // A session of HTTP+SSE ends with its stream, and then there is none left to ping.
-    let has_ended =
-        !session.has_id && !channel.state().is_up(link.generation) && ping_error.is_none();
-    if is_same || has_ended && error.status() == Some(StatusCode::NOT_FOUND) {
-        return session_expired(error).with_may_have_run(false);
-    }
-    error
 }
 
-/// Returns the error of a ping that was sent after this began. Callers share pings where they can.
-async fn ping_session(exchange: Exchange<'_>, session: &SessionHealth) -> Option<Error> {
+/// The answer to a ping that was sent after this began, or else the refusal that ended the session.
+/// Callers share pings where they can.
+async fn ping_session(exchange: Exchange<'_>, session: &SessionHealth) -> Option<Result<()>> {
     let Exchange { channel, link, call } = exchange;
     // Ids only grow, so they order events.
     let began_at_id = channel.new_id();
     let mut last = session.last_check.lock().await;
-    if last.as_ref().is_none_or(|last| last.id < began_at_id)
-        && channel.state().is_up(link.generation)
-    {
+    let is_old = |last: &SessionCheck| last.id < began_at_id;
+    if last.as_ref().is_none_or(is_old) && channel.state().is_up(link.generation) {
         let id = channel.new_id();
         let limit = Limit(SESSION_CHECK_TIME.min(channel.settings.request_timeout), "the check");
         // It needs the call's own credentials, and nothing else of the call.
         let (headers, unattended) = (call.options.headers.clone(), true);
         let call =
             &CallState::new(id, CallOptions { headers, unattended, ..CallOptions::default() });
-        let error = Exchange { call, ..exchange }.send(&link.era.ping(), limit).await.err();
-        let error = error.filter(|error| error.status().is_some() || error.rpc().is_some());
-        if let Some(refusal) = error.clone().filter(is_refusal) {
-            channel.inbox(link.generation).lost(session_expired(refusal));
+        let answer = match (Exchange { call, ..exchange }).send(&link.era.ping(), limit).await {
+            Err(error) if error.status().is_none() && error.rpc().is_none() => None,
+            answer => Some(answer.map(drop)),
+        };
+        if let Some(Err(refusal)) = &answer
+            && is_refusal(refusal)
+        {
+            channel.inbox(link.generation).lost(session_expired(refusal.clone()));
             session.gone.cancel();
         }
-        *last = Some(SessionCheck { id, error });
+        *last = Some(SessionCheck { id, answer });
     }
-    last.as_ref()?.error.clone()
+    let last = last.as_ref()?;
+    last.answer.clone().filter(|answer| answer.is_err() || !is_old(last))
 }
 
 /// Servers refuse a lost session with 404, as they should, or with 400.

@@ -37,6 +37,17 @@ async fn a_call_that_fails_unlike_the_ping_is_not_sent_again() {
 }
 
 #[tokio::test]
+async fn a_404_that_no_ping_can_settle_is_a_passing_fault_that_may_have_run() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
+    let (call, request) = peer.call(&client).await;
+    peer.on("ping", |ping| ping.hang_up());
+    request.http(404, "", "");
+    let error = assert_fails(done(call).await, ErrorKind::SessionExpired, "may be gone");
+    assert!(error.may_have_run() && error.is_retryable());
+    assert_eq!(peer.count("tools/call"), 1);
+}
+
+#[tokio::test]
 async fn a_session_that_fails_every_request_with_status_200_is_replaced() {
     const LOST: &str = r#"{"jsonrpc":"2.0","error":{"code":-32002,"message":"Who are you?"}}"#;
     let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
