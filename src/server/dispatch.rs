@@ -136,7 +136,7 @@ async fn route(link: &Link, request: &Request) -> Outcome {
 
 fn response(request: &Request, outcome: Outcome) -> Frame {
     let mut error = match outcome {
-        Ok(result) => return Frame::result(request.id(), &result),
+        Ok(result) => return Frame::result(request.id(), result),
         Err(error) => error,
     };
     let modern = request.caller().is_modern();

@@ -20,9 +20,14 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub fn result(id: &RequestId, result: &str) -> Self {
+    /// The envelope is put around `result` where it is, since that may be large.
+    pub fn result(id: &RequestId, mut result: String) -> Self {
         let id = serde_json::to_string(id).unwrap_or_default();
-        Self::new([("id", Some(&id)), ("result", Some(result))], Some(StatusCode::OK))
+        let head = [r#"{"jsonrpc":"2.0","id":"#, &id, r#","result":"#].concat();
+        result.reserve_exact(head.len() + 1);
+        result.insert_str(0, &head);
+        result.push('}');
+        Self::of_text(result, Some(StatusCode::OK))
     }
 
     pub fn error(id: Option<&RequestId>, error: &RpcError, status: StatusCode) -> Self {
@@ -42,10 +47,13 @@ impl Frame {
     fn new<const N: usize>(members: [(&str, Option<&str>); N], status: Option<StatusCode>) -> Self {
         let members = members.iter().filter_map(|(name, value)| Some((*name, (*value)?)));
         let size: usize = members.clone().map(|(_, value)| value.len()).sum();
-        let mut message = Object::with_capacity(size + 48);
+        let mut message = Object::with_capacity(size);
         message.push("jsonrpc", r#""2.0""#);
         members.for_each(|(name, value)| message.push(name, value));
-        let mut text = message.finish();
+        Self::of_text(message.finish(), status)
+    }
+
+    fn of_text(mut text: String, status: Option<StatusCode>) -> Self {
         // Raw JSON keeps its line breaks. They can only stand between tokens.
         if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
             text = text.replace(['\n', '\r'], " ");

@@ -54,6 +54,7 @@ mod request_state;
 mod revisions;
 mod rounds;
 mod running;
+mod scan;
 mod secrets;
 mod session;
 mod shutdown;

@@ -1,14 +1,18 @@
-//! Reads and edits JSON as text, so that what is not edited passes byte for byte.
+//! Reads and edits JSON as text, so that what is not edited passes byte for byte. The text must
+//! have been checked, as that of a `RawJson` has.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::errors::internal_error;
+use super::scan;
 use crate::protocol::{RawJson, RpcError};
+
+/// Spare capacity, so that a result can become a response where it is.
+const ENVELOPE_ROOM: usize = 80;
 
 pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<RawJson, RpcError> {
     RawJson::new(value).map_err(internal_error)
@@ -19,32 +23,8 @@ pub fn from_text(json: String) -> Result<RawJson, RpcError> {
 }
 
 /// Calls `each` with the name and the text of every member. `false` if `json` is not an object.
-pub fn each_member<'a>(json: &'a str, mut each: impl FnMut(&str, &'a str)) -> bool {
-    each_raw_member(json, |name, value| each(name, value.get()))
-}
-
-pub fn each_raw_member<'a>(json: &'a str, each: impl FnMut(&str, &'a RawValue)) -> bool {
-    #[derive(Deserialize)]
-    struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-    struct Each<F>(F);
-
-    impl<'a, F: FnMut(&str, &'a RawValue)> Visitor<'a> for Each<F> {
-        type Value = ();
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-            while let Some((Name(name), value)) = map.next_entry::<_, &RawValue>()? {
-                self.0(&name, value);
-            }
-            Ok(())
-        }
-    }
-
-    serde_json::Deserializer::from_str(json).deserialize_map(Each(each)).is_ok()
+pub fn each_member<'a>(json: &'a str, each: impl FnMut(&str, &'a str)) -> bool {
+    scan::members(json, each).is_some()
 }
 
 /// The text of a member. Of two with one name the last counts, as it does in a decoded object.
@@ -59,30 +39,31 @@ pub fn member<'a>(json: &'a str, wanted: &str) -> Option<&'a str> {
 }
 
 /// An object that is being written.
-pub struct Object(Vec<u8>);
+pub struct Object(String);
 
 impl Object {
     pub fn with_capacity(capacity: usize) -> Self {
-        let mut text = Vec::with_capacity(capacity);
-        text.push(b'{');
+        let mut text = String::with_capacity(capacity + ENVELOPE_ROOM);
+        text.push('{');
         Self(text)
     }
 
     /// Adds a member whose value is JSON text.
     pub fn push(&mut self, name: &str, json: &str) {
         if self.0.len() > 1 {
-            self.0.push(b',');
+            self.0.push(',');
         }
-        // A string always encodes.
-        let _ = serde_json::to_writer(&mut self.0, name);
-        self.0.push(b':');
-        self.0.extend_from_slice(json.as_bytes());
+        if name.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+            self.0.push_str(&Value::from(name).to_string());
+        } else {
+            self.0.extend(["\"", name, "\""]);
+        }
+        self.0.extend([":", json]);
     }
 
     pub fn finish(mut self) -> String {
-        self.0.push(b'}');
-        // Only text was written.
-        String::from_utf8(self.0).unwrap_or_default()
+        self.0.push('}');
+        self.0
     }
 }
 

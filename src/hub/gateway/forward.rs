@@ -96,7 +96,7 @@ fn prepare(
 ) -> Result<Call<RawJson>, RpcError> {
     let request = &relay.request;
     let state = request.request_state().map(to_raw_value).transpose().map_err(internal_error)?;
-    let mut params = members(request)?;
+    let (mut params, meta) = members(request)?;
     params.extend(replaced.as_ref().map(|(name, value)| ((*name).to_owned(), &**value)));
     if method::name_parameter(request.method()).is_some() {
         params.retain(|name, _| !matches!(&**name, "task" | "requestState" | "inputResponses"));
@@ -105,7 +105,6 @@ fn prepare(
             params.extend(request.input_responses().map(|it| ("inputResponses".into(), it)));
         }
     }
-    let meta = params.get("_meta").map_or("{}", |meta| meta.get());
     let params = params.iter().map(|(name, value)| (name.as_str(), *value));
 
     // A caller must not make a login page open on the gateway's machine.
@@ -131,9 +130,10 @@ fn prepare(
     Ok(target.request_timeout.into_iter().fold(call, Call::request_timeout))
 }
 
-/// The parameters, in a form that the server cannot read differently than filters and interceptors
-/// do. Of two with one name the last counts, and some servers would take `Name` for `name`.
-fn members(request: &Request) -> Result<BTreeMap<String, &RawValue>, RpcError> {
+/// The parameters and their `_meta`, in a form that the server cannot read differently than filters
+/// and interceptors do. Of two with one name the last counts, and some servers would take `Name`
+/// for `name`.
+fn members(request: &Request) -> Result<(BTreeMap<String, &RawValue>, &str), RpcError> {
     /// A member's key and its place in the map.
     const MEMBER: usize = 128;
     const CHECKED: [&str; 4] = ["name", "uri", "ref", "arguments"];
@@ -143,15 +143,21 @@ fn members(request: &Request) -> Result<BTreeMap<String, &RawValue>, RpcError> {
     let (mut members, mut reserved) = (BTreeMap::new(), request.reserve(2 * json.len()));
     let is_known =
         method::name_parameter(request.method()).is_some() || request.method() == method::COMPLETE;
-    raw::each_raw_member(json, |name, value| {
+    let mut meta = "{}";
+    raw::each_member(json, |name, value| {
         let is_lookalike = |it: &&str| *it != name && it.eq_ignore_ascii_case(name);
-        if reserved.is_ok() && !(is_known && (!name.is_ascii() || CHECKED.iter().any(is_lookalike)))
-        {
-            reserved = request.reserve(MEMBER);
-            members.insert(name.to_owned(), value);
+        let is_ambiguous = is_known && (!name.is_ascii() || CHECKED.iter().any(is_lookalike));
+        if name == "_meta" {
+            meta = value;
+        } else if reserved.is_ok() && !is_ambiguous {
+            reserved = request.reserve(MEMBER).and_then(|()| {
+                members
+                    .insert(name.to_owned(), serde_json::from_str(value).map_err(internal_error)?);
+                Ok(())
+            });
         }
     });
-    reserved.map(|()| members)
+    reserved.map(|()| (members, meta))
 }
 
 /// A legacy server may keep the roots that it was given, so a shared one is told to ask again.

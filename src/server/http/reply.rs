@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use http::StatusCode;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
 use tokio::time::timeout;
 
 use crate::server::budget::Lease;
@@ -20,7 +21,7 @@ use crate::server::outlet::Frames;
 /// How long a reply stays silent before a comment keeps proxies from giving up on it.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-const NOT_CACHED: (&str, &str) = ("cache-control", "private, no-store");
+const NOT_CACHED: &str = "private, no-store";
 
 pub struct Refusal(StatusCode, String);
 
@@ -37,7 +38,12 @@ impl IntoResponse for Refusal {
 }
 
 pub fn json(status: StatusCode, message: Bytes) -> Response {
-    (status, [("content-type", "application/json"), NOT_CACHED], message).into_response()
+    let mut response = Response::new(Body::from(message));
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    headers.insert(CACHE_CONTROL, const { HeaderValue::from_static(NOT_CACHED) });
+    response
 }
 
 /// Bytes that keep the leases of their requests until they have been written.
@@ -95,6 +101,10 @@ pub fn event_stream(
         let _ = &held;
         Ok::<_, Infallible>(chunk)
     });
-    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no"), NOT_CACHED];
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("x-accel-buffering", "no"),
+        ("cache-control", NOT_CACHED),
+    ];
     (headers, Body::from_stream(chunks)).into_response()
 }
