@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_dial::futures::future::join_all;
+use mcp_dial::server::Server;
 use mcp_dial::url::Url;
 use mcp_dial::{Client, json};
 use serde_json::Value;
@@ -20,10 +21,14 @@ const MIB: usize = 1 << 20;
 const MEMORY_BOUND: usize = 256 * MIB;
 const SERVE: &str = "CROWD_SERVE";
 
-/// Serves with the default options until standard input ends.
-async fn serve() {
+fn tools() -> Server {
     let server = server();
     server.add_tool_fn("long", "word ".repeat(1000), json!({"type": "object"}), ok).unwrap();
+    server
+}
+
+/// Serves with the default options until standard input ends.
+async fn serve(server: Server) {
     println!("\n{}", server.start_http("127.0.0.1:0").await.unwrap());
     tokio::io::stdin().read_to_end(&mut Vec::new()).await.unwrap();
 }
@@ -55,12 +60,34 @@ async fn send(url: &Url, session: &str, body: &str, missing: usize) -> TcpStream
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn one_client_is_served_among_fifty_that_misbehave() {
-    if std::env::var_os(SERVE).is_some() {
-        return serve().await;
+    match std::env::var(SERVE) {
+        Ok(_) => serve(tools()).await,
+        Err(_) => crowd("crowd::one_client_is_served_among_fifty_that_misbehave", "1").await,
     }
-    let test = "crowd::one_client_is_served_among_fifty_that_misbehave";
+}
+
+/// The gateway's server runs in the test's process, so only the gateway's memory is read.
+#[cfg(feature = "hub")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
+    use mcp_dial::hub::{GatewayOptions, Hub};
+
+    let Ok(upstream) = std::env::var(SERVE) else {
+        let test = "crowd::a_gateway_serves_one_client_among_fifty_that_misbehave";
+        let server = tools();
+        return crowd(test, server.start_http("127.0.0.1:0").await.unwrap().as_str()).await;
+    };
+    let config = json!({"mcpServers": {"up": {"type": "http", "url": upstream}}}).to_string();
+    let options = GatewayOptions::new().keep_names("up");
+    let gateway = Hub::builder().gateway(mcp_dial::Config::parse(&config).unwrap(), options);
+    gateway.hub().settled().await;
+    serve(Server::from_backend("gateway", "1", gateway)).await;
+}
+
+/// Runs `test` in a child that has `value` in `SERVE`, and brings the crowd to the URL it prints.
+async fn crowd(test: &str, value: &str) {
     let mut command = tokio::process::Command::new(std::env::current_exe().unwrap());
-    command.args([test, "--exact", "--nocapture"]).env(SERVE, "1").kill_on_drop(true);
+    command.args([test, "--exact", "--nocapture"]).env(SERVE, value).kill_on_drop(true);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     let url = loop {
