@@ -49,14 +49,14 @@ pub enum Event {
 /// What happened to one tool of the merged list.
 #[derive(Debug, Clone)]
 pub struct ToolChange {
-    kind: ChangeKind,
+    kind: ToolChangeKind,
     named: Arc<Named<Tool>>,
 }
 
 /// How a tool of the merged list changed, whether through its server, a filter or a pin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum ChangeKind {
+pub enum ToolChangeKind {
     /// It is now in the list.
     Added,
     /// It has another definition.
@@ -67,7 +67,7 @@ pub enum ChangeKind {
 
 impl ToolChange {
     /// What happened.
-    pub fn kind(&self) -> ChangeKind {
+    pub fn kind(&self) -> ToolChangeKind {
         self.kind
     }
 
@@ -192,12 +192,12 @@ impl Seen {
 fn tool_changes(old: &Index<Tool>, new: &Index<Tool>, changes: &mut Vec<ToolChange>) {
     let mut push = |kind, named| changes.push(ToolChange { kind, named: Arc::clone(named) });
     for named in old.iter().filter(|named| new.get(&named.merged_name).is_none()) {
-        push(ChangeKind::Removed, named);
+        push(ToolChangeKind::Removed, named);
     }
     for named in new.iter() {
         match old.get(&named.merged_name) {
-            None => push(ChangeKind::Added, named),
-            Some(before) if !same(before, named) => push(ChangeKind::Changed, named),
+            None => push(ToolChangeKind::Added, named),
+            Some(before) if !same(before, named) => push(ToolChangeKind::Changed, named),
             Some(_) => {}
         }
     }

@@ -4,8 +4,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::visibility::Visibility;
-use crate::protocol::Tool;
+use crate::protocol::{Tool, Visibility};
 
 type Predicate = Arc<dyn Fn(&str, &Tool) -> bool + Send + Sync>;
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use futures::{FutureExt, StreamExt};
 
 use super::calls;
-use super::events::{ChangeKind, Event, Events};
+use super::events::{Event, Events, ToolChangeKind};
 use super::shared::Shared;
 use crate::error::Error;
 use crate::protocol::{JsonObject, keys};
@@ -35,7 +35,7 @@ pub(super) fn mirror(shared: &Arc<Shared>) -> Registry {
 fn apply(event: &Event, registry: &Registry, hub: &Weak<Shared>) -> bool {
     let Event::Tools { changes } = event else { return false };
     for change in changes {
-        if change.kind() == ChangeKind::Removed {
+        if change.kind() == ToolChangeKind::Removed {
             registry.remove_tool(change.name());
         } else {
             let hub = hub.clone();

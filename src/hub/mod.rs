@@ -31,11 +31,10 @@ mod supervise;
 mod table;
 mod template;
 mod usage;
-mod visibility;
 
 pub use apply::Applied;
 pub use builder::HubBuilder;
-pub use events::{ChangeKind, Event, Events, ToolChange};
+pub use events::{Event, Events, ToolChange, ToolChangeKind};
 pub use filter::Filter;
 #[cfg(feature = "server")]
 pub use gateway::{Gateway, GatewayOptions};
@@ -45,4 +44,3 @@ pub use pins::{Fingerprint, Pins};
 pub use policy::Withheld;
 pub use state::State;
 pub use usage::Lease;
-pub use visibility::Visibility;

@@ -180,11 +180,6 @@ fn description(api: Api, tool: &Tool, schema: &mut JsonObject, log: &mut Vec<Rep
     }
 }
 
-/// MCP Apps keeps a tool from the model by a `visibility` that lacks `model`.
 pub(super) fn is_for_model(tool: &Tool) -> bool {
-    match tool.meta.as_ref().and_then(|meta| meta.get("ui")?.get("visibility")) {
-        None | Some(Value::Null) => true,
-        Some(Value::Array(audiences)) => audiences.iter().any(|audience| audience == "model"),
-        Some(audience) => audience == "model",
-    }
+    crate::protocol::Visibility::of(tool).model
 }

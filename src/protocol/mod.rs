@@ -32,6 +32,7 @@ mod sampling;
 mod subscriptions;
 mod tasks;
 mod tools;
+mod visibility;
 
 pub use capabilities::*;
 pub use completion::*;
@@ -52,3 +53,4 @@ pub use sampling::*;
 pub use subscriptions::*;
 pub use tasks::*;
 pub use tools::*;
+pub use visibility::Visibility;

@@ -104,11 +104,12 @@ impl ServerOptions {
     }
 
     /// Requires a bearer token on HTTP, and asks `verify` whose it is. `None` refuses it with
-    /// status 401. It is asked at every request, except for a [fixed token](Self::bearer_token).
+    /// status 401, and an error with 503, after which a client keeps its token. It is asked at every
+    /// request, except for a [fixed token](Self::bearer_token).
     pub fn verify_bearer<V, F>(mut self, verify: V) -> Self
     where
         V: Fn(String) -> F + Send + Sync + 'static,
-        F: Future<Output = Option<Identity>> + Send + 'static,
+        F: Future<Output = Result<Option<Identity>, crate::BoxError>> + Send + 'static,
     {
         self.secrets.verify = Some(Arc::new(move |token| verify(token).boxed()));
         self

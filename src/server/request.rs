@@ -146,14 +146,8 @@ impl Request {
         self.events().offer(Report::Progress(progress));
     }
 
-    /// Logs from code that cannot wait. A client that is 8,192 reports behind loses the message.
-    pub fn offer_log(&self, message: LogMessage) {
-        if levels::is_wanted(&message.level, self.caller().log_level()) {
-            self.events().offer(log_report(&message));
-        }
-    }
-
-    /// Like [`offer_log`](Self::offer_log), for any notification about this request, as it is.
+    /// Sends a notification about this request from code that cannot wait. A client that is 8,192
+    /// reports behind loses it, and a log message goes only to a client that wants its level.
     pub fn offer_notification(&self, notification: Notification) {
         if levels::passes(&notification, self.caller().log_level()) {
             self.events().offer(Report::Notice(notification));

@@ -9,8 +9,10 @@ use futures::future::BoxFuture;
 use sha2::{Digest, Sha256};
 
 use super::identity::Identity;
+use crate::error::BoxError;
 
-pub type Verify = dyn Fn(String) -> BoxFuture<'static, Option<Identity>> + Send + Sync;
+pub type Verify =
+    dyn Fn(String) -> BoxFuture<'static, Result<Option<Identity>, BoxError>> + Send + Sync;
 
 #[derive(Clone, Default)]
 pub struct Secrets {
@@ -31,10 +33,10 @@ impl Secrets {
         self.verify.is_some() || !self.tokens.is_empty()
     }
 
-    pub async fn identify(&self, token: &str) -> Option<Identity> {
-        match self.tokens.get(&<[u8; 32]>::from(Sha256::digest(token))) {
-            Some(known) => Some(known.clone()),
-            None => self.verify.as_ref()?(token.to_owned()).await,
+    pub async fn identify(&self, token: &str) -> Result<Option<Identity>, BoxError> {
+        match (self.tokens.get(&<[u8; 32]>::from(Sha256::digest(token))), &self.verify) {
+            (None, Some(verify)) => verify(token.to_owned()).await,
+            (known, _) => Ok(known.cloned()),
         }
     }
 }

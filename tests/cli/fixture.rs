@@ -54,7 +54,7 @@ impl Fixture {
         let provider = provider.clone();
         let options = ServerOptions::new().verify_bearer(move |token| {
             let is_valid = provider.world().access_tokens.contains_key(&token);
-            async move { is_valid.then(|| Identity::new("ada")) }
+            async move { Ok(is_valid.then(|| Identity::new("ada"))) }
         });
         let server = Server::new("protected", "1.0").with_options(options);
         add_tools(&server, self.hanging.clone()).unwrap();

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use mcp_dial::config::Config;
-use mcp_dial::hub::{Event, Events, Filter, Fingerprint, Hub, HubBuilder, Pins, Visibility};
+use mcp_dial::hub::{Event, Events, Filter, Fingerprint, Hub, HubBuilder, Pins};
 use mcp_dial::protocol::Tool;
+use mcp_dial::protocol::Visibility;
 use mcp_dial::server::{Registry, Server, text_result};
 use serde_json::{Value, json};
 use tokio::time::timeout;

@@ -15,7 +15,10 @@ fn guarded() -> ServerOptions {
         .bearer_token("ann", "ann-secret\n")
         .bearer_token("nobody", "")
         .verify_bearer(|token| async move {
-            (token == "bo-secret").then(|| Identity::new("bo").with_detail(7u8))
+            if token == "unlucky" {
+                return Err("the database is down".into());
+            }
+            Ok((token == "bo-secret").then(|| Identity::new("bo").with_detail(7u8)))
         })
 }
 
@@ -41,6 +44,7 @@ async fn a_token_is_required_everywhere_but_for_health() {
         }
     }
     assert_eq!(status(initialize(&url).header("authorization", "bearer  ann-secret")).await, 200);
+    assert_eq!(status(initialize(&url).header("authorization", "Bearer unlucky")).await, 503);
     Client::connect(Sse::new(&sse).unwrap().bearer_token("bo-secret")).await.unwrap();
     for base in [url, sse] {
         assert_eq!(status(http().get(base.join("health").unwrap())).await, 200);

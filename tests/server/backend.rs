@@ -52,7 +52,8 @@ impl Backend for Relay {
             (_, "ask") => request.ask(question()).await.map_err(|it| it.detail().cloned().unwrap()),
             (_, "burst") => {
                 (1..=5000).for_each(|n| request.offer_progress(Progress::new("theirs", n)));
-                request.offer_log(LogMessage::new(LoggingLevel::Error, "done"));
+                let log = RawJson::new(&LogMessage::new(LoggingLevel::Error, "done")).ok();
+                request.offer_notification(Notification::new("notifications/message", log));
                 Ok(json!({"content": []}).into())
             }
             (_, "rounds") => Ok(match request.request_state().zip(request.input_responses()) {

@@ -32,10 +32,7 @@ where
     } else {
         match authenticate(&head, options).await {
             Ok(identity) => serve(head, identity).await.into_response(),
-            Err(challenge) => {
-                let refusal = Refusal::new(StatusCode::UNAUTHORIZED, NO_TOKEN);
-                ([(WWW_AUTHENTICATE, challenge)], refusal).into_response()
-            }
+            Err(refusal) => *refusal,
         }
     };
     if let Some(origin) = origin {
@@ -47,22 +44,34 @@ where
     response
 }
 
-const NO_TOKEN: &str = "the request needs a valid bearer token (bearer_token, verify_bearer)";
-
-/// The error is the challenge of RFC 6750.
 async fn authenticate(
     head: &Parts,
     options: &ServerOptions,
-) -> Result<Option<Identity>, &'static str> {
+) -> Result<Option<Identity>, Box<Response>> {
     if !options.secrets.requires_token() {
         return Ok(head.extensions.get().cloned());
     }
     let header = head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let token = match header.and_then(|value| value.trim().split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim(),
-        _ => return Err("Bearer"),
+        _ => return Err(challenge("Bearer")),
     };
-    options.secrets.identify(token).await.map(Some).ok_or(r#"Bearer error="invalid_token""#)
+    match options.secrets.identify(token).await {
+        Ok(Some(identity)) => Ok(Some(identity)),
+        Ok(None) => Err(challenge(r#"Bearer error="invalid_token""#)),
+        Err(error) => {
+            let message = "the token could not be checked (verify_bearer)";
+            tracing::warn!(%error, "{message}");
+            Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).into_response().into())
+        }
+    }
+}
+
+/// The refusal of RFC 6750.
+fn challenge(challenge: &'static str) -> Box<Response> {
+    let message = "the request needs a valid bearer token (bearer_token, verify_bearer)";
+    let refusal = Refusal::new(StatusCode::UNAUTHORIZED, message);
+    ([(WWW_AUTHENTICATE, challenge)], refusal).into_response().into()
 }
 
 /// `*` accepts requests from any page, but lets none read the replies.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::protocol::Tool;
+use super::Tool;
 
 /// Who may see and call a tool, by its `_meta.ui.visibility` (MCP Apps).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
