@@ -235,7 +235,7 @@ impl ClientBuilder {
     /// Answers the server's questions to the user.
     #[doc(alias = "WithElicitationHandler")]
     pub fn elicitation_handler(mut self, handler: impl ElicitationHandler) -> Self {
-        self.handlers.elicitation = Some(Arc::new(handler));
+        self.handlers.set_elicitation(Arc::new(handler));
         self
     }
 
@@ -254,7 +254,7 @@ impl ClientBuilder {
     /// Answers the server's requests to a model.
     #[doc(alias = "WithSamplingHandler")]
     pub fn sampling_handler(mut self, handler: impl SamplingHandler) -> Self {
-        self.handlers.sampling = Some(Arc::new(handler));
+        self.handlers.set_sampling(Arc::new(handler));
         self
     }
 
@@ -266,7 +266,7 @@ impl ClientBuilder {
     /// Offers roots that may change. Announce that with [`Client::root_list_changes`].
     #[doc(alias = "WithRootsHandler")]
     pub fn roots_handler(mut self, handler: impl RootsHandler) -> Self {
-        self.handlers.roots = Some(Arc::new(handler));
+        self.handlers.set_roots(Arc::new(handler));
         self
     }
 

@@ -15,20 +15,23 @@ use crate::error::{BoxError, excerpt};
 use crate::protocol::lenient::Lenient;
 use crate::protocol::{
     ClientCapabilities, CreateMessageRequest, ElicitAction, ElicitMode, ElicitRequest,
-    ElicitResult, InputRequest, JsonObject, ListCapability, ListRootsResult, RawJson, RequestId,
-    RpcError, SamplingContent, keys, method,
+    ElicitResult, ElicitationCapability, InputRequest, JsonObject, ListCapability, ListRootsResult,
+    RawJson, RequestId, RpcError, SamplingCapability, SamplingContent, keys, method,
 };
 use crate::wire;
 
 type Fields = Vec<(String, Value)>;
 type Answer<'a> = BoxFuture<'a, Result<RawJson, BoxError>>;
 
+type Handler = Arc<dyn Fn(InputRequest, Context) -> Answer<'static> + Send + Sync>;
+
+/// Each is a closure, so that a program holds the code of only those that it sets.
 #[derive(Clone, Default)]
 pub(super) struct Handlers {
-    pub elicitation: Option<Arc<dyn ElicitationHandler>>,
-    pub sampling: Option<Arc<dyn SamplingHandler>>,
-    pub roots: Option<Arc<dyn RootsHandler>>,
-    pub other: Option<Arc<dyn Fn(InputRequest, Context) -> Answer<'static> + Send + Sync>>,
+    elicitation: Option<(Handler, ElicitationCapability)>,
+    sampling: Option<(Handler, SamplingCapability)>,
+    roots: Option<Handler>,
+    pub other: Option<Handler>,
 }
 
 impl Answerer for Handlers {
@@ -46,12 +49,29 @@ impl Answerer for Handlers {
 }
 
 impl Handlers {
+    pub fn set_elicitation(&mut self, handler: Arc<dyn ElicitationHandler>) {
+        let capability = handler.capability();
+        let ask = move |request, context| elicit(handler.clone(), request, context).boxed();
+        self.elicitation = Some((Arc::new(ask), capability));
+    }
+
+    pub fn set_sampling(&mut self, handler: Arc<dyn SamplingHandler>) {
+        let capability = handler.capability();
+        let ask = move |request, context| sample(handler.clone(), request, context).boxed();
+        self.sampling = Some((Arc::new(ask), capability));
+    }
+
+    pub fn set_roots(&mut self, handler: Arc<dyn RootsHandler>) {
+        let ask = move |request, context| list_roots(handler.clone(), request, context).boxed();
+        self.roots = Some(Arc::new(ask));
+    }
+
     pub fn declare(&self, capabilities: &mut ClientCapabilities) {
-        if let Some(handler) = &self.elicitation {
-            capabilities.elicitation.get_or_insert_with(|| handler.capability());
+        if let Some((_, capability)) = &self.elicitation {
+            capabilities.elicitation.get_or_insert_with(|| capability.clone());
         }
-        if let Some(handler) = &self.sampling {
-            capabilities.sampling.get_or_insert_with(|| handler.capability());
+        if let Some((_, capability)) = &self.sampling {
+            capabilities.sampling.get_or_insert_with(|| capability.clone());
         }
         if self.roots.is_some() {
             let announced = ListCapability { list_changed: Some(true), ..Default::default() };
@@ -67,49 +87,61 @@ impl Handlers {
         if let Some(relay) = context.origin.as_ref().and_then(|origin| origin.0.relay()) {
             return Ok(relay.answer(request.clone()).await?);
         }
-        let Self { elicitation, sampling, roots, other } = self;
-        let client = context.client.clone();
-        let declared = client.client_capabilities();
-        Ok(match (request.method.as_str(), elicitation, sampling, roots) {
-            (method::ELICIT, Some(handler), _, _) => {
-                let question: ElicitRequest = params(request)?;
-                let fields = form_fields(&question, declared)?;
-                let mut answer = finish(handler.elicit(question, context).await?, fields)?;
-                answer.meta = name_task(request, answer.meta);
-                RawJson::new(&answer)?
-            }
-            (method::CREATE_MESSAGE, _, Some(handler), _) => {
-                let question: CreateMessageRequest = params(request)?;
-                let takes_tools = declared.sampling.as_ref().is_some_and(|s| s.tools.is_some());
-                let has_tools = question.tools.as_ref().is_some_and(|tools| !tools.is_empty());
-                if (has_tools || question.tool_choice.is_some()) && !takes_tools {
-                    return Err(invalid("the client has not declared sampling with tools"));
-                }
-                let mut answer = handler.create_message(question, context).await?;
-                // Revisions without tools have no list of blocks either.
-                if let SamplingContent::Many(blocks) = &mut answer.content
-                    && blocks.len() == 1
-                    && !has_tools
-                {
-                    answer.content = blocks.remove(0).into();
-                }
-                answer.meta = name_task(request, answer.meta);
-                RawJson::new(&answer)?
-            }
-            (method::LIST_ROOTS, _, _, Some(handler)) => {
-                let mut answer = ListRootsResult::new(handler.list_roots(context).await?);
-                answer
-                    .extra
-                    .extend(name_task(request, None).map(|meta| ("_meta".into(), meta.into())));
-                RawJson::new(&answer)?
-            }
-            _ => {
-                let none =
-                    RpcError::new(RpcError::METHOD_NOT_FOUND, "the client has no handler for it");
-                other.as_ref().ok_or(none)?(request.clone(), context).await?
-            }
-        })
+        let own = match request.method.as_str() {
+            method::ELICIT => self.elicitation.as_ref().map(|(handler, _)| handler),
+            method::CREATE_MESSAGE => self.sampling.as_ref().map(|(handler, _)| handler),
+            method::LIST_ROOTS => self.roots.as_ref(),
+            _ => None,
+        };
+        let none = || RpcError::new(RpcError::METHOD_NOT_FOUND, "the client has no handler for it");
+        own.or(self.other.as_ref()).ok_or_else(none)?(request.clone(), context).await
     }
+}
+
+async fn elicit(
+    handler: Arc<dyn ElicitationHandler>,
+    request: InputRequest,
+    context: Context,
+) -> Result<RawJson, BoxError> {
+    let question: ElicitRequest = params(&request)?;
+    let fields = form_fields(&question, context.client.client_capabilities())?;
+    let mut answer = finish(handler.elicit(question, context).await?, fields)?;
+    answer.meta = name_task(&request, answer.meta);
+    Ok(RawJson::new(&answer)?)
+}
+
+async fn sample(
+    handler: Arc<dyn SamplingHandler>,
+    request: InputRequest,
+    context: Context,
+) -> Result<RawJson, BoxError> {
+    let question: CreateMessageRequest = params(&request)?;
+    let declared = context.client.client_capabilities();
+    let takes_tools = declared.sampling.as_ref().is_some_and(|it| it.tools.is_some());
+    let has_tools = question.tools.as_ref().is_some_and(|tools| !tools.is_empty());
+    if (has_tools || question.tool_choice.is_some()) && !takes_tools {
+        return Err(invalid("the client has not declared sampling with tools"));
+    }
+    let mut answer = handler.create_message(question, context).await?;
+    // Revisions without tools have no list of blocks either.
+    if let SamplingContent::Many(blocks) = &mut answer.content
+        && blocks.len() == 1
+        && !has_tools
+    {
+        answer.content = blocks.remove(0).into();
+    }
+    answer.meta = name_task(&request, answer.meta);
+    Ok(RawJson::new(&answer)?)
+}
+
+async fn list_roots(
+    handler: Arc<dyn RootsHandler>,
+    request: InputRequest,
+    context: Context,
+) -> Result<RawJson, BoxError> {
+    let mut answer = ListRootsResult::new(handler.list_roots(context).await?);
+    answer.extra.extend(name_task(&request, None).map(|meta| ("_meta".into(), meta.into())));
+    Ok(RawJson::new(&answer)?)
 }
 
 fn params<T: Lenient>(request: &InputRequest) -> Result<T, BoxError> {

@@ -23,7 +23,6 @@ impl Client {
     /// # Ok(()) }
     /// ```
     #[doc(alias = "ListTools")]
-    #[inline]
     pub fn list_tools(&self) -> Call<Vec<Tool>> {
         self.new_call(method::LIST_TOOLS, async |scope| pager(&scope).all_tools(false).await)
     }

@@ -8,6 +8,8 @@ use super::requests::with_arguments;
 use super::steps::Plan;
 use super::steps::tool::read_result;
 use super::tasks::TaskHandle;
+use crate::connection::Request;
+use crate::error::Result;
 use crate::protocol::{CallToolResult, RawJson, method};
 
 impl Client {
@@ -33,7 +35,11 @@ impl Client {
         name: impl AsRef<str>,
         arguments: impl Serialize,
     ) -> Call<CallToolResult> {
-        let request = with_arguments(method::CALL_TOOL, name.as_ref(), &arguments);
+        self.tool_call(with_arguments(method::CALL_TOOL, name.as_ref(), &arguments))
+    }
+
+    /// The part that need not be compiled for each type of arguments.
+    fn tool_call(&self, request: Result<Request>) -> Call<CallToolResult> {
         self.request_call(request, Plan::ToolResult, |scope, response| {
             read_result(scope, scope.call.options.name.as_deref(), &response)
         })

@@ -20,7 +20,8 @@ use crate::transport::{Inbox, Outgoing, Receiver, Response, Transport};
 use crate::util::{OnDrop, lock};
 
 pub(super) struct Channel {
-    pub transport: Box<dyn Transport>,
+    /// Not a `Box`, which is a `Transport` itself and would box each future again.
+    pub transport: Arc<dyn Transport>,
     pub settings: Settings,
     pub observer: Option<Box<Observer>>,
     pub subscriptions: Subscriptions,
@@ -48,7 +49,7 @@ impl Channel {
         receiver: Weak<dyn Receiver>,
     ) -> Self {
         Self {
-            transport,
+            transport: transport.into(),
             settings,
             observer,
             subscriptions: Subscriptions::default(),

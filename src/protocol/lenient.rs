@@ -51,9 +51,9 @@ pub(crate) fn parse<T: Lenient>(json: &str) -> Option<T> {
     strict(json).or_else(|| strict(&T::mend(json)?.json))
 }
 
-/// Reads from bytes as the first try does, so that both share their code.
+/// Reads from text as the first try does, so that both share their code.
 fn strict<T: DeserializeOwned>(json: &str) -> Option<T> {
-    serde_json::from_slice(json.as_bytes()).ok()
+    serde_json::from_str(json).ok()
 }
 
 /// As a value or, where not even that can be read, as its text.

@@ -132,22 +132,25 @@ macro_rules! tagged {
             }
         }
 
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                use serde::de::{Error, value::MapDeserializer};
-                use serde_json::Value;
-
-                // The tag may come last. A list holds the members for far less than a map.
-                let members: Vec<(String, Value)> = $crate::protocol::json::members_in_order(deserializer)?;
+        impl $name {
+            fn from_members(mut members: Vec<(String, serde_json::Value)>) -> serde_json::Result<Self> {
                 let tag = members.iter().rfind(|(key, _)| key == "type");
-                let decoded = match tag.and_then(|(_, tag)| tag.as_str()) {
+                match tag.and_then(|(_, tag)| tag.as_str()) {
                     $(Some($tag) => {
-                        let others = members.into_iter().filter(|(key, _)| key != "type");
-                        <$type>::deserialize(MapDeserializer::new(others)).map(Self::$variant)
+                        members.retain(|(key, _)| key != "type");
+                        let members = serde::de::value::MapDeserializer::new(members.into_iter());
+                        serde::Deserialize::deserialize(members).map(Self::$variant)
                     })*
                     _ => Ok(Self::Other(members.into_iter().collect())),
-                };
-                decoded.map_err(|error: serde_json::Error| D::Error::custom(error))
+                }
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                // The tag may come last. A list holds the members for far less than a map.
+                let members = $crate::protocol::json::members_in_order(deserializer)?;
+                Self::from_members(members).map_err(serde::de::Error::custom)
             }
         }
 
@@ -155,7 +158,7 @@ macro_rules! tagged {
             type Error = serde_json::Error;
 
             fn try_from(object: $crate::protocol::JsonObject) -> Result<Self, Self::Error> {
-                serde::Deserialize::deserialize(object)
+                Self::from_members(object.into_iter().collect())
             }
         }
     };

@@ -77,7 +77,7 @@ impl Members {
 
     fn push_key(&mut self, key: &str) {
         if self.0.is_empty() {
-            self.0.reserve(128);
+            self.0.reserve(256);
         } else {
             self.0.push(b',');
         }

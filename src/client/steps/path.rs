@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::FutureExt;
+use futures::future::{BoxFuture, FutureExt};
 
 use super::watch::WatchSlot;
 use super::{cached, intercepted, listing, rounds, subscribe, task, tool, watch};
@@ -40,13 +40,13 @@ pub(in crate::client) enum Plan {
 }
 
 /// Takes a request through the interceptors, and then through the steps of its plan.
-pub(in crate::client) async fn perform(
+pub(in crate::client) fn perform(
     scope: &Scope,
     request: Request,
     plan: Plan,
-) -> Result<Response> {
+) -> BoxFuture<'_, Result<Response>> {
     if scope.core.interceptors.is_empty() {
-        return run_plan(scope, request, plan).await;
+        return run_plan(scope, request, plan);
     }
     let rest = move |scope: Scope, request: Request| {
         let (plan, lists_tools) = (plan.clone(), request.method == method::LIST_TOOLS);
@@ -60,14 +60,14 @@ pub(in crate::client) async fn perform(
         }
         .boxed()
     };
-    intercepted::run(scope, request, rest).boxed().await
+    intercepted::run(scope, request, rest).boxed()
 }
 
-/// Each of these ends in `Connection::send`. All but the commonest are boxed, which keeps the
-/// future of a tool call small.
-async fn run_plan(scope: &Scope, request: Request, plan: Plan) -> Result<Response> {
-    let step = match plan {
-        Plan::ToolResult => return tool::call_to_result(scope, request).await,
+/// Each of these ends in `Connection::send`. Boxing keeps their code from being compiled again for
+/// each caller.
+fn run_plan(scope: &Scope, request: Request, plan: Plan) -> BoxFuture<'_, Result<Response>> {
+    match plan {
+        Plan::ToolResult => tool::call_to_result(scope, request).boxed(),
         Plan::ToolTask => tool::call_as_task(scope, request).boxed(),
         Plan::Rounds => rounds::as_is(scope, request).boxed(),
         Plan::RoundsNoTask => rounds::complete(scope, request).boxed(),
@@ -80,8 +80,7 @@ async fn run_plan(scope: &Scope, request: Request, plan: Plan) -> Result<Respons
         Plan::SessionSetting => subscribe::set(scope, request).boxed(),
         Plan::Listen(tap) => subscribe::listen(scope, request, tap).boxed(),
         Plan::Watch(slot) => watch::begin(scope, request, slot).boxed(),
-    };
-    step.await
+    }
 }
 
 async fn ping(scope: &Scope, request: Request) -> Result<Response> {
