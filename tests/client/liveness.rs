@@ -48,6 +48,16 @@ async fn a_404_that_no_ping_can_settle_is_a_passing_fault_that_may_have_run() {
 }
 
 #[tokio::test]
+async fn a_404_whose_body_is_cut_off_is_not_taken_for_the_pings() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;
+    let (call, request) = peer.call(&client).await;
+    peer.lose_session(404, "");
+    request.http(404, "content-length: 90\r\n", "{");
+    assert!(assert_fails(done(call).await, ErrorKind::ConnectionLost, "404").may_have_run());
+    assert_eq!(peer.count("tools/call"), 1);
+}
+
+#[tokio::test]
 async fn a_session_that_fails_every_request_with_status_200_is_replaced() {
     const LOST: &str = r#"{"jsonrpc":"2.0","error":{"code":-32002,"message":"Who are you?"}}"#;
     let (peer, client) = Peer::pair(Wire::Streamable, Era::Legacy).await;

@@ -92,8 +92,16 @@ impl Reply {
             error: RpcError,
         }
 
-        let body = timeout(REFUSAL_TIME, self.body.read(REFUSAL_SIZE)).await;
-        let body = body.ok().and_then(Result::ok).unwrap_or_default();
+        let body = match timeout(REFUSAL_TIME, self.body.read(REFUSAL_SIZE)).await {
+            // Without its body, a tool's own failure would look like a lost session.
+            Ok(Err(cut))
+                if cut.kind() == ErrorKind::ConnectionLost
+                    && matches!(self.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) =>
+            {
+                return cut.and(format_args!("its status was {}", self.status));
+            }
+            body => body.ok().and_then(Result::ok).unwrap_or_default(),
+        };
         let data = body.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(b"data:"));
         let json: Bytes = body.slice_ref(data.unwrap_or(&body));
         let error = match decode::<Refusal>(&json) {
