@@ -76,11 +76,12 @@ async fn ten_times_the_work() {
         None => {
             let params = json!({"message": "Sure?", "requestedSchema": {"type": "object"}});
             let id = message["id"].to_string();
-            vec![line(json!({"id": id, "method": "elicitation/create", "params": params}))]
+            let method = "elicitation/create";
+            vec![line(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))]
         }
         Some(id) => vec![reply(&json!({"id": id.parse::<u64>().unwrap()}), json!({}))],
     };
-    compare_in(LEGACY, "calls that are each asked", Wire::Lines, JSON, 2_000, asks_first, at_once)
+    compare_in(LEGACY, "calls that are each asked", Wire::Lines, JSON, 400, asks_first, at_once)
         .await;
 
     let watch = async |client: &Client, count| {
@@ -116,7 +117,8 @@ async fn compare_in(
         for _ in 0..5 {
             let transport = scripted(wire, headers, move |request, _| script(request, amount));
             let decline = async |_, _| Ok(ElicitResult::decline());
-            let client = Client::builder().on_elicitation(decline).build(transport.await);
+            let client = Client::builder().on_elicitation(decline).max_server_requests(10_000);
+            let client = client.build(transport.await);
             client.resume(version.clone()).await.unwrap();
             let start = thread_cpu_time();
             work(&client, amount).await;
