@@ -11,14 +11,18 @@ use serde_json::value::RawValue;
 
 use super::budget::Lease;
 use super::errors::invalid_request;
+use super::options::ServerOptions;
 use super::params::Params;
 use super::raw;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::{Notification, RawJson, RequestId, RpcError, method};
 use crate::wire::{self, Message};
 
-/// Every response repeats its id, even one that refuses a request for lack of memory.
-const LONGEST_ID: usize = 4096;
+#[derive(Clone, Copy)]
+struct Limits {
+    batch: usize,
+    id: usize,
+}
 
 pub enum Incoming {
     Request(Box<RpcRequest>),
@@ -43,24 +47,26 @@ pub struct Messages {
     rest: std::vec::IntoIter<Bytes>,
     has_requests: bool,
     lease: Arc<Lease>,
+    limits: Limits,
 }
 
 impl Messages {
-    pub fn new(frame: &Bytes, lease: Lease) -> Self {
+    pub fn new(frame: &Bytes, lease: Lease, options: &ServerOptions) -> Self {
+        let limits = Limits { batch: options.max_batch_size, id: options.max_id_size };
         let lease = Arc::new(lease);
         let (mut first, mut rest, mut has_requests) = (None, Vec::new(), false);
-        wire::each_message(frame, |message, bytes| {
+        wire::each_message(frame, limits.batch, |message, bytes| {
             has_requests |= matches!(message, Message::Request { .. });
             match first {
-                None => first = Some(Incoming::new(message, bytes, &lease)),
+                None => first = Some(Incoming::new(message, bytes, &lease, limits)),
                 Some(_) => rest.push(bytes.clone()),
             }
         });
         if let Err(refusal) = lease.grow(rest.capacity() * size_of::<Bytes>()) {
             (first, rest) = (Some(Incoming::Invalid(None, refusal)), Vec::new());
         }
-        let first = first.or_else(|| Some(Incoming::noise(frame)));
-        Self { first, rest: rest.into_iter(), has_requests, lease }
+        let first = first.or_else(|| Some(Incoming::noise(frame, limits)));
+        Self { first, rest: rest.into_iter(), has_requests, lease, limits }
     }
 
     pub fn has_requests(&self) -> bool {
@@ -86,27 +92,31 @@ impl Iterator for Messages {
     fn next(&mut self) -> Option<Incoming> {
         self.first.take().or_else(|| {
             let bytes = self.rest.next()?;
-            Some(Incoming::new(wire::classify(&bytes), &bytes, &self.lease))
+            Some(Incoming::new(wire::classify(&bytes), &bytes, &self.lease, self.limits))
         })
     }
 }
 
 impl Incoming {
     /// A message that passed the size limit, of which only `start` was kept.
-    pub fn too_large(start: &[u8], limit: usize) -> Self {
-        let error = Error::too_large(limit);
+    pub fn too_large(start: &[u8], options: &ServerOptions) -> Self {
+        let error = Error::too_large(options.max_message_size);
         match wire::classify(start) {
             Message::Response { id: Some(id) } => Self::Answer(id, Err(error)),
-            _ => Self::Invalid(find_id(start), invalid_request(error.to_string())),
+            _ => Self::Invalid(
+                find_id(start, options.max_id_size),
+                invalid_request(error.to_string()),
+            ),
         }
     }
 
-    fn new(message: Message<'_>, bytes: &Bytes, lease: &Arc<Lease>) -> Self {
+    fn new(message: Message<'_>, bytes: &Bytes, lease: &Arc<Lease>, limits: Limits) -> Self {
         let keep = |params: &RawValue| RawJson::from(params.to_owned());
         match message {
-            Message::Request { id, .. } if is_too_long(&id) => {
-                Self::Invalid(None, invalid_request(format!("the id is over {LONGEST_ID} bytes")))
-            }
+            Message::Request { id, .. } if is_too_long(&id, limits.id) => Self::Invalid(
+                None,
+                invalid_request(format!("the id is over {} bytes (max_id_size)", limits.id)),
+            ),
             Message::Request { id, method, params } => {
                 match Params::new(params.map_or_else(|| json!({}).into(), keep), lease.clone()) {
                     Ok(params) => {
@@ -124,21 +134,22 @@ impl Incoming {
             }
             Message::Response { id: Some(id) } => Self::Answer(id, answer(bytes, lease)),
             Message::Response { id: None } => Self::Ignored,
-            Message::Noise => Self::noise(bytes),
+            Message::Noise => Self::noise(bytes, limits),
         }
     }
 
-    fn noise(bytes: &[u8]) -> Self {
+    fn noise(bytes: &[u8], limits: Limits) -> Self {
         let error = match serde_json::from_slice::<IgnoredAny>(bytes) {
-            Ok(_) if bytes.trim_ascii_start().starts_with(b"[") => {
-                invalid_request(format!("a batch must hold 1 to {} messages", Message::MAX_BATCH))
-            }
+            Ok(_) if bytes.trim_ascii_start().starts_with(b"[") => invalid_request(format!(
+                "a batch must hold 1 to {} messages (max_batch_size)",
+                limits.batch
+            )),
             Ok(_) => invalid_request("the message is not JSON-RPC 2.0"),
             Err(cause) => {
                 RpcError::new(RpcError::PARSE_ERROR, format!("the message is not JSON: {cause}"))
             }
         };
-        Self::Invalid(find_id(bytes), error)
+        Self::Invalid(find_id(bytes, limits.id), error)
     }
 }
 
@@ -163,7 +174,7 @@ fn answer(bytes: &[u8], lease: &Lease) -> Result<RawJson> {
 }
 
 /// The id of a broken message, if it comes before the break, so that its sender need not wait.
-fn find_id(bytes: &[u8]) -> Option<RequestId> {
+fn find_id(bytes: &[u8], limit: usize) -> Option<RequestId> {
     struct Finder<'a>(&'a mut Option<RequestId>);
 
     impl<'de> Visitor<'de> for Finder<'_> {
@@ -183,9 +194,9 @@ fn find_id(bytes: &[u8]) -> Option<RequestId> {
 
     let mut id = None;
     let _ = serde_json::Deserializer::from_slice(bytes).deserialize_map(Finder(&mut id));
-    id.filter(|id| !is_too_long(id))
+    id.filter(|id| !is_too_long(id, limit))
 }
 
-fn is_too_long(id: &RequestId) -> bool {
-    matches!(id, RequestId::String(text) if text.len() > LONGEST_ID)
+fn is_too_long(id: &RequestId, limit: usize) -> bool {
+    matches!(id, RequestId::String(text) if text.len() > limit)
 }

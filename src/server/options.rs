@@ -28,6 +28,8 @@ pub struct ServerOptions {
     max_buffered_bytes: Option<usize>,
     pub(super) max_capabilities_size: usize,
     pub(super) max_head_size: usize,
+    pub(super) max_batch_size: usize,
+    pub(super) max_id_size: usize,
     pub(super) max_paused_calls: usize,
     pub(super) stall_timeout: Duration,
     pub(super) connection_idle_timeout: Duration,
@@ -54,6 +56,8 @@ impl Default for ServerOptions {
             max_buffered_bytes: None,
             max_capabilities_size: 64 << 10,
             max_head_size: 128 << 10,
+            max_batch_size: crate::wire::Message::MAX_BATCH,
+            max_id_size: 4 << 10,
             max_paused_calls: 1024,
             stall_timeout: Duration::from_secs(30),
             connection_idle_timeout: Duration::from_secs(120),
@@ -151,6 +155,17 @@ impl ServerOptions {
     /// 128 KiB, and the least is 8 KiB.
     pub fn max_head_size(self, max_head_size: usize) -> Self {
         Self { max_head_size: max_head_size.max(8 << 10), ..self }
+    }
+
+    /// The most messages in a batch. The default is 10,000.
+    pub fn max_batch_size(self, max_batch_size: usize) -> Self {
+        Self { max_batch_size, ..self }
+    }
+
+    /// The longest id of a request, in bytes. Every response repeats it, even one that refuses a
+    /// request for lack of memory. The default is 4 KiB.
+    pub fn max_id_size(self, max_id_size: usize) -> Self {
+        Self { max_id_size, ..self }
     }
 
     /// The most handlers that are [kept](super::Request::keep_between_rounds) between input rounds.

@@ -99,12 +99,14 @@ async fn read(
         match line {
             Line::Whole(line) | Line::Unfinished(line) if line.trim_ascii().is_empty() => {}
             Line::Whole(line) | Line::Unfinished(line) => {
-                for message in Messages::new(&line, Lease::new(None, options.buffer_limit())) {
+                for message in
+                    Messages::new(&line, Lease::new(None, options.buffer_limit()), options)
+                {
                     receive(message).await;
                 }
             }
             Line::TooLong(start) => {
-                receive(Incoming::too_large(&start, options.max_message_size)).await;
+                receive(Incoming::too_large(&start, options)).await;
             }
         }
     }

@@ -44,7 +44,7 @@ impl Inbox {
         {
             return;
         }
-        each_message(frame, |message, bytes| {
+        each_message(frame, Message::MAX_BATCH, |message, bytes| {
             let response_id = match &message {
                 Message::Response { id } => Some(id.clone()),
                 _ => None,

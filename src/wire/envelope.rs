@@ -55,21 +55,25 @@ pub(crate) fn classify(bytes: &[u8]) -> Message<'_> {
 }
 
 /// Calls `each` for the message in `frame`, or for each one of a batch.
-pub(crate) fn each_message(frame: &Bytes, mut each: impl FnMut(Message<'_>, &Bytes)) {
-    let understood = split(frame, &mut each)
-        || repair(frame).is_some_and(|mended| split(&mended.into(), &mut each));
+pub(crate) fn each_message(
+    frame: &Bytes,
+    max_batch: usize,
+    mut each: impl FnMut(Message<'_>, &Bytes),
+) {
+    let understood = split(frame, max_batch, &mut each)
+        || repair(frame).is_some_and(|mended| split(&mended.into(), max_batch, &mut each));
     if !understood {
         each(Message::Noise, frame);
     }
 }
 
 /// Returns whether the frame was anything but noise.
-fn split(frame: &Bytes, each: &mut impl FnMut(Message<'_>, &Bytes)) -> bool {
+fn split(frame: &Bytes, max_batch: usize, each: &mut impl FnMut(Message<'_>, &Bytes)) -> bool {
     let text = frame.strip_prefix("\u{feff}".as_bytes()).unwrap_or(frame).trim_ascii();
     if text.starts_with(b"[") {
         // Counting allocates nothing.
         let length = serde_json::from_slice::<Vec<IgnoredAny>>(text).map(|batch| batch.len());
-        if !matches!(length, Ok(1..=Message::MAX_BATCH)) {
+        if !length.is_ok_and(|length| (1..=max_batch).contains(&length)) {
             return false;
         }
         let Ok(batch) = serde_json::from_slice::<Vec<&RawValue>>(text) else { return false };

@@ -196,3 +196,21 @@ async fn the_limit_on_a_requests_head_can_be_set() {
         assert_eq!(health.send().await.unwrap().status(), expected);
     }
 }
+
+#[tokio::test]
+async fn the_limits_on_a_batch_and_an_id_can_be_set_and_are_named() {
+    let server = server_with(ServerOptions::new().max_batch_size(2).max_id_size(3));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let session = open_session(&url).await;
+    let ping = |id| json!({"jsonrpc": "2.0", "id": id, "method": "ping"});
+    for (body, option, is_refused) in [
+        (json!([ping("a"), ping("b")]), "max_batch_size", false),
+        (json!([ping("a"), ping("b"), ping("c")]), "max_batch_size", true),
+        (ping("abc"), "max_id_size", false),
+        (ping("abcd"), "max_id_size", true),
+    ] {
+        let reply = post(&url, body).header("mcp-session-id", &session).send().await.unwrap();
+        let reply = reply.text().await.unwrap();
+        assert_eq!(reply.contains(option), is_refused, "{reply}");
+    }
+}

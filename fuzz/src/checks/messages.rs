@@ -20,7 +20,7 @@ pub fn check(input: &[u8]) {
     let Some(([limit, cut], stream)) = input.split_first_chunk() else { return };
     check_lines(stream, usize::from(*limit), usize::from(*cut));
     for line in stream.split(|byte| *byte == b'\n') {
-        wire::each_message(&Bytes::copy_from_slice(line), check_message);
+        wire::each_message(&Bytes::copy_from_slice(line), Message::MAX_BATCH, check_message);
         if let Ok(value) = wire::decode::<Value>(line) {
             check_envelope(&value);
         }

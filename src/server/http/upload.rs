@@ -65,5 +65,5 @@ pub async fn read_messages(
             (progress_at, progress_size) = (Instant::now(), text.len());
         }
     }
-    Ok(Messages::new(&text.into(), lease))
+    Ok(Messages::new(&text.into(), lease, &core.options))
 }
