@@ -45,6 +45,7 @@ fn read<'a>(chunks: impl IntoIterator<Item = &'a [u8]>, limit: usize) -> Reading
     let failure = loop {
         match events.next(&mut bookmark).now_or_never().expect("the parser stalled") {
             Ok(Some(Event::Message(data))) => {
+                assert!(data.len() <= limit);
                 reading.events.push(("message", String::from_utf8_lossy(&data).into_owned()));
             }
             Ok(Some(Event::Endpoint(url))) => reading.events.push(("endpoint", url)),
