@@ -145,7 +145,9 @@ impl Inbound {
         let Some(host) = self.host.upgrade() else { return };
         if name == method::PROGRESS {
             self.note_life();
-            if let Some(Ok(progress)) = params.map(|raw| wire::decode_text::<Progress>(raw.get())) {
+            if let Some(Ok(progress)) =
+                params.map(|raw| wire::decode_lenient::<Progress>(raw.get().as_bytes()))
+            {
                 self.progress.deliver(&progress);
             }
             if !host.hears_progress() {

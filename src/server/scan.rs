@@ -6,8 +6,7 @@
 
 use std::borrow::Cow;
 
-/// How many bytes of a string are tested at once.
-const BLOCK: usize = 64;
+use crate::wire::strings::closing_quote;
 
 /// Calls `each` with the name and the text of every member. `None` if `json` is not an object.
 pub fn members<'a>(json: &'a str, mut each: impl FnMut(&str, &'a str)) -> Option<()> {
@@ -53,31 +52,6 @@ fn split_value(json: &str) -> Option<(&str, &str)> {
             return json.split_at_checked(at);
         }
     }
-}
-
-/// Where the string ends whose opening quote is at `at`.
-fn closing_quote(json: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at += 1 + memchr::memchr(b'"', json.get(at + 1..)?)?;
-        let backslashes = json.get(..at)?.iter().rev().take_while(|byte| **byte == b'\\').count();
-        if backslashes % 2 == 0 {
-            return Some(at);
-        }
-        // Text with one quote tends to have many, and a search for each would be dear.
-        while json.get(at - 1..).and_then(<[u8]>::first_chunk).is_some_and(has_only_escaped_quotes)
-        {
-            at += BLOCK;
-        }
-    }
-}
-
-/// Whether each quote after the first two bytes follows exactly one backslash. It has no branches,
-/// so that the compiler uses vector instructions.
-fn has_only_escaped_quotes(block: &[u8; BLOCK + 2]) -> bool {
-    let triples = block.iter().zip(&block[1..]).zip(&block[2..]);
-    !triples.fold(false, |may_end, ((first, second), third)| {
-        may_end | ((*third == b'"') & ((*second != b'\\') | (*first == b'\\')))
-    })
 }
 
 #[cfg(test)]

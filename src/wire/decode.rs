@@ -35,11 +35,6 @@ pub(crate) fn decode_lenient<T: Lenient>(json: &[u8]) -> Result<T> {
     decode(json).or_else(|error| mend(json, error))
 }
 
-/// Like [`decode_lenient`], but faster, as the UTF-8 needs no checking.
-pub(crate) fn decode_text<T: Lenient>(json: &str) -> Result<T> {
-    serde_json::from_str(json).or_else(|_| decode_lenient(json.as_bytes()))
-}
-
 /// The second try at `json`, for which a strict parse gave `error`.
 pub(super) fn mend<T: Lenient>(json: &[u8], error: Error) -> Result<T> {
     if error.kind() != ErrorKind::InvalidResponse {

@@ -9,8 +9,9 @@ pub(crate) mod progress;
 mod response;
 pub(crate) mod secrets;
 mod size;
+pub(crate) mod strings;
 
-pub(crate) use decode::{decode, decode_lenient, decode_text, keep};
+pub(crate) use decode::{decode, decode_lenient, keep};
 pub(crate) use encode::{Members, entries, notification, reply, request};
 pub(crate) use envelope::{Message, classify, each_message};
 pub(crate) use lines::{Line, LineReader};

@@ -1,5 +1,6 @@
 //! Estimates the memory that a message takes once it is decoded.
 
+use super::strings::closing_quote;
 use crate::error::{Error, ErrorKind, Result};
 
 /// A map's first node, which has room for eleven members.
@@ -40,25 +41,15 @@ fn counting_text(json: &[u8]) -> usize {
 
 /// About how much memory `json` takes as a `Value`. Tiny objects take a hundred times their text.
 pub(crate) fn decoded_size(json: impl AsRef<[u8]>) -> usize {
-    let mut rest = json.as_ref();
-    let mut size = rest.len();
-    while let Some((&byte, after)) = rest.split_first() {
-        rest = after;
-        match (byte, rest.first()) {
-            (b'"', _) => rest = after_string(rest),
+    let json = json.as_ref();
+    let (mut size, mut at) = (json.len(), 0);
+    while let Some(&byte) = json.get(at) {
+        match (byte, json.get(at + 1)) {
+            (b'"', _) => at = closing_quote(json, at).unwrap_or(json.len()),
             (b'[', Some(b']')) | (b'{', Some(b'}')) => {}
             _ => size = size.saturating_add(cost(byte)),
         }
+        at += 1;
     }
     size
-}
-
-fn after_string(mut text: &[u8]) -> &[u8] {
-    while let Some(at) = memchr::memchr2(b'"', b'\\', text) {
-        if text.get(at) == Some(&b'"') {
-            return text.get(at + 1..).unwrap_or_default();
-        }
-        text = text.get(at + 2..).unwrap_or_default();
-    }
-    &[]
 }
