@@ -1,10 +1,10 @@
 //! The folder for logins, trusted files and the shell's history.
 
 use std::env;
-use std::fs::DirBuilder;
 use std::path::PathBuf;
 
 use crate::failure::{Failure, Result};
+use crate::files;
 
 pub fn folder() -> Result<PathBuf> {
     let named = env::var_os("MCP_DIAL_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
@@ -15,10 +15,8 @@ pub fn folder() -> Result<PathBuf> {
 
 /// Makes the folder if need be. On Unix only its owner can open a new one.
 pub fn create() -> Result<PathBuf> {
-    let (folder, mut builder) = (folder()?, DirBuilder::new());
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    let created = builder.recursive(true).create(&folder);
+    let folder = folder()?;
+    let created = files::create_folder(&folder);
     created.map_err(|cause| Failure::io(format!("cannot make {}", folder.display()), cause))?;
     Ok(folder)
 }

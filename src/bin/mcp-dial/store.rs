@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use mcp_dial::protocol::JsonObject;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tempfile::NamedTempFile;
 
 use crate::failure::{Failure, Result};
-use crate::home;
+use crate::{files, home};
 
 const VERSION: u64 = 1;
 
@@ -34,14 +33,13 @@ pub fn edit<T: Serialize + DeserializeOwned>(
     name: &str,
     change: impl FnOnce(&mut BTreeMap<String, T>),
 ) -> Result<()> {
-    let folder = home::create()?;
-    let path = folder.join(name);
+    let path = home::create()?.join(name);
     let failed = |cause| Failure::io(format!("cannot write {}", path.display()), cause);
     let lock = File::create(path.with_extension("lock")).map_err(failed)?;
     lock.lock().map_err(failed)?;
     let mut stored = read(&path)?;
     change(&mut stored.entries);
-    replace(&stored, &folder, &path).map_err(failed)
+    write(&stored, &path).map_err(failed)
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<Stored<T>> {
@@ -62,10 +60,7 @@ fn parse<T: DeserializeOwned>(text: &str) -> io::Result<Stored<T>> {
     Ok(serde_json::from_value(stored)?)
 }
 
-fn replace(stored: &impl Serialize, folder: &Path, path: &Path) -> io::Result<()> {
-    let mut file = NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", serde_json::to_string_pretty(stored)?)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+fn write(stored: &impl Serialize, path: &Path) -> io::Result<()> {
+    let text = serde_json::to_string_pretty(stored)? + "\n";
+    files::replace(path, text.as_bytes()).map(drop)
 }
