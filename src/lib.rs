@@ -79,6 +79,8 @@ mod backoff;
 mod client;
 mod connection;
 mod error;
+#[cfg(any(feature = "hub", feature = "oauth", feature = "record"))]
+mod files;
 mod util;
 #[cfg(feature = "validate")]
 mod validator;

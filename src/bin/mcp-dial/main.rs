@@ -9,6 +9,8 @@ mod content;
 mod dialer;
 mod elicitation;
 mod failure;
+#[path = "../../files.rs"]
+mod files;
 mod home;
 mod logins;
 mod schema;
