@@ -13,7 +13,7 @@ mod host;
 mod hosts;
 mod locate;
 mod options;
-mod pattern;
+pub(crate) mod pattern;
 mod read;
 mod server;
 mod syntax;
