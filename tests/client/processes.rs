@@ -1,11 +1,44 @@
 //! A child's environment, its standard error and its end.
 
+mod hosts;
+
+use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use mcp_dial::{Client, ErrorKind, Stdio};
 
 use crate::peer::*;
+
+/// Starts a browser in a session of its own, and waits until it is there. `$!` is its id.
+const DETACH: &str = r#"perl -MPOSIX -e 'setsid; exec qw(sleep 60)' >/dev/null 2>&1 &
+                        until [ $(ps -o pgid= -p $!) = $! ]; do sleep 0.05; done"#;
+
+fn shell(script: &str) -> std::process::Output {
+    std::process::Command::new("sh").args(["-c", script]).output().unwrap()
+}
+
+/// A zombie has ended, and only waits for somebody to notice.
+fn is_running(id: &str) -> bool {
+    let state = shell(&format!("ps -o state= -p {id}")).stdout;
+    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+#[track_caller]
+fn assert_alive_and_end(id: &str) {
+    std::thread::sleep(Duration::from_millis(200));
+    assert!(is_running(id));
+    shell(&format!("kill {id}"));
+}
+
+#[track_caller]
+fn wait_until(condition: impl Fn() -> bool) {
+    let start = std::time::Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(30), "the condition never held");
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}
 
 /// A shell script, and the lines of its standard error.
 fn script(script: &str) -> (Stdio, Receiver<String>) {
@@ -102,17 +135,69 @@ async fn a_death_is_noticed_while_a_grandchild_holds_the_pipes() {
     assert_fails(soon(Client::connect(child)).await, ErrorKind::ConnectionLost, "exit status: 9");
 }
 
-#[test]
-fn a_child_inherits_where_the_trusted_certificates_lie() {
-    const NAME: &str = "NODE_EXTRA_CA_CERTS";
-    if std::env::var(NAME).as_deref() != Ok("/company.pem") {
-        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        let again = again.arg("a_child_inherits_where").env(NAME, "/company.pem").output().unwrap();
-        return assert!(again.status.success(), "{}", String::from_utf8_lossy(&again.stdout));
+#[tokio::test]
+async fn a_server_that_must_be_killed_takes_what_it_detached_with_it() {
+    let servers = [
+        // It ends on SIGTERM, or only on SIGKILL, like its browser.
+        format!("{DETACH}; echo $! >&2; wait"),
+        format!("trap '' TERM; {DETACH}; echo $! >&2; wait"),
+        // The browser's parent goes at the end of the input, and the server stays.
+        format!("({DETACH}; echo $! >&2; cat); sleep 60"),
+        // The launcher goes at the end of the input, and the server behind it stays.
+        format!("({DETACH}; echo $! >&2; wait) & cat"),
+    ];
+    let check = async |server: &String| {
+        let (child, lines) = script(server);
+        let client = started(child).await;
+        let browser = next_line(&lines).await;
+        assert!(is_running(&browser));
+        soon(client.close()).await.unwrap();
+        wait_until(|| !is_running(&browser));
+    };
+    futures::future::join_all(servers.iter().map(check)).await;
+}
+
+#[tokio::test]
+async fn a_server_that_ends_in_good_order_keeps_what_it_detached() {
+    // Its group is ended all the same.
+    let (child, lines) =
+        script(&format!("sleep 60 & helper=$!; {DETACH}; echo $helper $! >&2; cat"));
+    let client = started(child.shutdown_timeout(Duration::from_secs(20))).await;
+    let pids = next_line(&lines).await;
+    let (helper, browser) = pids.split_once(' ').unwrap();
+    soon(client.close()).await.unwrap();
+    wait_until(|| !is_running(helper));
+    assert_alive_and_end(browser);
+}
+
+#[tokio::test]
+async fn a_timeout_at_startup_quotes_what_the_child_printed() {
+    let prints = r#"echo "listening on port 80 with $KEY"; echo '{"jsonrpc":"2.0","method":"x"}'
+                    printf 'Sign in\033[2J: '; printf 'Password: ' >&2; echo >"$0"; cat >/dev/null"#;
+    let quote = "; its standard error ends with:\n    Password:\n\
+                 its standard output ends with:\n    listening on port 80 with [redacted]\n    Sign in [2J:";
+    let short = Duration::from_secs(1);
+    for limits_the_call in [false, true] {
+        let dir = tempfile::tempdir().unwrap();
+        let child = script(prints).0.arg(dir.path().join("printed")).env("KEY", "key-5d20aa");
+        let builder = Client::builder().legacy_protocol_only();
+        let client =
+            if limits_the_call { builder } else { builder.request_timeout(short) }.build(child);
+        client.start().await.unwrap();
+        until(|| dir.path().join("printed").exists()).await;
+        let call = client.call_tool("work", ());
+        let outcome = soon(if limits_the_call { call.timeout(short) } else { call }).await;
+        let error = assert_fails(outcome, ErrorKind::Timeout, "no answer").to_string();
+        assert!(error.ends_with(quote), "{error}");
     }
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let (child, lines) = script(&format!("echo ${NAME} >&2; cat"));
-        let _client = started(child).await;
-        assert_eq!(next_line(&lines).await, "/company.pem");
-    });
+}
+
+#[tokio::test]
+async fn a_later_timeout_quotes_nothing() {
+    // The relay's test harness prints a few lines as it starts.
+    let (peer, client) = Peer::pair(Wire::Stdio, Era::Modern).await;
+    peer.hold("tools/call");
+    let outcome = client.call_tool("work", ()).timeout(Duration::from_millis(50)).await;
+    let error = assert_fails(outcome, ErrorKind::Timeout, "no answer").to_string();
+    assert!(!error.contains("ends with"), "{error}");
 }

@@ -1,9 +1,11 @@
 //! A server that is a child process.
 
-#[cfg(unix)]
-mod input;
+mod environment;
+mod output;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod platform;
 mod process;
-mod stderr;
 mod supervisor;
 
 use std::ffi::{OsStr, OsString};
@@ -15,19 +17,21 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
+use self::output::{OnLine, Output};
 use self::process::Program;
-use self::stderr::{OnLine, Stderr};
 use self::supervisor::Running;
 use super::slot::Slot;
 use super::{Inbox, Outgoing, Response, Transport};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::protocol::ProtocolVersion;
 use crate::wire::Secrets;
 
 /// Starts a program and talks to it over its standard input and output.
 ///
-/// No shell is involved. The program sees only a few harmless environment variables, such as
-/// `PATH` and `HOME`, and those given here. If it dies, the next call starts it again. Closing or
-/// dropping the client ends it, together with any processes that it started.
+/// No shell reads the arguments. The program sees only a few environment variables, such as
+/// `PATH`, `HOME` and the proxy settings, and those given here. If it dies, the next call starts it
+/// again. It ends, with the processes that it started, when the client is closed or dropped, and
+/// when your program ends, even by a crash.
 ///
 /// ```no_run
 /// # async fn run(token: String) -> mcp_dial::Result<()> {
@@ -60,6 +64,19 @@ impl Stdio {
             running: Slot::default(),
             ended: Slot::default(),
         }
+    }
+
+    /// Gives every child that starts from now on the `PATH` of the user's login shell.
+    ///
+    /// A program that is started from the macOS Dock or a Linux desktop has a bare `PATH`, on which
+    /// there is no `npx` or `uvx`. Such a program should call this once, before it connects. It also
+    /// applies to the servers of a config file or a hub, but not to one that is given a `PATH`.
+    ///
+    /// This returns at once. The first child to start waits for the shell, for up to 10 s, and the
+    /// answer is kept. If there is none, children get your program's own `PATH`, and the error for
+    /// a missing program says why. On Windows this does nothing.
+    pub fn use_login_shell_path() {
+        platform::use_login_path();
     }
 
     /// Adds an argument.
@@ -121,7 +138,8 @@ impl Stdio {
     }
 
     /// Sets how long the program gets to end: half of it after its input closes, and half after
-    /// it is told to terminate. Then it is killed. The default is 5 s.
+    /// it is told to terminate. Then it is killed. The default is 5 s. On Unix this is also the
+    /// longest that it can outlive your program.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.shutdown_timeout = timeout;
         self
@@ -140,18 +158,19 @@ impl Transport for Stdio {
         let pause = self.running.get(|old| old.pipe.replace()).map(|()| inbox.pause());
         self.close().await?;
         drop(pause);
-        let mut secrets = self.secrets.clone();
-        let child = self.program.spawn(&mut secrets)?;
-        let stderr = Stderr::new(&self.program, secrets, self.on_stderr.clone());
+        let login_path = platform::login_path(&inbox).await;
+        let (mut secrets, grace) = (self.secrets.clone(), self.shutdown_timeout);
+        let child = self.program.spawn(login_path, grace, &mut secrets)?;
+        let output = Output::new(&self.program, secrets, self.on_stderr.clone());
         let ended = CancellationToken::new();
         self.ended.set(ended.clone());
-        let grace = self.shutdown_timeout;
-        self.running.set(Running::start(child, stderr, grace, inbox, ended.drop_guard()));
+        self.running.set(Running::start(child, output, grace, inbox, ended.drop_guard()));
         Ok(())
     }
 
     async fn request(&self, request: Outgoing) -> Result<Response> {
-        let (pipe, secrets) = self.running.get(|it| (it.pipe.clone(), it.secrets.clone()))?;
+        let (pipe, secrets) =
+            self.running.get(|it| (it.pipe.clone(), it.output.secrets.clone()))?;
         let mut response = pipe.request(&request).await?;
         response.secrets = secrets;
         Ok(response)
@@ -163,12 +182,23 @@ impl Transport for Stdio {
 
     async fn close(&self) -> Result<()> {
         if let Some(running) = self.running.take() {
-            running.pipe.close();
+            // The supervisor closes the child's input, once it has noted the descendants.
+            running.pipe.multiplexer.fail(Error::closed());
         }
         if let Some(ended) = self.ended.cloned() {
             ended.cancelled().await;
         }
         Ok(())
+    }
+
+    async fn established(&self, _: &ProtocolVersion) -> Result<()> {
+        let _ = self.running.get(|running| running.output.end_startup());
+        Ok(())
+    }
+
+    fn startup_output(&self) -> Option<String> {
+        let output = self.running.get(|running| running.output.clone()).ok()?;
+        output.is_starting().then(|| output.quote())?
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{FusedFuture, FutureExt, join, maybe_done};
@@ -12,88 +13,95 @@ use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::process::{Pipes, Tree};
-use super::stderr::Stderr;
+use super::output::Output;
+use super::platform::Tree;
+use super::process::Pipes;
 use crate::error::{Error, ErrorKind};
 use crate::transport::Inbox;
 use crate::transport::pipe::{DRAIN_TIME, Pipe};
 use crate::util::{spawn, spawn_on};
-use crate::wire::Secrets;
 
 /// A live child. Dropping this ends it in the background.
 pub(super) struct Running {
     pub pipe: Pipe,
     pub process_id: Option<u32>,
-    pub secrets: Secrets,
+    pub output: Arc<Output>,
     _stop_on_drop: oneshot::Sender<()>,
 }
 
 impl Running {
     pub fn start(
-        (tree, (input, output, errors)): (Tree, Pipes),
-        stderr: Stderr,
+        (tree, (stdin, stdout, stderr)): (Tree, Pipes),
+        output: Output,
         shutdown_timeout: Duration,
         inbox: Inbox,
         ended: DropGuard,
     ) -> Self {
-        let (process_id, secrets) = (tree.id(), stderr.secrets.clone());
-        inbox.note_secrets(&secrets);
-        let (pipe, pump) = Pipe::open(inbox, output, input);
+        let (process_id, output) = (tree.id(), Arc::new(output));
+        inbox.note_secrets(&output.secrets);
+        let (pipe, pump) = Pipe::open(inbox, output.watch_stdout(stdout), stdin);
         let (_stop_on_drop, stop) = oneshot::channel();
         let guard = pipe.multiplexer.fail_on_drop();
         let supervisor = Supervisor {
             tree,
             pipe: pipe.clone(),
-            output: spawn(pump.map(drop)),
-            stderr,
+            pump: spawn(pump.map(drop)),
+            output: output.clone(),
             step: shutdown_timeout / 2,
         };
         spawn_on(&Handle::current(), async move {
             let _guards = (guard, ended);
-            supervisor.run(errors, stop).await;
+            supervisor.run(stderr, stop).await;
         });
-        Self { pipe, process_id, secrets, _stop_on_drop }
+        Self { pipe, process_id, output, _stop_on_drop }
     }
 }
 
 struct Supervisor {
     tree: Tree,
     pipe: Pipe,
-    output: AbortOnDropHandle<()>,
-    stderr: Stderr,
+    /// Moves the messages, and finishes when the child's standard output ends.
+    pump: AbortOnDropHandle<()>,
+    output: Arc<Output>,
     /// How long the child gets after each request to end.
     step: Duration,
 }
 
 impl Supervisor {
-    async fn run(self, errors: ChildStderr, stop: oneshot::Receiver<()>) {
-        let Self { mut tree, pipe, mut output, stderr, step } = self;
-        let mut output = maybe_done(&mut output);
-        let mut errors = pin!(maybe_done(stderr.drain(errors)));
+    async fn run(self, stderr: ChildStderr, stop: oneshot::Receiver<()>) {
+        let Self { mut tree, pipe, mut pump, output, step } = self;
+        let mut pump = maybe_done(&mut pump);
+        let mut stderr = pin!(maybe_done(output.drain_stderr(stderr)));
         let died = tokio::select! {
             biased;
             _ = stop => false,
-            () = &mut output => true,
-            _ = meanwhile(&mut errors, tree.exited()) => true,
+            () = &mut pump => true,
+            _ = meanwhile(&mut stderr, tree.exited()) => true,
         };
-        if died {
-            let status = timeout(DRAIN_TIME, tree.exited()).await.ok().flatten();
-            // A descendant may be holding the pipes open.
-            tree.kill();
-            let _ = timeout(DRAIN_TIME, join(&mut output, &mut errors)).await;
-            pipe.multiplexer.fail(death_report(&stderr, status));
-        } else {
-            // The end of its input is the signal to end.
-            pipe.close();
-            let _ = timeout(step, meanwhile(&mut errors, tree.exited())).await;
-            if !tree.terminate() {
-                return;
+        // Boxed, so that a child that is merely running holds no memory for its end.
+        Box::pin(async {
+            if died {
+                let status = timeout(DRAIN_TIME, tree.exited()).await.ok().flatten();
+                // A descendant may be holding the pipes open.
+                tree.kill().await;
+                let _ = timeout(DRAIN_TIME, join(&mut pump, &mut stderr)).await;
+                pipe.multiplexer.fail(death_report(&output, status));
+            } else {
+                tree.note_descendants().await;
+                // The end of its input is the signal to end.
+                pipe.close();
+                let _ = timeout(step, meanwhile(&mut stderr, tree.exited())).await;
+                if tree.terminate().await {
+                    // A launcher may go at once, while the server behind it is still cleaning up.
+                    let ended = join(tree.terminated(), &mut pump);
+                    let _ = timeout(step, meanwhile(&mut stderr, ended)).await;
+                    tree.kill().await;
+                }
             }
-            // A launcher may go at once, while the server behind it is still cleaning up.
-            let _ = timeout(step, meanwhile(&mut errors, join(tree.exited(), &mut output))).await;
-            tree.kill();
-        }
-        let _ = timeout(DRAIN_TIME, meanwhile(&mut errors, tree.exited())).await;
+            let _ = timeout(DRAIN_TIME, meanwhile(&mut stderr, tree.exited())).await;
+            tree.release().await;
+        })
+        .await;
     }
 }
 
@@ -107,15 +115,11 @@ async fn meanwhile<T>(side: &mut (impl FusedFuture + Unpin), main: impl Future<O
     .await
 }
 
-fn death_report(stderr: &Stderr, status: Option<std::process::ExitStatus>) -> Error {
-    let program = &stderr.program;
+fn death_report(output: &Output, status: Option<std::process::ExitStatus>) -> Error {
+    let program = &output.program;
     let what = match status {
         Some(status) => format!("`{program}` ended ({status})"),
         None => format!("`{program}` closed its standard input or output"),
     };
-    let error = Error::new(ErrorKind::ConnectionLost, what);
-    match stderr.tail() {
-        tail if tail.is_empty() => error,
-        tail => error.and(format_args!("its standard error ends with:{tail}")),
-    }
+    output.quote().into_iter().fold(Error::new(ErrorKind::ConnectionLost, what), Error::and)
 }
