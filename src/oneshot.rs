@@ -162,7 +162,8 @@ impl OneShot {
             }
         };
         let connected = timeout_at(deadline, connect).await;
-        connected.map_err(|_| late("could not connect").with_may_have_run(false))??;
+        let unconnected = || client.explain_timeout(late("could not connect"));
+        connected.map_err(|_| unconnected().with_may_have_run(false))??;
         let result = timeout_at(deadline, client.call_tool(name, arguments)).await;
         result.map_err(|_| late("the tool did not answer"))?
     }

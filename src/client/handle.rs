@@ -158,6 +158,11 @@ impl Client {
         transport.downcast_ref()
     }
 
+    /// Adds to a timeout what a server that is still starting has printed.
+    pub(crate) fn explain_timeout(&self, error: crate::Error) -> crate::Error {
+        self.core.connection.explain_timeout(error)
+    }
+
     fn server(&self) -> Option<Arc<InitializeResult>> {
         self.core.connection.last_link()?.server.clone()
     }

@@ -133,6 +133,12 @@ impl Channel {
         }
     }
 
+    /// Adds to a timeout what a server that is still starting has printed.
+    pub fn explain_timeout(&self, error: Error) -> Error {
+        let output = (error.kind() == ErrorKind::Timeout).then(|| self.transport.startup_output());
+        output.flatten().into_iter().fold(error, Error::and)
+    }
+
     /// Hands a message to the transport. What has no id gets an empty response.
     pub fn transmit(&self, message: Outgoing) -> BoxFuture<'_, Result<Response>> {
         let send = |message: Outgoing| match message.id {

@@ -57,6 +57,10 @@ impl Connection {
         self.channel.transport.as_ref()
     }
 
+    pub fn explain_timeout(&self, error: Error) -> Error {
+        self.channel.explain_timeout(error)
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.channel.settings
     }
@@ -100,7 +104,7 @@ impl Connection {
             biased;
             () = self.channel.closing.cancelled() => Err(Error::closed()),
             outcome = pin!(steps()) => outcome,
-            error = time_is_up => Err(error),
+            error = time_is_up => Err(self.explain_timeout(error)),
         };
         outcome.map_err(|e| e.during(&call.options.method).with_may_have_run(call.may_have_run()))
     }

@@ -42,6 +42,7 @@ pub(super) fn run(
             Negotiation { channel: &channel, call }.run().await
         };
         if let Some(outcome) = channel.closing.run_until_cancelled(negotiation).await {
+            let outcome = outcome.map_err(|error| channel.explain_timeout(error));
             report(
                 outcome.map_err(|error| error.during(method::INITIALIZE).with_may_have_run(false)),
             );

@@ -218,7 +218,7 @@ impl<'a> Follower<'a> {
     async fn within<T>(&self, time: Duration, step: impl Future<Output = Result<T>>) -> Result<T> {
         timeout(time, step).await.map_err(|_| {
             let message = format!("not ready within {:?} (startup_timeout)", self.startup_timeout);
-            Error::new(ErrorKind::Timeout, message)
+            self.client.explain_timeout(Error::new(ErrorKind::Timeout, message))
         })?
     }
 }

@@ -77,6 +77,12 @@ pub trait Transport: Any + Send + Sync {
         None
     }
 
+    /// What a server that is still starting has printed, such as a prompt to sign in. The client
+    /// adds it to the message of a timeout.
+    fn startup_output(&self) -> Option<String> {
+        None
+    }
+
     /// What the client needs to know of this transport. It is asked often.
     fn properties(&self) -> Properties {
         Properties::default()
@@ -136,6 +142,10 @@ impl Transport for Box<dyn Transport> {
 
     fn session_id(&self) -> Option<String> {
         (**self).session_id()
+    }
+
+    fn startup_output(&self) -> Option<String> {
+        (**self).startup_output()
     }
 
     fn properties(&self) -> Properties {
