@@ -29,20 +29,25 @@ async fn main() -> Result<()> {
 fn ask(request: &ElicitRequest) -> Result<ElicitResult, BoxError> {
     println!("{}", request.message);
     let mut values = JsonObject::new();
-    for (name, field) in request.fields() {
-        let default = field.get("default").map(|value| format!(" [{value}]")).unwrap_or_default();
-        eprint!("{name}{default}: ");
-        let Some(line) = io::stdin().lines().next().transpose()? else {
-            eprintln!();
-            return Ok(ElicitResult::cancel());
-        };
-        let value = match line.trim() {
-            "" => continue,
-            text if field["type"] == "string" => text.into(),
-            // The server says so if this is not the number or boolean that it wants.
-            text => text.parse().unwrap_or_else(|_| text.into()),
-        };
-        values.insert(name, value);
+    for field in request.fields() {
+        let default = field.default.as_ref().map(|it| format!(" [{it}]")).unwrap_or_default();
+        loop {
+            eprint!("{}{default}: ", field.title.as_ref().unwrap_or(&field.name));
+            let Some(line) = io::stdin().lines().next().transpose()? else {
+                eprintln!();
+                return Ok(ElicitResult::cancel());
+            };
+            if line.is_empty() && (field.default.is_some() || !field.required) {
+                break;
+            }
+            match field.parse(&line) {
+                Ok(value) => {
+                    values.insert(field.name, value);
+                    break;
+                }
+                Err(mistake) => eprintln!("{mistake}"),
+            }
+        }
     }
     Ok(ElicitResult::accept(values))
 }

@@ -94,11 +94,10 @@ fn ask_user(server: &str, request: &ElicitRequest) -> Result<ElicitResult, BoxEr
     };
     eprintln!("{server} asks: {}", request.message);
     let mut values = JsonObject::new();
-    for (name, field) in request.fields() {
-        let Some(line) = prompt(&name)? else { return Ok(ElicitResult::cancel()) };
+    for field in request.fields() {
+        let Some(line) = prompt(&field.name)? else { return Ok(ElicitResult::cancel()) };
         if !line.is_empty() {
-            let typed = line.parse().ok().filter(|_| field["type"] != "string");
-            values.insert(name, typed.unwrap_or(Value::String(line)));
+            values.insert(field.name.clone(), field.parse(&line)?);
         }
     }
     Ok(match prompt("Send this? [y/N]")?.as_deref() {

@@ -18,7 +18,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// Why something failed.
 ///
 /// The message is complete by itself: it names the method, the cause and the server's own words.
-/// It holds no header values, tokens or session ids, and of a URL only the origin.
+/// Secrets that the server was given, such as tokens and session ids, are blanked out of it.
 ///
 /// ```no_run
 /// # async fn run(client: mcp_dial::Client) {
@@ -58,6 +58,9 @@ pub enum ErrorKind {
     ConnectionLost,
     /// The server no longer knows the session.
     SessionExpired,
+    /// The server was restarted since an earlier tool call, and has lost what that call left there,
+    /// such as an open transaction. This call was not sent. Set the state up again, or just repeat it.
+    Restarted,
     /// A time limit passed.
     Timeout,
     /// A limit on size or count was passed.
@@ -91,8 +94,8 @@ pub enum ErrorKind {
 
 impl Error {
     /// Makes an error, for a transport or authorizer of your own. It counts as one whose request
-    /// may have run, unless its kind is `InvalidInput`, `Connect`, `SessionExpired` or
-    /// `Unauthorized`.
+    /// may have run, unless its kind is `InvalidInput`, `Connect`, `SessionExpired`,
+    /// `Restarted` or `Unauthorized`.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         use ErrorKind::*;
         Self(Box::new(Details {
@@ -102,7 +105,10 @@ impl Error {
             rpc: None,
             status: None,
             retry_after: None,
-            may_have_run: !matches!(kind, InvalidInput | Connect | SessionExpired | Unauthorized),
+            may_have_run: !matches!(
+                kind,
+                InvalidInput | Connect | SessionExpired | Restarted | Unauthorized
+            ),
             detail: None,
         }))
     }

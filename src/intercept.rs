@@ -13,7 +13,8 @@ use http::HeaderMap;
 
 use crate::error::Result;
 use crate::protocol::{
-    ClientCapabilities, InputRequest, JsonObject, Notification, RawJson, RpcError, Task, method,
+    ClientCapabilities, ExactObject, InputRequest, JsonObject, Notification, RawJson, RpcError,
+    Task, method,
 };
 use crate::wire::Secrets;
 
@@ -22,7 +23,7 @@ use crate::wire::Secrets;
 pub struct Request {
     pub(crate) method: Cow<'static, str>,
     pub(crate) params: Vec<(String, RawJson)>,
-    pub(crate) meta: JsonObject,
+    pub(crate) meta: ExactObject,
     pub(crate) headers: HeaderMap,
     pub(crate) relay: Option<Arc<dyn Relay>>,
 }
@@ -76,7 +77,8 @@ impl Request {
         &self.headers
     }
 
-    /// Changes the HTTP headers of every request that this one leads to. They count as secrets.
+    /// Changes the HTTP headers of every request that this one leads to. Secrets among them
+    /// are kept out of errors.
     pub fn headers_mut(&mut self) -> &mut HeaderMap {
         &mut self.headers
     }
@@ -180,8 +182,8 @@ impl Message<'_> {
         self.bytes
     }
 
-    /// The message with the connection's secrets blanked out: header values, tokens, session ids,
-    /// the values of the URL's query and a child's variables.
+    /// The message with the connection's secrets blanked out: tokens, cookies, session ids, and the
+    /// keys among the headers, the URL and a child's arguments and variables.
     pub fn redacted(&self) -> String {
         self.secrets.redact_json(&String::from_utf8_lossy(self.bytes))
     }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::Client;
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::protocol::{CallToolResult, JsonObject, ProtocolVersion};
+use crate::protocol::{CallToolResult, ExactObject, ProtocolVersion, RawJson};
 use crate::transport::{Http, StreamableHttp};
 use crate::util::later;
 
@@ -150,7 +150,7 @@ impl OneShot {
         &self,
         client: &Client,
         name: &str,
-        arguments: JsonObject,
+        arguments: ExactObject,
         deadline: Instant,
     ) -> Result<CallToolResult> {
         let late =
@@ -162,21 +162,18 @@ impl OneShot {
             }
         };
         let connected = timeout_at(deadline, connect).await;
-        let unconnected = || client.explain_timeout(late("could not connect"));
-        connected.map_err(|_| unconnected().with_may_have_run(false))??;
+        connected.map_err(|_| late("could not connect").with_may_have_run(false))??;
         let result = timeout_at(deadline, client.call_tool(name, arguments)).await;
         result.map_err(|_| late("the tool did not answer"))?
     }
 
-    fn with_version(&self, arguments: impl Serialize) -> Result<JsonObject> {
-        let arguments = serde_json::to_value(arguments).map_err(|cause| {
+    fn with_version(&self, arguments: impl Serialize) -> Result<ExactObject> {
+        let arguments = RawJson::new(&arguments).map_err(|cause| {
             Error::caused_by(ErrorKind::InvalidInput, "cannot encode the arguments", &cause)
         })?;
-        let mut arguments = match arguments {
-            Value::Object(arguments) => arguments,
-            Value::Null => JsonObject::new(),
-            _ => return Err(Error::new(ErrorKind::InvalidInput, "the arguments are no object")),
-        };
+        let no_object = |_| Error::new(ErrorKind::InvalidInput, "the arguments are no object");
+        let mut arguments =
+            arguments.parse::<Option<ExactObject>>().map_err(no_object)?.unwrap_or_default();
         if let Some(version) = &self.locked_version {
             arguments.insert(self.argument_field.clone(), version.as_str().into());
         }
@@ -191,11 +188,12 @@ impl OneShot {
         };
         let (is_error, text) = (result.is_error(), result.text().into_owned());
         // A failure has a payload too.
-        let payload = match (CallToolResult { is_error: None, ..result }).parse() {
-            Ok(payload) => payload,
-            Err(_) if is_error => Value::from(text.as_str()),
+        let json: RawJson = match (CallToolResult { is_error: None, ..result }).parse() {
+            Ok(json) => json,
+            Err(_) if is_error => Value::from(text.as_str()).into(),
             Err(cause) => return Err(unfit(&cause)),
         };
+        let payload: Value = json.parse().map_err(|cause| unfit(&cause))?;
 
         let names_error = payload.get("error").is_some_and(Value::is_string);
         let code = member(&payload, "error").filter(|_| is_error || names_error);
@@ -214,7 +212,7 @@ impl OneShot {
             let mismatch = VersionMismatch { wanted, served, body: payload };
             return Err(Error::new(ErrorKind::VersionMismatch, message).with_detail(mismatch));
         }
-        serde_json::from_value(payload).map_err(|cause| unfit(&cause))
+        json.parse().map_err(|cause| unfit(&cause))
     }
 }
 

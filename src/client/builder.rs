@@ -345,12 +345,19 @@ impl ClientBuilder {
         handlers.declare(&mut settings.capabilities);
         let core = Arc::new_cyclic(|core: &Weak<Core>| Core {
             cache: Cache::new(settings.cache_size),
-            connection: Connection::new(transport, settings, on_message, core.clone()),
+            connection: Connection::new(
+                transport,
+                settings,
+                on_message,
+                core.clone(),
+                Arc::new(1.into()),
+            ),
             interceptors,
             handlers: Box::new(handlers),
             listeners: Default::default(),
             tools: Default::default(),
             answered: Default::default(),
+            task_notices: Default::default(),
         });
         on_notification.into_iter().for_each(|it| core.listeners.add(it));
         Client::owning(core)

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::connection::CallOptions;
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::Progress;
+use crate::protocol::{Progress, RawJson};
 use crate::wire::headers;
 
 /// A request to the server: set its options, then await it.
@@ -67,9 +67,7 @@ impl<T> Call<T> {
             options.timeout = options.timeout.map(|limit| limit.saturating_sub(began.elapsed()));
             call.set(|own| {
                 (options.method, options.name) = (own.method.clone(), own.name.take());
-                for (key, value) in std::mem::take(&mut own.meta) {
-                    options.meta.entry(key).or_insert(value);
-                }
+                options.meta = own.meta.raw_members().chain(options.meta.raw_members()).collect();
                 options.relay = own.relay.take();
                 *own = options;
             })
@@ -102,8 +100,17 @@ impl<T> Call<T> {
         self.set(|options| drop(options.meta.insert(key.into(), value.into())))
     }
 
-    /// Adds an HTTP header to the call's requests; other transports ignore it. Its value counts
-    /// as a secret. Such a call bypasses the cache.
+    /// Like [`meta`](Self::meta), for JSON whose numbers are to keep every digit.
+    pub fn meta_raw(self, key: impl Into<String>, json: RawJson) -> Self {
+        self.set(|options| options.meta.insert_raw(key.into(), json))
+    }
+
+    /// Adds an HTTP header to the call's requests; other transports ignore it. Such a call bypasses
+    /// the cache.
+    ///
+    /// An `Authorization` takes the place of the transport's credentials, and stands for another
+    /// user. On a legacy server each value gets a session and cookies of its own. The client keeps
+    /// those of the 64 values that were used last.
     pub fn header(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
         match headers::parse(name.as_ref(), value.as_ref()) {
             Ok((name, value)) => self.set(|options| drop(options.headers.insert(name, value))),

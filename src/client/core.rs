@@ -7,6 +7,7 @@ use futures::future::{BoxFuture, FutureExt, TryFutureExt};
 use super::answered::Answered;
 use super::cache::Cache;
 use super::listeners::Listeners;
+use super::task_notices::TaskNotices;
 use super::tool_index::ToolIndex;
 use crate::connection::{CallState, Connection, Host};
 use crate::error::{BoxError, Error, Result};
@@ -24,6 +25,7 @@ pub(super) trait Answerer: Send + Sync {
         id: RequestId,
         request: &'a InputRequest,
         origin: Option<Arc<CallState>>,
+        is_likely_repeat: bool,
     ) -> BoxFuture<'a, Result<RawJson, BoxError>>;
 }
 
@@ -35,6 +37,17 @@ pub(super) struct Core {
     pub cache: Cache,
     pub tools: ToolIndex,
     pub answered: Answered,
+    pub task_notices: TaskNotices,
+}
+
+impl Core {
+    /// See [`Connection::close`].
+    pub fn close(&self, detach: bool) -> impl Future<Output = Result<()>> + use<> {
+        let closed = self.connection.close(detach);
+        self.listeners.close();
+        self.cache.clear();
+        closed
+    }
 }
 
 impl Host for Core {
@@ -44,6 +57,7 @@ impl Host for Core {
 
     fn notified(&self, notification: &Notification) {
         self.cache.notified(notification);
+        self.task_notices.notified(notification);
         if notification.method() == method::TOOLS_CHANGED {
             self.tools.mark_stale();
         }
@@ -59,18 +73,13 @@ impl Host for Core {
         self.listeners.on_lost.call(cause);
     }
 
-    fn closed(&self) {
-        self.listeners.close();
-        self.cache.clear();
-    }
-
     fn answer(
         self: Arc<Self>,
         id: RequestId,
         request: InputRequest,
         origin: Option<Arc<CallState>>,
     ) -> BoxFuture<'static, Result<RawJson, RpcError>> {
-        async move { self.handlers.answer(self.clone(), id, &request, origin).await }
+        async move { self.handlers.answer(self.clone(), id, &request, origin, false).await }
             .map_err(for_server)
             .boxed()
     }

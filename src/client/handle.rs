@@ -48,7 +48,7 @@ struct Owner(Arc<Core>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        drop(self.0.connection.close(false));
+        drop(self.0.close(false));
     }
 }
 
@@ -100,12 +100,12 @@ impl Client {
     /// that, drop their `call_tool` first.
     #[doc(alias = "Close")]
     pub async fn close(&self) -> Result<()> {
-        self.core.connection.close(false).await
+        self.core.close(false).await
     }
 
     /// Like [`close`](Self::close), but leaves an HTTP session for [`resume`](Self::resume).
     pub async fn detach(&self) -> Result<()> {
-        self.core.connection.close(true).await
+        self.core.close(true).await
     }
 
     /// Whether a version is settled, and the connection has been neither lost nor closed since.

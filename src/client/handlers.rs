@@ -100,6 +100,7 @@ pub struct Context {
     pub(super) client: Client,
     pub(super) id: RequestId,
     pub(super) origin: Option<Origin>,
+    pub(super) is_likely_repeat: bool,
 }
 
 impl Context {
@@ -118,6 +119,13 @@ impl Context {
     /// before that over Streamable HTTP.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_ref()
+    }
+
+    /// Whether the user has agreed, in this call, to a URL that differs from this one only in its
+    /// query or fragment. Some servers change those in each round while they wait for the user.
+    /// But `?amount=5000` is not `?amount=5`, so it is yours to decide whether to ask again.
+    pub fn is_likely_repeat(&self) -> bool {
+        self.is_likely_repeat
     }
 }
 

@@ -15,12 +15,13 @@ use crate::error::{BoxError, excerpt};
 use crate::protocol::lenient::Lenient;
 use crate::protocol::{
     ClientCapabilities, CreateMessageRequest, ElicitAction, ElicitMode, ElicitRequest,
-    ElicitResult, ElicitationCapability, InputRequest, JsonObject, ListCapability, ListRootsResult,
-    RawJson, RequestId, RpcError, SamplingCapability, SamplingContent, keys, method,
+    ElicitResult, ElicitationCapability, ExactObject, FormField, InputRequest, JsonObject,
+    ListCapability, ListRootsResult, RawJson, RequestId, RpcError, SamplingCapability,
+    SamplingContent, keys, method,
 };
 use crate::wire;
 
-type Fields = Vec<(String, Value)>;
+type Fields = Vec<FormField>;
 type Answer<'a> = BoxFuture<'a, Result<RawJson, BoxError>>;
 
 type Handler = Arc<dyn Fn(InputRequest, Context) -> Answer<'static> + Send + Sync>;
@@ -41,8 +42,10 @@ impl Answerer for Handlers {
         id: RequestId,
         request: &'a InputRequest,
         origin: Option<Arc<CallState>>,
+        is_likely_repeat: bool,
     ) -> Answer<'a> {
-        let context = Context { client: Client::guest(core), id, origin: origin.map(Origin) };
+        let (client, origin) = (Client::guest(core), origin.map(Origin));
+        let context = Context { client, id, origin, is_likely_repeat };
         let answer = AssertUnwindSafe(self.ask_handler(request, context)).catch_unwind();
         answer.map(|answer| answer.unwrap_or_else(|_| Err("the handler panicked".into()))).boxed()
     }
@@ -150,7 +153,7 @@ fn params<T: Lenient>(request: &InputRequest) -> Result<T, BoxError> {
 }
 
 /// The answer to a task's question must name the task too.
-fn name_task(question: &InputRequest, mut meta: Option<JsonObject>) -> Option<JsonObject> {
+fn name_task(question: &InputRequest, mut meta: Option<ExactObject>) -> Option<ExactObject> {
     #[derive(Deserialize)]
     struct Params {
         _meta: JsonObject,
@@ -184,22 +187,32 @@ fn form_fields(
     }
 }
 
-/// Fills in a form's defaults. Only an accepted form has content.
+/// Fills in a form's defaults, and checks its values. Only an accepted form has content.
 fn finish(mut answer: ElicitResult, fields: Option<Fields>) -> Result<ElicitResult, BoxError> {
     let content = answer.content.take();
     if let Some(fields) = fields.filter(|_| answer.action == ElicitAction::Accept) {
-        let mut values = match content {
-            Some(Value::Object(values)) => values,
-            None | Some(Value::Null) => JsonObject::new(),
+        let mut values: ExactObject = match content {
+            Some(Value::Object(values)) => values.into(),
+            None | Some(Value::Null) => ExactObject::new(),
             Some(_) => return Err("the content of an accepted form must be a JSON object".into()),
         };
-        values.retain(|_, value| !value.is_null());
-        for (name, field) in fields {
-            if let Some(default) = field.get("default").filter(|default| !default.is_null()) {
-                values.entry(name).or_insert_with(|| default.clone());
-            }
+        for field in fields {
+            let checked = match (values.get(&field.name), &field.default) {
+                (None, Some(default)) => {
+                    values.insert_raw(field.name.clone(), default.clone());
+                    Ok(())
+                }
+                (None | Some(Value::Null), _) if field.required => Err("It is required.".into()),
+                (None | Some(Value::Null), _) => Ok(()),
+                (Some(value), _) => field.check(value),
+            };
+            let name = || excerpt(&field.name);
+            checked
+                .map_err(|mistake| format!("the form's field `{}` is wrong. {mistake}", name()))?;
         }
-        answer.content = Some(values.into());
+        values.retain(|_, value| !value.is_null());
+        // As text, so that a default keeps its digits.
+        answer.extra.insert_raw("content".into(), RawJson::new(&values)?);
     }
     Ok(answer)
 }

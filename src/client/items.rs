@@ -9,7 +9,7 @@ use futures::{FutureExt, Stream};
 use super::call::Call;
 use super::handle::Client;
 use super::scope::Scope;
-use super::steps::listing::{Batch, Page, Pager, SeenCursors, into_batch};
+use super::steps::listing::{Batch, Cursor, Page, Pager, SeenCursors};
 use super::steps::{Plan, perform};
 use crate::error::Result;
 
@@ -23,7 +23,8 @@ pub(super) fn pager(scope: &Scope) -> Pager<'_> {
 }
 
 /// A listing as a [`Stream`], which fetches each page only when its items are wanted. An error is
-/// yielded once, and ends it.
+/// yielded once, and ends it. That includes a connection that is replaced between two pages, since
+/// the new one may order the items differently.
 ///
 /// ```no_run
 /// use mcp_dial::futures::TryStreamExt;
@@ -39,7 +40,7 @@ pub(super) fn pager(scope: &Scope) -> Pager<'_> {
 pub struct Items<T> {
     client: Client,
     method: &'static str,
-    fetch: fn(&Client, Option<String>) -> Call<Batch<T>>,
+    fetch: fn(&Client, Option<Cursor>) -> Call<Batch<T>>,
     items: std::vec::IntoIter<T>,
     next_page: Option<Call<Batch<T>>>,
     cursors: SeenCursors,
@@ -49,8 +50,8 @@ impl<T: Send> Items<T> {
     pub(super) fn new<P: Page<Item = T>>(client: &Client) -> Self {
         let fetch = |client: &Client, cursor| {
             client.new_call(P::METHOD, async |scope| {
-                let page = pager(&scope).page::<P>(cursor, false).await;
-                page.map(into_batch).inspect_err(|e| _ = pager(&scope).forget_if_refused::<P>(e))
+                let page = pager(&scope).batch::<P>(cursor, false).await;
+                page.inspect_err(|e| _ = pager(&scope).forget_if_refused::<P>(e))
             })
         };
         Self {
@@ -67,7 +68,7 @@ impl<T: Send> Items<T> {
 impl<T> Items<T> {
     /// Starts at the page that a `next_cursor` points to.
     pub fn starting_at(self, cursor: impl Into<String>) -> Self {
-        let next_page = Some((self.fetch)(&self.client, Some(cursor.into())));
+        let next_page = Some((self.fetch)(&self.client, Some(cursor.into().into())));
         Self { next_page, items: Vec::new().into_iter(), ..self }
     }
 }

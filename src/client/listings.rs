@@ -132,7 +132,7 @@ impl Client {
     }
 
     fn page<P: Page>(&self, cursor: Option<&str>) -> Call<P> {
-        let cursor = cursor.map(str::to_owned);
+        let cursor = cursor.map(|cursor| cursor.to_owned().into());
         self.new_call(P::METHOD, async |scope| pager(&scope).page(cursor, false).await)
     }
 }

@@ -19,6 +19,7 @@ mod requests;
 mod results;
 mod scope;
 mod steps;
+mod task_notices;
 mod tasks;
 mod tool_index;
 mod tools;

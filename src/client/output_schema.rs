@@ -39,7 +39,8 @@ impl OutputSchema {
                 Some("the tool has an outputSchema, but gave no structured content".into())
             }
             (Ok(validator), Some(content)) => {
-                let mistakes = validator.check(content).err()?;
+                let content = content.parse().map_err(|cause| cause.to_string());
+                let mistakes = content.and_then(|content| validator.check(&content)).err()?;
                 Some(format!("the result does not fit the tool's outputSchema: {mistakes}"))
             }
         }

@@ -14,7 +14,7 @@ use crate::connection::{Expects, Request};
 use crate::error::Result;
 use crate::intercept::Relay;
 use crate::protocol::{
-    CompleteRequest, CompleteResult, GetPromptResult, JsonObject, LoggingLevel, RawJson,
+    CompleteRequest, CompleteResult, ExactObject, GetPromptResult, LoggingLevel, RawJson,
     ReadResourceResult, method,
 };
 use crate::wire::{self, Members};
@@ -79,6 +79,7 @@ impl Client {
     #[doc(alias = "RootListChanges")]
     pub fn root_list_changes(&self) -> Call<()> {
         self.new_call(method::ROOTS_CHANGED, async |scope| {
+            let scope = scope.for_its_user().await?;
             if scope.link().await?.has(method::ROOTS_CHANGED) {
                 scope
                     .send(&Request::new(method::ROOTS_CHANGED).expecting(Expects::Nothing))
@@ -137,8 +138,10 @@ impl Client {
             Ok(notice) => notice.expecting(Expects::Nothing),
             Err(error) => return Call::failed(error),
         };
-        self.new_call(notice.method.clone(), async move |scope| scope.send(&notice).await.map(drop))
-            .set(|options| options.meta = meta)
+        self.new_call(notice.method.clone(), async move |scope| {
+            scope.for_its_user().await?.send(&notice).await.map(drop)
+        })
+        .set(|options| options.meta = meta)
     }
 }
 
@@ -154,13 +157,16 @@ pub(super) fn with_arguments(
 }
 
 /// Separates the caller's `_meta` from the other parameters, to be merged with the client's own.
-fn take_apart(method: Cow<'static, str>, params: &impl Serialize) -> (Result<Request>, JsonObject) {
+fn take_apart(
+    method: Cow<'static, str>,
+    params: &impl Serialize,
+) -> (Result<Request>, ExactObject) {
     let entries = Members::default().with_object("params", params);
     let entries =
         entries.and_then(|it| wire::entries(it.get::<RawJson>("params")?.as_str().as_bytes()));
     let mut entries = match entries {
         Ok(entries) => entries,
-        Err(error) => return (Err(error.during(&method)), JsonObject::new()),
+        Err(error) => return (Err(error.during(&method)), ExactObject::new()),
     };
     let find = |name: &str| entries.iter().find_map(|(key, value)| (key == name).then_some(value));
     let meta = find("_meta").and_then(|meta| meta.parse().ok()).unwrap_or_default();

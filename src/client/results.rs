@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::protocol::lenient::UNREADABLE;
 use crate::protocol::{CallToolResult, Content};
 
 impl CallToolResult {
@@ -19,7 +20,7 @@ impl CallToolResult {
             return Err(self.failure());
         }
         let parsed = match &self.structured_content {
-            Some(content) => T::deserialize(content),
+            Some(content) => content.parse(),
             // The JSON may stand in a block of its own, beside some words about it.
             None => serde_json::from_str(&self.text()).or_else(|cause| {
                 let mut blocks = self.content.iter().filter_map(Content::as_text);
@@ -33,9 +34,12 @@ impl CallToolResult {
     }
 
     fn failure(&self) -> Error {
-        let words = match (self.text(), &self.structured_content) {
-            (text, Some(content)) if text.is_empty() => excerpt(&content.to_string()),
-            (text, _) => excerpt(&text),
+        // Some servers give the reason in `isError` itself.
+        let in_flag = self.extra.get(UNREADABLE).and_then(|members| members.get("isError"));
+        let words = match (self.text(), &self.structured_content, in_flag) {
+            (text, Some(content), _) if text.is_empty() => excerpt(content.as_str()),
+            (text, _, Some(reason)) if text.is_empty() => excerpt(&reason.to_string()),
+            (text, ..) => excerpt(&text),
         };
         Error::new(ErrorKind::Tool, format!("the tool failed: {words}")).with_detail(self.clone())
     }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::core::Core;
-use crate::connection::{CallState, Connection, Link, ProgressRoute, Request};
+use crate::connection::{CallState, Connection, Link, Personal, ProgressRoute, Request};
 use crate::error::Result;
 use crate::wire::Response;
 
@@ -12,17 +12,29 @@ use crate::wire::Response;
 pub(super) struct Scope {
     pub core: Arc<Core>,
     pub call: Arc<CallState>,
+    /// The connection of the call's own user, if it cannot use the client's.
+    pub personal: Option<Arc<Personal>>,
     /// The call hears progress for as long as any clone of this lives.
     pub _progress: Option<Arc<ProgressRoute>>,
 }
 
 impl Scope {
     pub fn new(core: Arc<Core>, call: Arc<CallState>) -> Self {
-        Self { _progress: core.connection.route_progress(&call).map(Arc::new), core, call }
+        let _progress = core.connection.route_progress(&call).map(Arc::new);
+        Self { core, call, personal: None, _progress }
+    }
+
+    /// This scope, on the connection that suits the call's `Authorization`.
+    pub async fn for_its_user(&self) -> Result<Self> {
+        let Some(personal) = self.core.connection.personal(&self.call).await? else {
+            return Ok(self.clone());
+        };
+        let _progress = personal.route_progress(&self.call).map(Arc::new);
+        Ok(Self { personal: Some(personal), _progress, ..self.clone() })
     }
 
     pub fn connection(&self) -> &Connection {
-        &self.core.connection
+        self.personal.as_deref().map_or(&self.core.connection, |personal| personal)
     }
 
     pub fn link(&self) -> impl Future<Output = Result<Arc<Link>>> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::connection::Effect;
 use crate::error::{Result, excerpt};
 use crate::protocol::{TaskSupport, Tool};
 use crate::util::{later, lock};
@@ -33,6 +34,7 @@ struct State {
 pub(super) struct ToolInfo {
     pub mirrors: Vec<Mirror>,
     pub task_support: Option<TaskSupport>,
+    pub effect: Effect,
     /// Present only if results are to be checked against it.
     #[cfg(feature = "validate")]
     pub output: Option<super::output_schema::OutputSchema>,
@@ -51,18 +53,29 @@ impl ToolIndex {
         lock(&self.state).tools.get(name).cloned()
     }
 
-    pub fn note(&self, tool: &Tool, mirrors: Vec<Mirror>, validates: bool) {
+    pub fn note(&self, tool: &Tool, mirrors: Vec<Mirror>, validates: bool, is_legacy: bool) {
         let task_support = tool.execution.as_ref().and_then(|it| it.task_support.clone());
         let task_support = task_support.filter(|support| *support != TaskSupport::Forbidden);
         let output = tool.output_schema.as_ref().filter(|_| validates);
+        // Only a legacy server has a session to lose.
+        let effect = match tool.annotations.as_ref().filter(|_| is_legacy) {
+            Some(hints) if hints.read_only_hint == Some(true) => Effect::ReadOnly,
+            Some(hints) if hints.destructive_hint == Some(true) => Effect::Destructive,
+            _ => Effect::Unknown,
+        };
         let tools = &mut lock(&self.state).tools;
-        if mirrors.is_empty() && task_support.is_none() && output.is_none() {
+        if mirrors.is_empty()
+            && task_support.is_none()
+            && output.is_none()
+            && effect == Effect::Unknown
+        {
             tools.remove(&tool.name);
             return;
         }
         let info = ToolInfo {
             mirrors,
             task_support,
+            effect,
             // An unchanged schema is not compiled again.
             #[cfg(feature = "validate")]
             output: output.map(|schema| {

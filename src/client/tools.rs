@@ -45,8 +45,8 @@ impl Client {
         })
     }
 
-    /// Like [`call_tool`](Self::call_tool), but gives the result as the server wrote it, with
-    /// every digit of its numbers. It is not checked against the tool's `outputSchema`.
+    /// Like [`call_tool`](Self::call_tool), but gives the result as the server wrote it.
+    /// It is not checked against the tool's `outputSchema`.
     pub fn call_tool_raw(&self, name: impl AsRef<str>, arguments: impl Serialize) -> Call<RawJson> {
         let request = with_arguments(method::CALL_TOOL, name.as_ref(), &arguments);
         self.request_call(request, Plan::ToolResult, |_, response| response.result())

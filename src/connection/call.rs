@@ -1,7 +1,7 @@
 //! The state of one call, shared by its requests and by what the server says about them.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,9 +10,12 @@ use tokio::time::Instant;
 
 use super::time::Pauses;
 use crate::intercept::Relay;
-use crate::protocol::{JsonObject, Progress, method};
+use crate::protocol::{ExactObject, Progress, method};
 use crate::util::{contain, lock};
 use crate::wire::Secrets;
+
+/// Tells a link from all others in the process. None has the id zero.
+pub(crate) type LinkId = u64;
 
 type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
 
@@ -25,7 +28,7 @@ pub(crate) struct CallOptions {
     pub request_timeout: Option<Duration>,
     pub on_progress: Option<OnProgress>,
     pub relay: Option<Arc<dyn Relay>>,
-    pub meta: JsonObject,
+    pub meta: ExactObject,
     pub headers: HeaderMap,
     pub idempotent: bool,
     pub fresh: bool,
@@ -57,6 +60,10 @@ struct Record {
     pauses: Pauses,
     /// What its last answered request was sent with.
     secrets: Mutex<Secrets>,
+    /// The link that it was given last, if the server keeps state on that.
+    last_link: AtomicU64,
+    /// Whether it must not go on with another link than that.
+    stays_on_link: AtomicBool,
 }
 
 impl CallState {
@@ -101,6 +108,27 @@ impl CallState {
 
     pub fn secrets(&self) -> Secrets {
         lock(&self.record().secrets).clone()
+    }
+
+    pub fn last_link(&self) -> LinkId {
+        self.record().last_link.load(Relaxed)
+    }
+
+    /// While the call holds a cursor, keeps it on the link that gave that. With zero, that is
+    /// whichever link it gets next.
+    pub fn stay_on_link(&self, link: Option<LinkId>) {
+        self.record().last_link.store(link.unwrap_or_default(), Relaxed);
+        self.record().stays_on_link.store(link.is_some(), Relaxed);
+    }
+
+    pub fn leave_link(&self) {
+        self.record().stays_on_link.store(false, Relaxed);
+    }
+
+    /// Notes the link that the call is given, and returns whether it may use it.
+    pub(super) fn move_to(&self, link: LinkId) -> bool {
+        let last = self.record().last_link.swap(link, Relaxed);
+        last == link || last == 0 || !self.record().stays_on_link.load(Relaxed)
     }
 
     pub fn is_attended(&self) -> bool {

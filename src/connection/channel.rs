@@ -36,7 +36,8 @@ pub(super) struct Channel {
     state: Mutex<State>,
     /// Held while the transport starts.
     starting: tokio::sync::Mutex<()>,
-    next_id: AtomicI64,
+    /// Shared by all connections of a client, so that ids order its calls and events.
+    pub next_id: Arc<AtomicI64>,
     /// How many attended calls wait for the connection, and so allow it a login.
     waiting: AtomicUsize,
 }
@@ -47,6 +48,7 @@ impl Channel {
         settings: Settings,
         observer: Option<Box<Observer>>,
         receiver: Weak<dyn Receiver>,
+        next_id: Arc<AtomicI64>,
     ) -> Self {
         Self {
             transport: transport.into(),
@@ -61,7 +63,7 @@ impl Channel {
             receiver,
             state: Mutex::new(State::new()),
             starting: tokio::sync::Mutex::default(),
-            next_id: AtomicI64::new(1),
+            next_id,
             waiting: AtomicUsize::new(0),
         }
     }

@@ -1,10 +1,12 @@
 //! What the client sees of a connection: it gets a link, sends on it, and sends again where safe.
 
 use std::pin::pin;
+use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use futures::future::{BoxFuture, FutureExt, Shared};
+use futures::future::{BoxFuture, FutureExt, Shared, join, join_all};
+use http::header::AUTHORIZATION;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
@@ -16,6 +18,7 @@ use super::link::Link;
 use super::liveness::{self, Silence};
 use super::negotiate;
 use super::observer::{Observer, OnMessage};
+use super::personal::{Personal, PersonalConnections};
 use super::progress::ProgressRoute;
 use super::request::{Expects, Request};
 use super::settings::Settings;
@@ -31,10 +34,14 @@ use crate::wire::Response;
 
 const MAX_ATTEMPTS: u32 = 4;
 
+/// The detail of the error for a cursor whose connection has been replaced.
+pub(crate) struct StaleCursor;
+
 pub(crate) struct Connection {
     channel: Arc<Channel>,
     inbound: Arc<Inbound>,
     silence: Silence,
+    personal: PersonalConnections,
     closed: OnceLock<Shared<BoxFuture<'static, Result<()>>>>,
 }
 
@@ -44,13 +51,40 @@ impl Connection {
         settings: Settings,
         on_message: Vec<OnMessage>,
         host: Weak<dyn Host>,
+        next_id: Arc<AtomicI64>,
     ) -> Self {
         let inbound = Arc::new_cyclic(|inbound: &Weak<Inbound>| {
-            let observer = Observer::new(on_message);
-            Inbound::new(Channel::new(transport, settings, observer, inbound.clone()), host)
+            let (observer, receiver) = (Observer::new(on_message), inbound.clone());
+            Inbound::new(Channel::new(transport, settings, observer, receiver, next_id), host)
         });
-        let channel = inbound.channel.clone();
-        Self { channel, inbound, silence: Silence::default(), closed: OnceLock::new() }
+        let (silence, personal, closed) = Default::default();
+        Self { channel: inbound.channel.clone(), inbound, silence, personal, closed }
+    }
+
+    /// The connection for a call with an `Authorization` of its own, if it must not use this one.
+    pub async fn personal(&self, call: &CallState) -> Result<Option<Arc<Personal>>> {
+        let Some(authorization) = call.options.headers.get(AUTHORIZATION) else { return Ok(None) };
+        let link = match self.last_link() {
+            Some(link) => link,
+            None => self.initialize(call).await?,
+        };
+        if link.version.is_modern() {
+            return Ok(None);
+        }
+        Ok(self.personal.get(authorization, || {
+            let Channel { transport, settings, observer, next_id, .. } = &*self.channel;
+            let transport = transport.for_authorization(authorization)?;
+            let settings =
+                Settings { protocol_version: Some(link.version.clone()), ..settings.clone() };
+            let on_message = observer.as_ref().map(|it| it.callbacks.clone()).unwrap_or_default();
+            Some(Self::new(
+                transport,
+                settings,
+                on_message,
+                self.inbound.host.clone(),
+                next_id.clone(),
+            ))
+        }))
     }
 
     pub fn transport(&self) -> &dyn Transport {
@@ -122,9 +156,17 @@ impl Connection {
     /// never ran, if it only reads, or if the caller said that it may be.
     pub async fn send(&self, request: &Request, call: &Arc<CallState>) -> Result<Response> {
         let is_the_call = call.is_for(&request.method);
+        let is_tool_call = request.method == method::CALL_TOOL;
         let mut backoff = Backoff::EAGER;
         loop {
             let link = self.link(call).await?;
+            // Without healing, the caller has made the new connection and so knows of it.
+            if is_tool_call
+                && self.settings().healing
+                && let Some(restart) = &mut self.channel.state().restart
+            {
+                restart.admit(call, request.effect, || self.channel.new_id())?;
+            }
             if is_the_call {
                 call.count_run();
             }
@@ -141,16 +183,27 @@ impl Connection {
             if outdated {
                 self.channel.state().version_refused(&link, error.clone(), Instant::now());
             }
-            let could_succeed = outdated && self.settings().healing || self.may_recover(&error);
-            let is_safe = !error.may_have_run()
-                || method::is_repeatable(&request.method)
-                || is_the_call && call.options.idempotent;
+            let is_harmless =
+                method::is_repeatable(&request.method) || is_the_call && call.options.idempotent;
+            let was_lost = !self.channel.state().is_up(link.generation);
+            // A lost session may show as a status that would otherwise be final, such as 401.
+            let needs_new_link = outdated || was_lost && is_harmless && error.status().is_some();
+            let could_succeed =
+                needs_new_link && self.settings().healing || self.may_recover(&error);
+            let is_safe = !error.may_have_run() || is_harmless;
             let wait = backoff.fail(error.retry_after());
             // Trying again after a timeout would multiply the limit that the caller set.
             let is_worth_it = backoff.failures() < MAX_ATTEMPTS
                 && wait <= LONGEST_RETRY_AFTER
                 && error.kind() != ErrorKind::Timeout;
             if !(could_succeed && is_safe && is_worth_it) {
+                // This caller hears of the loss, so no later call has to fail for it.
+                if is_tool_call
+                    && was_lost
+                    && let Some(restart) = &mut self.channel.state().restart
+                {
+                    restart.told(self.channel.new_id());
+                }
                 return Err(error);
             } else if wait > Duration::ZERO {
                 Box::pin(sleep(wait)).await;
@@ -178,7 +231,7 @@ impl Connection {
         dropped.into_iter().for_each(OnDrop::disarm);
         match outcome {
             Ok(response) => {
-                link.note_success();
+                link.note_success(&request.method);
                 call.note_secrets(&response.secrets);
                 Ok(response)
             }
@@ -223,13 +276,18 @@ impl Connection {
         {
             self.silence.judge(&self.channel, &link);
         }
-        match self.live_link() {
-            Some(link) => Ok(link),
+        let link = match self.live_link() {
+            Some(link) => link,
             None => {
                 let reason = Reason::Call { healing: self.settings().healing };
-                Box::pin(self.wait_for_link(reason, call.is_attended(), false)).await
+                Box::pin(self.wait_for_link(reason, call.is_attended(), false)).await?
             }
+        };
+        if link.is_stateful && !call.move_to(link.id) {
+            let message = "the cursor has ended with the connection that gave it, so list again";
+            return Err(Error::new(ErrorKind::SessionExpired, message).with_detail(StaleCursor));
         }
+        Ok(link)
     }
 
     pub async fn initialize(&self, call: &CallState) -> Result<Arc<Link>> {
@@ -294,11 +352,11 @@ impl Connection {
 
     /// Fails all calls, and ends the connection or, with `detach`, only leaves it. That goes on in
     /// the background whether or not the result is awaited.
-    pub fn close(&self, detach: bool) -> impl Future<Output = Result<()>> + use<> {
+    pub fn close(&self, detach: bool) -> Shared<BoxFuture<'static, Result<()>>> {
         if self.channel.state().closed() {
             self.channel.closing.cancel();
             self.silence.forget();
-            self.inbound.closed();
+            self.inbound.stop_handlers();
         }
         let closed = self.closed.get_or_init(|| {
             // A transport that was never started has nothing to close.
@@ -306,7 +364,9 @@ impl Connection {
                 self.channel.cleanup.runtime().map(|runtime| {
                     runtime.spawn(self.channel.clone().close_transport(detach).boxed())
                 });
-            async { task?.await.ok() }.map(|closed| closed.unwrap_or(Ok(()))).boxed().shared()
+            let personal = join_all(self.personal.take_all().iter().map(|it| it.close(false)));
+            let own = async { task?.await.ok() };
+            join(own, personal).map(|(closed, _)| closed.unwrap_or(Ok(()))).boxed().shared()
         });
         closed.clone()
     }

@@ -171,7 +171,8 @@ impl Exchange<'_> {
             keys::PROGRESS_TOKEN => token.is_some(),
             _ => false,
         };
-        let mut meta = Members::default().with_all(own.iter().filter(|(key, _)| !ours(key)));
+        let passed = own.raw_members().filter(|(key, _)| !ours(key));
+        let mut meta = passed.fold(Members::default(), |meta, (key, json)| meta.with(&key, &json));
         if let Some(token) = &token {
             meta = meta.with(keys::PROGRESS_TOKEN, token);
         }

@@ -37,7 +37,6 @@ pub(crate) trait Host: Send + Sync {
     /// Notifications may have been missed, so what is remembered of the server may be stale.
     fn report_gap(&self);
     fn lost(&self, cause: &Error);
-    fn closed(&self);
     fn answer(
         self: Arc<Self>,
         id: RequestId,
@@ -49,7 +48,7 @@ pub(crate) trait Host: Send + Sync {
 pub(super) struct Inbound {
     pub channel: Arc<Channel>,
     pub progress: Arc<ProgressRoutes>,
-    host: Weak<dyn Host>,
+    pub host: Weak<dyn Host>,
     /// The server's requests that have not been answered yet.
     handlers: Mutex<HashMap<RequestId, AbortHandle>>,
     unsent_answers: AtomicUsize,
@@ -134,11 +133,6 @@ impl Inbound {
     /// Whether the server may be waiting for the client.
     pub fn is_answering(&self) -> bool {
         !lock(&self.handlers).is_empty()
-    }
-
-    pub fn closed(&self) {
-        self.stop_handlers();
-        self.tell(|host| host.closed());
     }
 
     fn notified(&self, via: &Inbox, name: &str, params: Option<&RawValue>) {
@@ -259,7 +253,7 @@ impl Inbound {
         lock(&self.handlers).remove(id)
     }
 
-    fn stop_handlers(&self) {
+    pub fn stop_handlers(&self) {
         let handlers = std::mem::take(&mut *lock(&self.handlers));
         handlers.values().for_each(AbortHandle::abort);
     }

@@ -1,9 +1,11 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use http::{HeaderValue, StatusCode};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
+use super::call::LinkId;
 use super::era::Era;
 use super::handshake::Handshake;
 use super::settings::Settings;
@@ -17,6 +19,7 @@ use crate::wire::{Members, headers};
 
 /// A protocol version that has been settled with the server, on one start of the transport.
 pub(crate) struct Link {
+    pub id: LinkId,
     pub era: &'static dyn Era,
     pub version: ProtocolVersion,
     /// Absent after a resume, which asks the server nothing.
@@ -27,7 +30,10 @@ pub(crate) struct Link {
     /// Whether the server keeps anything for this client, so that a new start could help.
     pub(super) is_stateful: bool,
     pub(super) session: Option<Box<SessionHealth>>,
+    /// Sends the end of the handshake, which may outlast the wait for it.
+    pub(super) initialized: Option<AbortOnDropHandle<()>>,
     has_served: AtomicBool,
+    has_run_a_tool: AtomicBool,
 }
 
 /// What an HTTP server keeps for a link, and can lose.
@@ -48,8 +54,10 @@ pub(super) struct SessionCheck {
 
 impl Link {
     pub(super) fn new(version: ProtocolVersion, generation: u64, settings: &Settings) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let era: &dyn Era = if version.is_modern() { &Stateless } else { &Handshake };
         Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
             era,
             server: None,
             version_header: headers::encode(version.as_str()),
@@ -58,7 +66,9 @@ impl Link {
             generation,
             is_stateful: false,
             session: None,
+            initialized: None,
             has_served: AtomicBool::new(false),
+            has_run_a_tool: AtomicBool::new(false),
         }
     }
 
@@ -71,8 +81,15 @@ impl Link {
         });
     }
 
-    pub(super) fn note_success(&self) {
+    pub(super) fn note_success(&self, method: &str) {
         self.has_served.store(true, Relaxed);
+        if method == method::CALL_TOOL {
+            self.has_run_a_tool.store(true, Relaxed);
+        }
+    }
+
+    pub(super) fn has_run_a_tool(&self) -> bool {
+        self.has_run_a_tool.load(Relaxed)
     }
 
     pub(super) fn has_served(&self) -> bool {

@@ -29,15 +29,18 @@ pub(super) async fn check_session(exchange: Exchange<'_>, method: &str, error: E
     let Some(session) = &link.session else { return error };
     // A server may also report a lost session as an ordinary JSON-RPC error.
     let is_plain_error = error.status().is_none() && session.has_id && method != method::PING;
-    if !(is_refusal(&error) || is_plain_error && may_be_about_session(&error)) {
+    // Or it may answer as it does to bad credentials, or with 410.
+    let is_denial = error.status().is_some_and(|status| matches!(status.as_u16(), 401 | 403 | 410));
+    if !(is_refusal(&error) || is_denial || is_plain_error && may_be_about_session(&error)) {
         return error;
     }
     let is_not_found = error.status() == Some(StatusCode::NOT_FOUND);
     match ping_session(exchange, session).await {
-        Some(Err(ping_error)) if is_same(&ping_error, &error) && is_plain_error => {
-            // Other calls are left to finish, since a rate limit looks the same.
-            channel.inbox(link.generation).lost(session_expired(error.clone()));
-            error
+        Some(Err(ping_error)) if is_same(&ping_error, &error) && (is_plain_error || is_denial) => {
+            // Other calls are left to finish, since a rate limit or an expired token looks the same.
+            let cause = error.clone().with_kind(ErrorKind::SessionExpired);
+            channel.inbox(link.generation).lost(cause.and("the session is given up"));
+            error.and("a ping failed the same way, so the session is given up")
         }
         Some(Err(ping_error)) if is_same(&ping_error, &error) => {
             session_expired(error).with_may_have_run(false)

@@ -1,12 +1,13 @@
 //! Finds out which era and version a server speaks.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use http::StatusCode;
-use serde::Deserialize;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::call::{CallOptions, CallState};
 use super::channel::Channel;
@@ -15,10 +16,22 @@ use super::link::Link;
 use super::request::{Expects, Request};
 use super::state::Attempt;
 use super::subscriptions::AT_ONCE;
+use super::time::Limit;
+use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::protocol::{DiscoverResult, InitializeResult, ProtocolVersion, RpcError, method};
+use crate::protocol::{
+    ClientCapabilities, DiscoverResult, ElicitationCapability, InitializeResult, ProtocolVersion,
+    RpcError, method,
+};
 use crate::transport::NoChallenge;
-use crate::util::OnDrop;
+use crate::util::{OnDrop, spawn};
+
+/// The waits between tries add up to at least 1.3 s.
+const STARTING: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(1));
+const MAX_RETRIES: u32 = 4;
+
+/// How long connecting waits for the server to acknowledge the end of the handshake.
+const INITIALIZED_TIME: Duration = Duration::from_secs(2);
 
 /// Negotiates, and reports the outcome to the state, even if the future is dropped unpolled.
 pub(super) fn run(
@@ -39,7 +52,7 @@ pub(super) fn run(
             if not_before > Instant::now() {
                 sleep_until(not_before).await;
             }
-            Negotiation { channel: &channel, call }.run().await
+            Negotiation { channel: &channel, call }.run_patiently().await
         };
         if let Some(outcome) = channel.closing.run_until_cancelled(negotiation).await {
             let outcome = outcome.map_err(|error| channel.explain_timeout(error));
@@ -70,6 +83,22 @@ enum Finding {
 }
 
 impl<'a> Negotiation<'a> {
+    /// Rides out a server that is starting behind a proxy, or that asks for a short wait.
+    async fn run_patiently(self) -> Result<Link> {
+        let (mut backoff, began) = (STARTING, Instant::now());
+        loop {
+            let error = match self.run().await {
+                Err(error) if is_brief_outage(&error) && backoff.failures() < MAX_RETRIES => error,
+                outcome => return outcome,
+            };
+            let wait = backoff.fail(error.retry_after());
+            if began.elapsed().saturating_add(wait) > LONGEST_RETRY_AFTER {
+                return Err(error);
+            }
+            sleep(wait).await;
+        }
+    }
+
     async fn run(self) -> Result<Link> {
         let Self { channel, call } = self;
         let generation = self.start().await?;
@@ -209,25 +238,11 @@ impl<'a> Negotiation<'a> {
             .ok_or_else(|| mismatch(ours, theirs))
     }
 
-    /// A server that refuses the offer and lists what it speaks gets a second offer.
-    async fn handshake(self, offer: ProtocolVersion) -> Result<Link> {
-        let (mut link, server) = match self.offer(offer.clone()).await {
-            Err(refusal) => {
-                let listed = listed_legacy_version(&refusal).filter(|listed| *listed != offer);
-                self.offer(listed.ok_or(refusal)?).await?
-            }
-            Ok(agreed) => agreed,
-        };
+    async fn handshake(self, version: ProtocolVersion) -> Result<Link> {
+        let (mut link, server) = self.agree(version).await?;
         link.server = Some(Arc::new(server));
+        self.send_initialized(&mut link).await?;
         let (channel, limit) = (self.channel, self.channel.settings.request_timeout());
-        let initialized = Request::new(method::INITIALIZED).expecting(Expects::Nothing);
-        match self.on(&link).send(&initialized, limit).await {
-            // Some servers refuse every message without an id, and serve requests all the same.
-            Err(error) if is_answer(&error) && !error.may_pass() => {
-                tracing::warn!(%error, "the server refused the end of the handshake");
-            }
-            sent => drop(sent?),
-        }
         channel.establish(&mut link, self.call).await?;
         match channel.bounded(self.call, limit, Box::pin(self.restore(&link))).await {
             Err(error) if error.kind() == ErrorKind::Timeout => {
@@ -238,11 +253,72 @@ impl<'a> Negotiation<'a> {
         Ok(link)
     }
 
-    async fn offer(self, offer: ProtocolVersion) -> Result<(Link, InitializeResult)> {
+    /// A server that refuses the offer gets a second one: a version that it lists, or else the
+    /// plain capabilities.
+    async fn agree(self, version: ProtocolVersion) -> Result<(Link, InitializeResult)> {
+        let full = &self.channel.settings.capabilities;
+        let refusal = match self.offer(version.clone(), full).await {
+            Err(refusal) => refusal,
+            agreed => return agreed,
+        };
+        if let Some(listed) = listed_legacy_version(&refusal).filter(|listed| *listed != version) {
+            return self.offer(listed, full).await;
+        }
+        let plain = plain_capabilities(full);
+        if plain == *full || !may_be_about_capabilities(&refusal) {
+            return Err(refusal);
+        }
+        self.offer(version, &plain).await.map_err(|_| refusal)
+    }
+
+    /// Ends the handshake. Some servers refuse every message without an id, or never acknowledge
+    /// one, and serve requests all the same. So only a lost connection is an error here.
+    async fn send_initialized(self, link: &mut Link) -> Result<()> {
+        let (channel, call) = (self.channel.clone(), self.call.clone());
+        let own_link = Link::new(link.version.clone(), link.generation, &channel.settings);
+        let (report, outcome) = oneshot::channel();
+        link.initialized = Some(spawn(async move {
+            let initialized = Request::new(method::INITIALIZED).expecting(Expects::Nothing);
+            let exchange = Exchange { channel: &channel, link: &own_link, call: &call };
+            let mut backoff = Backoff::EAGER;
+            let sent = loop {
+                match exchange.send(&initialized, channel.settings.request_timeout()).await {
+                    // A strict server refuses every request until it has had this.
+                    Err(error)
+                        if error.is_retryable()
+                            && error.kind() != ErrorKind::Timeout
+                            && backoff.failures() < MAX_RETRIES
+                            && channel.state().is_current(own_link.generation) =>
+                    {
+                        sleep(backoff.fail(error.retry_after())).await;
+                    }
+                    sent => break sent.map(drop),
+                }
+            };
+            let _ = report.send(sent);
+        }));
+        let limit =
+            Limit(INITIALIZED_TIME.min(self.channel.settings.request_timeout), "the handshake");
+        let outcome = outcome.map(|sent| sent.unwrap_or(Ok(())));
+        match self.channel.bounded(self.call, limit, outcome).await {
+            Err(error) if !self.channel.state().is_current(link.generation) => return Err(error),
+            Err(error) => {
+                tracing::warn!(%error, "the server did not take the end of the handshake")
+            }
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    async fn offer(
+        self,
+        offer: ProtocolVersion,
+        capabilities: &ClientCapabilities,
+    ) -> Result<(Link, InitializeResult)> {
         let (generation, settings) = (self.start().await?, &self.channel.settings);
         let request = Request::new(method::INITIALIZE)
             .with("protocolVersion", &offer)
-            .with("capabilities", &settings.capabilities)
+            .with("capabilities", capabilities)
             .with("clientInfo", &settings.client_info);
         self.channel.state().version = offer.clone();
         let offered = Link::new(offer, generation, settings);
@@ -279,14 +355,37 @@ impl<'a> Negotiation<'a> {
     }
 }
 
+/// Older servers fail on members that later revisions added. An empty `elicitation` means forms.
+fn plain_capabilities(full: &ClientCapabilities) -> ClientCapabilities {
+    let has_forms = |modes: &&ElicitationCapability| modes.form.is_some() || modes.url.is_none();
+    ClientCapabilities {
+        elicitation: full.elicitation.as_ref().filter(has_forms).map(|_| Default::default()),
+        sampling: full.sampling.as_ref().map(|_| Default::default()),
+        roots: full.roots.clone(),
+        ..Default::default()
+    }
+}
+
+fn may_be_about_capabilities(refusal: &Error) -> bool {
+    let is_about_method =
+        |rpc: &RpcError| rpc.is_modern() || rpc.code == RpcError::METHOD_NOT_FOUND;
+    is_answer(refusal)
+        && !refusal.rpc().is_some_and(is_about_method)
+        && refusal.status().is_none_or(|status| matches!(status.as_u16(), 400 | 422 | 500))
+}
+
+fn is_brief_outage(error: &Error) -> bool {
+    error.status().is_some_and(|status| matches!(status.as_u16(), 502 | 503))
+        || error.retry_after().is_some() && error.is_retryable()
+}
+
 fn legacy_versions() -> impl Iterator<Item = ProtocolVersion> {
     ProtocolVersion::SUPPORTED.iter().filter(|version| !version.is_modern()).cloned()
 }
 
 /// The newest legacy version that we speak of those that a refusal lists, whatever its code.
 fn listed_legacy_version(refusal: &Error) -> Option<ProtocolVersion> {
-    let listed = refusal.rpc()?.data.as_ref()?.get("supported")?;
-    let listed = Vec::<ProtocolVersion>::deserialize(listed).ok()?;
+    let listed: Vec<ProtocolVersion> = refusal.rpc()?.member("supported")?;
     // With a modern one in common, it is the probe that must be tried again.
     legacy_versions()
         .find(|ours| listed.contains(ours))

@@ -15,7 +15,7 @@ const KEPT_SECRETS: usize = 256;
 pub(crate) type OnMessage = Arc<dyn Fn(&Message<'_>) + Send + Sync>;
 
 pub(super) struct Observer {
-    callbacks: Vec<OnMessage>,
+    pub callbacks: Vec<OnMessage>,
     secrets: Mutex<Secrets>,
     sending: Mutex<()>,
 }

@@ -22,6 +22,16 @@ pub(crate) struct Request {
     /// Arguments mirrored into headers.
     pub mirrored: Option<Box<HeaderMap>>,
     pub expects: Expects,
+    /// What a tool call may do.
+    pub effect: Effect,
+}
+
+/// What a tool was listed as doing.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effect {
+    ReadOnly,
+    Unknown,
+    Destructive,
 }
 
 /// What the server is to answer with.
@@ -47,6 +57,7 @@ impl Request {
             extra_params: Members::default(),
             mirrored: None,
             expects: Expects::Response,
+            effect: Effect::Unknown,
         }
     }
 

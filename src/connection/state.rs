@@ -6,6 +6,7 @@ use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use super::link::Link;
+use super::restart::Restart;
 use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
 use crate::error::{Error, Result};
 use crate::protocol::ProtocolVersion;
@@ -23,6 +24,8 @@ pub(super) struct State {
     last_link: Option<Arc<Link>>,
     /// The version of the session, which is known a little before its link is ready.
     pub version: ProtocolVersion,
+    /// The latest loss that may have cost state.
+    pub restart: Option<Box<Restart>>,
     backoff: Backoff,
 }
 
@@ -77,6 +80,7 @@ impl State {
             generation: 0,
             last_link: None,
             version: ProtocolVersion::LATEST_LEGACY,
+            restart: None,
             backoff: Backoff::EAGER,
         }
     }
@@ -169,7 +173,9 @@ impl State {
         }
         self.transport = TransportState::Down;
         // A negotiation may start the transport again, and counts its own failure.
-        if matches!(self.phase, Phase::Ready(_)) {
+        if let Phase::Ready(link) = &self.phase {
+            self.restart =
+                Restart::after_losing(link, &cause).map(Box::new).or(self.restart.take());
             self.fail(cause, now);
         }
         true

@@ -59,7 +59,7 @@ async fn forward(hub: Weak<Shared>, incoming: ToolCall) -> ToolResult {
     let caller = Request::clone(&incoming);
     let result = call.on_progress(move |progress| caller.offer_progress(progress.clone())).await;
     let mut result = result.map_err(|error| for_caller(incoming.name(), &error))?;
-    result.meta = result.meta.and_then(end_to_end);
+    result.meta = result.meta.and_then(|meta| end_to_end(meta.into())).map(Into::into);
     Ok(result)
 }
 

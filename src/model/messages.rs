@@ -98,7 +98,7 @@ fn anthropic(call: &ModelCall, reply: &Reply) -> Value {
 fn gemini(call: &ModelCall, reply: &Reply) -> Value {
     let output = match reply.parts.as_slice() {
         // Gemini reads a `$ref` in a response as the name of an attachment.
-        [Part::Json(data)] if !data.to_string().contains("\"$ref\":") => (*data).clone(),
+        [Part::Json(data)] if !data.to_string().contains("\"$ref\":") => json!(data),
         _ => as_text(reply).into(),
     };
     let key = if reply.is_error { "error" } else { "output" };

@@ -10,7 +10,7 @@ use super::media::{self, Format, Kind};
 use super::provider::Api;
 use super::text;
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::protocol::{CallToolResult, Content, Resource, ResourceContents};
+use crate::protocol::{CallToolResult, Content, RawJson, Resource, ResourceContents};
 
 /// Bedrock's limits for one message, which are the lowest.
 const MAX_IMAGES: usize = 20;
@@ -29,7 +29,7 @@ pub(super) enum Part<'a> {
     /// Never blank, and never next to another text.
     Text(String),
     /// Structured content that is all of the result.
-    Json(&'a Value),
+    Json(&'a RawJson),
     /// The data is valid base64.
     Media(Format, &'a str),
 }
@@ -102,12 +102,10 @@ impl<'w> Writer<'w> {
                 _ => draft.placeholder("a block", "its type is not known"),
             }
         }
-        let Some(data) = result.structured_content.as_ref().filter(|it| !repeats(it, result))
-        else {
-            return;
-        };
+        let is_new = |data: &&RawJson| !data.parse().is_ok_and(|it| repeats(&it, result));
+        let Some(data) = result.structured_content.as_ref().filter(is_new) else { return };
         let json = data.to_string();
-        if draft.reply.parts.is_empty() && data.is_object() && json.len() <= draft.text_left {
+        if draft.reply.parts.is_empty() && json.starts_with('{') && json.len() <= draft.text_left {
             draft.reply.parts.push(Part::Json(data));
         } else {
             draft.text(&json);

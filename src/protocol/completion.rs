@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{JsonObject, json};
+use super::{ExactObject, json};
 
 object! {
     /// Asks how a half-typed argument might go on.
@@ -83,7 +83,7 @@ object! {
     } optional {
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 

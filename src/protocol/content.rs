@@ -1,6 +1,4 @@
-use serde_json::Value;
-
-use super::{JsonObject, Resource, ResourceContents, json};
+use super::{ExactObject, RawJson, Resource, ResourceContents, json};
 
 tagged! {
     /// One block of a tool result, a prompt or a sampling message.
@@ -57,7 +55,7 @@ object! {
         annotations: Annotations,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -73,7 +71,7 @@ object! {
         annotations: Annotations,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -87,7 +85,7 @@ object! {
         annotations: Annotations,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -99,11 +97,11 @@ object! {
         /// The tool.
         name: String,
         /// Its arguments.
-        input: JsonObject,
+        input: ExactObject,
     } optional {
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -117,12 +115,13 @@ object! {
         content: Vec<Content>,
     } optional {
         /// The same as data.
-        structured_content: Value,
+        #[serde(deserialize_with = "json::optional_kept")]
+        structured_content: RawJson,
         /// Whether the tool failed.
         is_error: bool,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 

@@ -1,7 +1,6 @@
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::{JsonObject, RawJson, json};
+use super::{ExactObject, FormField, RawJson};
 
 object! {
     /// A server's question to the user: a form to fill in, or a page to visit.
@@ -19,7 +18,7 @@ object! {
         elicitation_id: String,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -35,15 +34,9 @@ impl ElicitRequest {
         Self { mode: Some(ElicitMode::Url), url: Some(url.into()), ..Self::new(message) }
     }
 
-    /// The form's fields in the server's order, each with its name and its JSON Schema.
-    pub fn fields(&self) -> Vec<(String, Value)> {
-        #[derive(Deserialize)]
-        struct Form {
-            #[serde(deserialize_with = "json::members_in_order")]
-            properties: Vec<(String, Value)>,
-        }
-        let form = self.requested_schema.as_ref().and_then(|raw| raw.parse::<Form>().ok());
-        form.map(|form| form.properties).unwrap_or_default()
+    /// The form's fields, in the server's order.
+    pub fn fields(&self) -> Vec<FormField> {
+        self.requested_schema.as_ref().map(FormField::all_of).unwrap_or_default()
     }
 }
 
@@ -67,13 +60,16 @@ object! {
         content: Value,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
 impl ElicitResult {
-    /// The user agreed. `content` is an object with the form's values; fields left out get
-    /// their defaults. For a URL it is ignored.
+    /// The user agreed. `content` is an object with the form's values; for a URL it is ignored.
+    ///
+    /// A field that is left out gets its default. One that the user has cleared is `null`, and is
+    /// not sent. An answer that fails a [check](FormField::check) or lacks a required field is not
+    /// sent either, and counts as an error of the handler.
     pub fn accept(content: impl Into<Value>) -> Self {
         Self { content: Some(content.into()), ..Self::new(ElicitAction::Accept) }
     }

@@ -1,73 +1,27 @@
-//! JSON that stays text, and the readers and writers that protocol fields share.
+//! The readers and writers that protocol fields share.
 
 use std::fmt;
 use std::marker::PhantomData;
 
 use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
+use serde::{Deserialize, Deserializer, Serializer};
 use serde_json::{Number, Value};
+
+use super::RawJson;
+use super::lenient::with_whole_characters;
 
 /// A JSON object.
 pub type JsonObject = serde_json::Map<String, Value>;
 
-/// JSON that is kept as text until it is asked for. Schemas are held like this, since most
-/// programs only pass them on.
-///
-/// Like [`RawValue`], it decodes from JSON only, and not from inside a flattened field or an
-/// untagged or internally tagged enum of your own.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct RawJson(Box<RawValue>);
-
-impl RawJson {
-    /// Encodes a value.
-    pub fn new(value: &(impl Serialize + ?Sized)) -> serde_json::Result<Self> {
-        serde_json::value::to_raw_value(value).map(Self)
-    }
-
-    /// The JSON text.
-    pub fn as_str(&self) -> &str {
-        self.0.get()
-    }
-
-    /// Decodes the text, into a [`Value`] or a type of your own.
-    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
-        serde_json::from_str(self.as_str())
-    }
+/// Reads JSON that stays text, and whose Unicode may be broken.
+pub(crate) fn kept<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RawJson, D::Error> {
+    RawJson::deserialize(deserializer).map(with_whole_characters)
 }
 
-impl From<Value> for RawJson {
-    fn from(value: Value) -> Self {
-        // Encoding a `Value` cannot fail.
-        Self::new(&value).unwrap_or_else(|_| Self(Box::default()))
-    }
-}
-
-impl From<Box<RawValue>> for RawJson {
-    fn from(raw: Box<RawValue>) -> Self {
-        Self(raw)
-    }
-}
-
-/// Spacing and the order of members do not count.
-impl PartialEq for RawJson {
-    fn eq(&self, other: &Self) -> bool {
-        self.as_str() == other.as_str()
-            || matches!((self.parse::<Value>(), other.parse::<Value>()), (Ok(a), Ok(b)) if a == b)
-    }
-}
-
-impl fmt::Debug for RawJson {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-impl fmt::Display for RawJson {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
+pub(crate) fn optional_kept<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<RawJson>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.map(with_whole_characters))
 }
 
 /// Reads `null` as the empty value. Go servers send it for an empty list.

@@ -1,11 +1,12 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::{self, Deserializer, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Number, Value};
+use serde_json::Number;
 
 use super::lenient::Lenient;
-use super::{ElicitRequest, ProtocolVersion, json};
+use super::{ElicitRequest, ProtocolVersion, RawJson, json};
 
 /// The id of a request, or a progress token.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -113,7 +114,8 @@ object! {
         message: String,
     } optional {
         /// Details, in a shape that depends on the code.
-        data: Value,
+        #[serde(deserialize_with = "json::optional_kept")]
+        data: RawJson,
     }
 }
 
@@ -155,9 +157,13 @@ impl RpcError {
         (Self::UNSUPPORTED_PROTOCOL_VERSION..=Self::HEADER_MISMATCH).contains(&self.code)
     }
 
+    /// One member of `data`.
+    pub(crate) fn member<T: de::DeserializeOwned>(&self, name: &str) -> Option<T> {
+        self.data.as_ref()?.parse::<BTreeMap<String, RawJson>>().ok()?.get(name)?.parse().ok()
+    }
+
     fn detail<T: de::DeserializeOwned>(&self, code: i64, member: &str) -> Option<T> {
-        let data = self.data.as_ref().filter(|_| self.code == code)?;
-        T::deserialize(data.get(member)?).ok()
+        (self.code == code).then(|| self.member(member))?
     }
 }
 

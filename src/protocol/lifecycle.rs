@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use super::{CacheScope, Icon, JsonObject, ServerCapabilities, json, keys};
+use super::{CacheScope, ExactObject, Icon, ServerCapabilities, json, keys};
 
 open_enum! {
     /// A revision of the protocol.
@@ -75,7 +75,7 @@ object! {
         instructions: String,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -97,7 +97,7 @@ object! {
         cache_scope: CacheScope,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 

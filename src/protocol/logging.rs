@@ -1,6 +1,4 @@
-use serde_json::Value;
-
-use super::JsonObject;
+use super::{ExactObject, RawJson, json};
 
 open_enum! {
     /// The severity of a log message, from least to most severe.
@@ -30,13 +28,13 @@ object! {
         /// How severe it is.
         level: LoggingLevel,
         /// The message: a string, or any other JSON.
-        #[serde(default)]
-        data: Value,
+        #[serde(default, deserialize_with = "json::kept")]
+        data: RawJson,
     } optional {
         /// The part of the server that wrote it.
         logger: String,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }

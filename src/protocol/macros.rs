@@ -9,19 +9,33 @@ macro_rules! object {
         $(optional { $($(#[$option_attribute:meta])* $option:ident: $option_type:ty,)* })?
     ) => {
         $(#[$attribute])*
-        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[derive(Debug, Clone, PartialEq, serde::Serialize)]
         #[serde(rename_all = "camelCase")]
         #[non_exhaustive]
         pub struct $name {
             $($(#[$field_attribute])* pub $field: $type,)*
             $($(
                 $(#[$option_attribute])*
-                #[serde(default, skip_serializing_if = "Option::is_none")]
+                #[serde(skip_serializing_if = "Option::is_none")]
                 pub $option: Option<$option_type>,
             )*)?
             /// The members that have no field above.
             #[serde(flatten)]
-            pub extra: $crate::protocol::JsonObject,
+            pub extra: $crate::protocol::ExactObject,
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                #[derive(serde::Deserialize)]
+                #[serde(rename_all = "camelCase")]
+                struct Fields {
+                    $($(#[$field_attribute])* $field: $type,)*
+                    $($($(#[$option_attribute])* #[serde(default)] $option: Option<$option_type>,)*)?
+                }
+                let (Fields { $($field,)* $($($option,)*)? }, extra) =
+                    $crate::protocol::objects::fields_and_extra(deserializer)?;
+                Ok(Self { $($field,)* $($($option,)*)? extra })
+            }
         }
 
         impl $name {
@@ -121,36 +135,40 @@ macro_rules! tagged {
             $($(#[$variant_attribute])* #[serde(rename = $tag)] $variant($type),)*
             /// An object of a type that this crate does not know, with its `type` member.
             #[serde(untagged)]
-            Other($crate::protocol::JsonObject),
+            Other($crate::protocol::ExactObject),
+            /// What the server sent in this place, if it lacks something that its type requires or
+            /// has no type. It is encoded again as it came.
+            #[serde(untagged)]
+            Unreadable($crate::protocol::RawJson),
         }
 
         impl $crate::protocol::lenient::Lenient for $name {
             #[inline]
             fn mend(json: &str) -> Option<$crate::protocol::lenient::Mended> {
                 use $crate::protocol::lenient::{Lenient, mend_tagged};
-                mend_tagged(json, &[$(($tag, <$type as Lenient>::mend),)*])
+                Some(mend_tagged::<Self>(json, &[$(($tag, <$type as Lenient>::mend),)*]))
             }
         }
 
-        impl $name {
-            fn from_members(mut members: Vec<(String, serde_json::Value)>) -> serde_json::Result<Self> {
-                let tag = members.iter().rfind(|(key, _)| key == "type");
-                match tag.and_then(|(_, tag)| tag.as_str()) {
-                    $(Some($tag) => {
-                        members.retain(|(key, _)| key != "type");
-                        let members = serde::de::value::MapDeserializer::new(members.into_iter());
-                        serde::Deserialize::deserialize(members).map(Self::$variant)
-                    })*
-                    _ => Ok(Self::Other(members.into_iter().collect())),
+        impl $crate::protocol::objects::Tagged for $name {
+            fn variant<'de, D: serde::Deserializer<'de>>(tag: &str, members: D) -> Result<Self, D::Error> {
+                use serde::Deserialize;
+                use $crate::protocol::{ExactObject, lenient};
+                match tag {
+                    $($tag => Deserialize::deserialize(members).map(Self::$variant),)*
+                    lenient::UNREADABLE => lenient::unwrap_unreadable(members).map(Self::Unreadable),
+                    _ => {
+                        let mut object = ExactObject::deserialize(members)?;
+                        object.insert("type".into(), tag.into());
+                        Ok(Self::Other(object))
+                    }
                 }
             }
         }
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                // The tag may come last. A list holds the members for far less than a map.
-                let members = $crate::protocol::json::members_in_order(deserializer)?;
-                Self::from_members(members).map_err(serde::de::Error::custom)
+                deserializer.deserialize_map($crate::protocol::objects::TaggedVisitor(Default::default()))
             }
         }
 
@@ -158,7 +176,7 @@ macro_rules! tagged {
             type Error = serde_json::Error;
 
             fn try_from(object: $crate::protocol::JsonObject) -> Result<Self, Self::Error> {
-                Self::from_members(object.into_iter().collect())
+                serde::Deserialize::deserialize(object)
             }
         }
     };
@@ -183,7 +201,7 @@ macro_rules! page {
                 cache_scope: $crate::protocol::CacheScope,
                 /// Metadata.
                 #[serde(rename = "_meta")]
-                meta: $crate::protocol::JsonObject,
+                meta: $crate::protocol::ExactObject,
             }
         }
     };

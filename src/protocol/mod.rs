@@ -2,12 +2,13 @@
 //!
 //! One set of types serves all revisions: a field that only some of them have is optional. Each
 //! object keeps the members that it has no field for in `extra`, and each enum has an `Other`
-//! variant, so a value that is decoded and encoded again loses nothing. A `null` counts as absent.
-//! A later release may give a field or a variant to what is now in `extra` or `Other`.
+//! variant, so a value that is decoded and encoded again loses nothing, not even a digit. A `null`
+//! counts as absent. A later release may give a field or a variant to what is now in `extra` or
+//! `Other`.
 //!
-//! In what a server sends, an optional member or a list's entry that cannot be read is left out
-//! with a warning in `tracing`. It is kept in its object's `extra["mcp-dial/unreadable"]`, under
-//! the member's name.
+//! A block of content that cannot be read stays in its place, as [`Content::Unreadable`]. A
+//! listing's entry or a descriptive member that cannot be read is left out with a warning in
+//! `tracing`, and is kept in its object's `extra["mcp-dial/unreadable"]`, under the member's name.
 
 #[macro_use]
 mod macros;
@@ -16,6 +17,8 @@ mod capabilities;
 mod completion;
 mod content;
 mod elicitation;
+mod exact_object;
+mod form;
 mod input;
 pub(crate) mod json;
 mod jsonrpc;
@@ -25,7 +28,9 @@ mod lifecycle;
 mod logging;
 pub(crate) mod method;
 mod notifications;
+mod objects;
 mod prompts;
+mod raw_json;
 mod resources;
 mod roots;
 mod sampling;
@@ -38,14 +43,17 @@ pub use capabilities::*;
 pub use completion::*;
 pub use content::*;
 pub use elicitation::*;
+pub use exact_object::ExactObject;
+pub use form::{Choice, FieldKind, FormField};
 pub use input::InputRequest;
 pub(crate) use input::InputRequiredResult;
-pub use json::{JsonObject, RawJson};
+pub use json::JsonObject;
 pub use jsonrpc::*;
 pub use lifecycle::*;
 pub use logging::*;
 pub use notifications::*;
 pub use prompts::*;
+pub use raw_json::RawJson;
 pub use resources::*;
 pub(crate) use roots::ListRootsResult;
 pub use roots::Root;

@@ -3,7 +3,8 @@ use serde::de::DeserializeOwned;
 
 use super::lenient::{self, Lenient};
 use super::{
-    JsonObject, LogMessage, RawJson, RequestId, SubscriptionFilter, Task, json, keys, method,
+    ExactObject, JsonObject, LogMessage, RawJson, RequestId, SubscriptionFilter, Task, json, keys,
+    method,
 };
 
 /// A message from the server that needs no answer. [`kind`](Self::kind) gives typed access.
@@ -61,7 +62,7 @@ impl Notification {
     }
 
     fn member<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        T::deserialize(self.parse::<JsonObject>()?.remove(name)?).ok()
+        self.parse::<ExactObject>()?.get_raw(name)?.parse().ok()
     }
 }
 
@@ -109,7 +110,7 @@ object! {
         message: String,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -121,7 +122,7 @@ object! {
     } optional {
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -135,6 +136,6 @@ object! {
         reason: String,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }

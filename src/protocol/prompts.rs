@@ -1,4 +1,4 @@
-use super::{Content, Icon, JsonObject, Role, json};
+use super::{Content, ExactObject, Icon, Role, json};
 
 object! {
     /// A message template that a server offers.
@@ -16,7 +16,7 @@ object! {
         icons: Vec<Icon>,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -56,7 +56,7 @@ object! {
         description: String,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 

@@ -1,4 +1,4 @@
-use super::{Annotations, CacheScope, Icon, JsonObject, json};
+use super::{Annotations, CacheScope, ExactObject, Icon, json};
 
 object! {
     /// Something that a server can be asked to read.
@@ -24,7 +24,7 @@ object! {
         icons: Vec<Icon>,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -49,14 +49,15 @@ object! {
         icons: Vec<Icon>,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
 object! {
     /// What a resource holds: either `text` or `blob`.
     ResourceContents {
-        /// The resource.
+        /// The resource. Empty if the server did not say.
+        #[serde(default, deserialize_with = "json::or_default")]
         uri: String,
     } optional {
         /// Its media type.
@@ -67,7 +68,7 @@ object! {
         blob: String,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -85,7 +86,7 @@ object! {
         cache_scope: CacheScope,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 

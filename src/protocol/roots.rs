@@ -1,4 +1,4 @@
-use super::JsonObject;
+use super::ExactObject;
 
 object! {
     /// A folder or file that a server is invited to work in.
@@ -10,7 +10,7 @@ object! {
         name: String,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 

@@ -1,9 +1,8 @@
 use serde::de::{Deserializer, Error};
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::Value;
 
 use super::lenient::{Lenient, Mended};
-use super::{Content, JsonObject, Role, Tool, json};
+use super::{Content, ExactObject, RawJson, Role, Tool, json};
 
 object! {
     /// A server's request to have a model continue a conversation.
@@ -29,10 +28,10 @@ object! {
         /// Whether it must ask for one.
         tool_choice: ToolChoice,
         /// Settings for the model's provider.
-        metadata: JsonObject,
+        metadata: ExactObject,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -46,7 +45,7 @@ object! {
     } optional {
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -99,9 +98,9 @@ impl Serialize for SamplingContent {
 
 impl<'de> Deserialize<'de> for SamplingContent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
-            blocks @ Value::Array(_) => serde_json::from_value(blocks).map(Self::Many),
-            block => serde_json::from_value(block).map(Self::One),
+        match RawJson::deserialize(deserializer)? {
+            blocks if blocks.as_str().starts_with('[') => blocks.parse().map(Self::Many),
+            block => block.parse().map(Self::One),
         }
         .map_err(D::Error::custom)
     }
@@ -157,7 +156,7 @@ object! {
         stop_reason: String,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{InputRequest, JsonObject, RawJson, RpcError, json};
+use super::{ExactObject, InputRequest, RawJson, RpcError, json};
 
 object! {
     /// The state of a long-running call: a 2025-11-25 task, or one of the
@@ -26,7 +26,7 @@ object! {
         error: RpcError,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 

@@ -1,8 +1,8 @@
 use std::borrow::Cow;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Content, Icon, JsonObject, RawJson, json};
+use super::{Content, ExactObject, Icon, RawJson, json};
 
 object! {
     /// A tool that a server offers.
@@ -27,7 +27,7 @@ object! {
         icons: Vec<Icon>,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
@@ -91,19 +91,24 @@ object! {
         content: Vec<Content>,
     } optional {
         /// The result as data.
-        structured_content: Value,
+        #[serde(deserialize_with = "json::optional_kept")]
+        structured_content: RawJson,
         /// Whether the tool failed. See [`Self::error_for_tool`].
         is_error: bool,
         /// Metadata.
         #[serde(rename = "_meta")]
-        meta: JsonObject,
+        meta: ExactObject,
     }
 }
 
 impl CallToolResult {
-    /// The blocks of text, joined by line breaks.
+    /// The blocks of text, joined by line breaks. A block that [cannot be read](Content::Unreadable)
+    /// may have been text, so a note stands in its place.
     pub fn text(&self) -> Cow<'_, str> {
-        let mut texts = self.content.iter().filter_map(Content::as_text);
+        let mut texts = self.content.iter().filter_map(|block| match block {
+            Content::Unreadable(_) => Some("[a block of this result could not be read]"),
+            block => block.as_text(),
+        });
         let first = Cow::Borrowed(texts.next().unwrap_or_default());
         texts.fold(first, |joined, text| Cow::Owned(joined.into_owned() + "\n" + text))
     }

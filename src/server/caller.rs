@@ -146,7 +146,8 @@ fn header_version(headers: &HeaderMap) -> Option<ProtocolVersion> {
 
 fn unsupported(requested: &ProtocolVersion) -> RpcError {
     let requested = excerpt(requested.as_str());
-    let data = Some(json!({"supported": ProtocolVersion::SUPPORTED, "requested": requested}));
+    let data =
+        Some(json!({"supported": ProtocolVersion::SUPPORTED, "requested": requested}).into());
     let message = format!("only {} is served without a handshake", ProtocolVersion::LATEST);
     RpcError { data, ..RpcError::new(RpcError::UNSUPPORTED_PROTOCOL_VERSION, message) }
 }

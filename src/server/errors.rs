@@ -26,13 +26,13 @@ pub fn unknown_method(method: &str) -> RpcError {
 
 pub fn not_found(uri: &str) -> RpcError {
     let message = format!("there is no resource {:?}", excerpt(uri));
-    let data = Some(json!({"uri": uri}));
+    let data = Some(json!({"uri": uri}).into());
     RpcError { data, ..RpcError::new(RpcError::RESOURCE_NOT_FOUND, message) }
 }
 
 pub fn missing_capability(required: &Value) -> RpcError {
     let message = format!("the request needs a client with the capability {required}");
-    let data = Some(json!({"requiredCapabilities": required}));
+    let data = Some(json!({"requiredCapabilities": required}).into());
     RpcError { data, ..RpcError::new(RpcError::MISSING_CLIENT_CAPABILITY, message) }
 }
 

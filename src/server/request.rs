@@ -135,7 +135,7 @@ impl Request {
     /// Sends a log message, if the client wants that level. It waits while the client is behind.
     pub async fn log(&self, level: LoggingLevel, data: impl Into<Value>) {
         if levels::is_wanted(&level, self.caller().log_level()) {
-            self.report(log_report(&LogMessage::new(level, data))).await;
+            self.report(log_report(&LogMessage::new(level, data.into()))).await;
         }
     }
 

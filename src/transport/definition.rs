@@ -2,6 +2,7 @@ use std::any::Any;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use http::HeaderValue;
 
 use super::inbox::Inbox;
 use super::outgoing::Outgoing;
@@ -72,6 +73,12 @@ pub trait Transport: Any + Send + Sync {
         Err(refusal)
     }
 
+    /// A new transport to the same server for another user, whose calls bring this `Authorization`.
+    /// It must share no session and no cookie with this one. With `None`, those calls use this one.
+    fn for_authorization(&self, _authorization: &HeaderValue) -> Option<Box<dyn Transport>> {
+        None
+    }
+
     /// The id of the server's session, if it keeps one.
     fn session_id(&self) -> Option<String> {
         None
@@ -138,6 +145,10 @@ impl Transport for Box<dyn Transport> {
 
     async fn fall_back(&self, refusal: Error, inbox: Inbox) -> Result<()> {
         (**self).fall_back(refusal, inbox).await
+    }
+
+    fn for_authorization(&self, authorization: &HeaderValue) -> Option<Box<dyn Transport>> {
+        (**self).for_authorization(authorization)
     }
 
     fn session_id(&self) -> Option<String> {

@@ -57,6 +57,24 @@ impl Framing {
     }
 }
 
+/// The JSON object with which `line` ends, if any.
+pub(super) fn final_object(line: &Bytes) -> Option<Bytes> {
+    let text = Some(line.trim_ascii_end()).filter(|text| text.ends_with(b"}"))?;
+    let (mut depth, mut is_in_string) = (0_usize, false);
+    let is_escaped =
+        |at| text.iter().take(at).rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+    let (start, _) = text.iter().enumerate().rfind(|&(at, byte)| {
+        match byte {
+            b'"' if !is_escaped(at) => is_in_string = !is_in_string,
+            b'}' if !is_in_string => depth += 1,
+            b'{' if !is_in_string => depth -= 1,
+            _ => {}
+        }
+        depth == 0
+    })?;
+    Some(line.slice(start..text.len()))
+}
+
 /// The length of the terminal control sequence that `line` starts with. Login shells print them
 /// with no line end.
 fn escape_sequence(line: &[u8]) -> Option<usize> {

@@ -38,11 +38,20 @@ pub struct Inbox {
 impl Inbox {
     /// Takes one message or batch. Notifications and requests go to the client, and each response
     /// goes to `on_response` with its id. What is not JSON-RPC is skipped.
-    pub fn deliver(&self, frame: &Bytes, mut on_response: impl FnMut(Option<RequestId>, Response)) {
+    pub fn deliver(&self, frame: &Bytes, on_response: impl FnMut(Option<RequestId>, Response)) {
+        self.try_deliver(frame, on_response);
+    }
+
+    /// Like [`deliver`](Self::deliver), and returns whether the frame was JSON-RPC.
+    pub(crate) fn try_deliver(
+        &self,
+        frame: &Bytes,
+        mut on_response: impl FnMut(Option<RequestId>, Response),
+    ) -> bool {
         if progress::is_likely(frame)
             && self.receiver.upgrade().is_some_and(|it| it.took_progress(frame))
         {
-            return;
+            return true;
         }
         each_message(frame, Message::MAX_BATCH, |message, bytes| {
             let response_id = match &message {
@@ -55,7 +64,7 @@ impl Inbox {
                 response.was_delivered = true;
                 on_response(id, response);
             }
-        });
+        })
     }
 
     /// Reports that the connection is gone. The client starts the transport again when it next

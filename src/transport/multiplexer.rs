@@ -8,6 +8,7 @@ use bytes::Bytes;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
+use super::framing::final_object;
 use super::inbox::Inbox;
 use super::outgoing::Outgoing;
 use crate::error::{Error, ErrorKind, Result};
@@ -21,6 +22,8 @@ const IDLESS_ERROR_DELAY: Duration = Duration::from_secs(1);
 
 /// How long a write gets to finish once its reply is in.
 const WRITE_GRACE: Duration = Duration::from_millis(100);
+
+const KEPT_ANSWERS: usize = 64;
 
 /// Pairs responses with requests on a channel that they all share.
 ///
@@ -46,6 +49,8 @@ struct State {
     /// for. Once the others have had their own answers, it is clear whose they are.
     unclaimed: Vec<(Result<Response>, bool)>,
     candidates: BTreeSet<i64>,
+    /// The ids of the server's requests that were answered last. It counts them apart from ours.
+    answered: Vec<i64>,
 }
 
 struct Waiter {
@@ -112,6 +117,29 @@ impl Multiplexer {
     /// Takes one frame from the server.
     pub fn receive(&self, frame: &Bytes) {
         self.0.inbox.deliver(frame, |id, response| self.route(id, Ok(response)));
+    }
+
+    /// Like [`receive`](Self::receive), for a line of a program's output. The reply to a pending
+    /// request also counts where it ends a line of something else, such as a progress bar.
+    pub(super) fn receive_line(&self, line: &Bytes) {
+        if self.0.inbox.try_deliver(line, |id, response| self.route(id, Ok(response))) {
+            return;
+        }
+        if let Some(object) = final_object(line)
+            && let Message::Response { id: Some(id) } = classify(&object)
+            && id.as_number().is_some_and(|id| lock(&self.0.state).awaits_reply(id))
+        {
+            self.receive(&object);
+        }
+    }
+
+    /// Notes an answer of the client's, which the server's log may quote.
+    pub(super) fn note_answer(&self, answer: &[u8]) {
+        if let Message::Response { id: Some(id) } = classify(answer) {
+            let answered = &mut lock(&self.0.state).answered;
+            answered.extend(id.as_number());
+            answered.drain(..answered.len().saturating_sub(KEPT_ANSWERS));
+        }
     }
 
     /// Takes the start of a frame that passed [`Inbox::max_message_size`], and fails its request.
@@ -194,6 +222,10 @@ impl Multiplexer {
 impl State {
     fn check(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), |cause| Err(cause.with_may_have_run(false)))
+    }
+
+    fn awaits_reply(&self, id: i64) -> bool {
+        self.pending.contains_key(&id) && !self.answered.contains(&id)
     }
 
     fn answer(&mut self, id: i64, reply: Result<Response>) {

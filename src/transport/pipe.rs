@@ -43,6 +43,7 @@ impl Pipe {
     }
 
     pub async fn send(&self, message: &Outgoing) -> Result<()> {
+        self.multiplexer.note_answer(&message.body);
         self.multiplexer.send(self.write(message)).await
     }
 
@@ -93,7 +94,7 @@ async fn read(reader: impl AsyncRead + Unpin, multiplexer: &Multiplexer) -> io::
     while let Some(line) = lines.next().await? {
         match line {
             Line::Whole(line) => match framing.take(line) {
-                Ok(Some(Frame::Whole(frame))) => multiplexer.receive(&frame),
+                Ok(Some(Frame::Whole(frame))) => multiplexer.receive_line(&frame),
                 Ok(Some(Frame::TooLong(start))) => multiplexer.refuse(&start),
                 Ok(None) => {}
                 Err(cause) => multiplexer.fail(cause),

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::RawJson;
-use crate::protocol::lenient::{self, Lenient};
+use crate::protocol::lenient::{self, Lenient, repair, with_whole_characters};
 
 pub(super) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidResponse, message)
@@ -22,11 +22,11 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
         Some(mended) => serde_json::from_str(&String::from_utf8_lossy(&mended)),
         None => Err(error),
     });
-    decoded.map_err(|error| match excerpt(&error.to_string()) {
-        cause if cause.starts_with("recursion limit") => {
+    decoded.map_err(|error| match error.to_string() {
+        cause if cause.rsplit("`: ").next().is_some_and(|it| it.starts_with("recursion limit")) => {
             Error::new(ErrorKind::Limit, "a message reaches the JSON nesting limit of 128 levels")
         }
-        cause => invalid(format!("the message is malformed: {cause}")),
+        cause => invalid(format!("the message is malformed: {}", excerpt(&cause))),
     })
 }
 
@@ -47,34 +47,5 @@ pub(super) fn mend<T: Lenient>(json: &[u8], error: Error) -> Result<T> {
 
 /// Copies JSON from the other side so that whoever parses it later finds no broken Unicode.
 pub(crate) fn keep(json: &RawValue) -> RawJson {
-    let mended = repair(json.get().as_bytes()).and_then(|json| serde_json::from_slice(&json).ok());
-    mended.unwrap_or_else(|| json.to_owned().into())
-}
-
-/// Replaces invalid UTF-8 and escaped halves of surrogate pairs, which come of cutting text at a
-/// fixed length. `None` if there are neither.
-pub(super) fn repair(json: &[u8]) -> Option<Vec<u8>> {
-    let mut text = match String::from_utf8_lossy(json) {
-        Cow::Borrowed(_) => Cow::Borrowed(json),
-        Cow::Owned(mended) => Cow::Owned(mended.into_bytes()),
-    };
-    let mut at = 0;
-    while let Some(offset) = text.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-        at += offset;
-        at += match (code_unit(&text, at), code_unit(&text, at + 6)) {
-            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 12,
-            (Some(0xD800..0xE000), _) => {
-                text.to_mut().get_mut(at..at + 6)?.copy_from_slice(br"\ufffd");
-                6
-            }
-            _ => 2,
-        };
-    }
-    matches!(text, Cow::Owned(_)).then(|| text.into_owned())
-}
-
-/// The value of the `\uXXXX` escape at `at`.
-fn code_unit(json: &[u8], at: usize) -> Option<u16> {
-    let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
-    u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    with_whole_characters(json.to_owned().into())
 }

@@ -38,13 +38,6 @@ impl Members {
         Ok(self)
     }
 
-    pub fn with_all<'a>(
-        self,
-        object: impl IntoIterator<Item = (&'a String, &'a serde_json::Value)>,
-    ) -> Self {
-        object.into_iter().fold(self, |members, (key, value)| members.with(key, value))
-    }
-
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::decode::repair;
 use crate::protocol::RequestId;
+use crate::protocol::lenient::repair;
 
 pub(crate) enum Message<'a> {
     Request {
@@ -54,17 +54,19 @@ pub(crate) fn classify(bytes: &[u8]) -> Message<'_> {
     }
 }
 
-/// Calls `each` for the message in `frame`, or for each one of a batch.
+/// Calls `each` for the message in `frame`, or for each one of a batch. Returns whether the frame
+/// was anything but noise.
 pub(crate) fn each_message(
     frame: &Bytes,
     max_batch: usize,
     mut each: impl FnMut(Message<'_>, &Bytes),
-) {
+) -> bool {
     let understood = split(frame, max_batch, &mut each)
         || repair(frame).is_some_and(|mended| split(&mended.into(), max_batch, &mut each));
     if !understood {
         each(Message::Noise, frame);
     }
+    understood
 }
 
 /// Returns whether the frame was anything but noise.

@@ -7,14 +7,13 @@ use bytes::Bytes;
 use memchr::memmem::Finder;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::decode::{decode, invalid, mend};
 use super::encode::reply;
 use super::secrets::Secrets;
 use crate::error::{Error, Result, excerpt};
-use crate::protocol::lenient::Lenient;
-use crate::protocol::{RawJson, RequestId, RpcError, json};
+use crate::protocol::lenient::{Lenient, with_whole_characters};
+use crate::protocol::{CallToolResult, ExactObject, RawJson, RequestId, RpcError, json};
 
 /// A JSON-RPC response, as the bytes that were received.
 #[derive(Clone)]
@@ -35,7 +34,7 @@ pub(crate) enum ResultType {
 }
 
 #[derive(Deserialize)]
-struct Body<T, E = Value> {
+struct Body<T, E = RawJson> {
     result: Option<T>,
     error: Option<E>,
 }
@@ -85,6 +84,20 @@ impl Response {
         })
     }
 
+    /// Blanks out secrets if this is the result of a tool that failed, as they are in any error.
+    pub(crate) fn without_secrets_in_failure(self) -> Self {
+        static KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("\"isError\""));
+
+        if self.secrets.is_empty() || self.values_after(&KEY).all(|it| it.starts_with(b"false")) {
+            return self;
+        }
+        if self.lenient::<CallToolResult>().is_ok_and(|result| !result.is_error()) {
+            return self;
+        }
+        let bytes = self.secrets.redact_json(&String::from_utf8_lossy(&self.bytes)).into();
+        Self { bytes, ..self }
+    }
+
     /// The error that the server sent, if any.
     pub(crate) fn error(&self) -> Option<RpcError> {
         static ERROR: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("\"error\""));
@@ -98,7 +111,7 @@ impl Response {
         struct Coded {
             code: i64,
         }
-        let error = decode::<Body<IgnoredAny, RawJson>>(&self.bytes).ok()?.error?;
+        let error = decode::<Body<IgnoredAny>>(&self.bytes).ok()?.error?;
         Some(error.parse().map_or(RpcError::INTERNAL_ERROR, |Coded { code }| code))
     }
 
@@ -150,10 +163,12 @@ impl Response {
     }
 
     /// Keeps the server's words even where they are not in the shape of an error object.
-    fn rpc_error(&self, error: Value) -> RpcError {
-        self.secrets.redact_error(RpcError::deserialize(&error).unwrap_or_else(|_| {
-            let words = error.get("message").unwrap_or(&error);
-            let message = words.as_str().map_or_else(|| words.to_string(), str::to_owned);
+    fn rpc_error(&self, error: RawJson) -> RpcError {
+        let error = with_whole_characters(error);
+        self.secrets.redact_error(error.parse().unwrap_or_else(|_| {
+            let words = error.parse::<ExactObject>().ok().and_then(|it| it.get_raw("message"));
+            let words = words.as_ref().unwrap_or(&error);
+            let message = words.parse().unwrap_or_else(|_| words.to_string());
             RpcError { data: Some(error), ..RpcError::new(RpcError::INTERNAL_ERROR, message) }
         }))
     }

@@ -255,7 +255,7 @@ async fn sampling_with_tools_must_have_been_declared() {
 fn a_forms_fields_keep_the_servers_order() {
     let form = r#"{"message": "?", "requestedSchema": {"properties": {"name": {}, "age": {}}}}"#;
     let fields = serde_json::from_str::<ElicitRequest>(form).unwrap().fields();
-    assert_eq!(Vec::from_iter(fields.iter().map(|(name, _)| name)), ["name", "age"]);
+    assert_eq!(Vec::from_iter(fields.iter().map(|field| &field.name)), ["name", "age"]);
 }
 
 #[tokio::test]

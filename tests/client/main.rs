@@ -6,7 +6,10 @@ mod peer;
 mod cache;
 mod calls;
 mod changes;
+mod forms;
 mod headers;
+#[cfg(feature = "cookies")]
+mod identity;
 mod input;
 mod intercept;
 mod lifecycle;
@@ -18,6 +21,7 @@ mod processes;
 #[cfg(feature = "record")]
 mod record;
 mod recovery;
+mod restarts;
 mod seams;
 mod secrets;
 mod sessions;

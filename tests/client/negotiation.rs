@@ -239,3 +239,26 @@ async fn an_offer_that_is_refused_with_a_list_is_followed_by_a_listed_one() {
     assert_eq!(client.protocol_version().unwrap().as_str(), "2025-03-26");
     assert_eq!(client.call_tool("work", ()).await.unwrap().text(), "done");
 }
+
+#[tokio::test]
+async fn connecting_waits_as_long_as_the_server_asks() {
+    let began = std::time::Instant::now();
+    let busy = move |_: &str, _: &wiremock::Request| {
+        let refusal = wiremock::ResponseTemplate::new(503).insert_header("retry-after", "1");
+        (began.elapsed().as_millis() < 900).then_some(refusal)
+    };
+    let server = mock::serve(Era::Modern, busy).await;
+    soon(Client::connect(http(server.uri()))).await.unwrap();
+    assert!(mock::methods(&server).await.len() <= 2);
+}
+
+#[tokio::test]
+async fn requests_decide_whether_a_server_works_whatever_becomes_of_initialized() {
+    let faults: [fn(Incoming); 3] =
+        [|r| r.http(500, "", ""), |r| r.http(401, "", ""), |r| r.hang_up()];
+    for fault in faults {
+        let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
+        peer.on("notifications/initialized", fault);
+        peer.assert_serves(&soon(Client::connect(peer.transport())).await.unwrap()).await;
+    }
+}

@@ -212,3 +212,92 @@ async fn a_password_in_the_url_is_sent_as_a_header() {
     let request = &mock::received(&server, "server/discover").await[0];
     assert_eq!(mock::header(request, "authorization"), Some("Basic bWU6cEBzcw=="));
 }
+
+#[tokio::test]
+async fn a_key_in_the_path_and_a_cookie_are_blanked_out_of_errors_and_failed_results() {
+    const COOKIE: &str = "crumbs";
+    let peer = Peer::start(Wire::Streamable, Era::Modern).await;
+    let transport = http(format!("{}/{TOKEN}/tools", peer.url())).header("x-tenant", "northwind");
+    let client =
+        Client::connect(transport.header("cookie", format!("a=1; id={COOKIE}"))).await.unwrap();
+    let echoes: [fn(Incoming, &str); 3] = [
+        |r, words| r.http(500, "", words),
+        |r, words| r.fail(-32000, words),
+        |r, words| r.reply(with(text(words), json!({"isError": true}))),
+    ];
+    for echo in echoes {
+        peer.on("tools/call", move |r| {
+            echo(r, &format!("{TOKEN}/tools for {COOKIE} of northwind"))
+        });
+        let error = soon(client.call_tool("work", ())).await.and_then(|it| it.error_for_tool());
+        let error = error.unwrap_err().to_string();
+        assert!(error.contains("[redacted]/tools for [redacted] of northwind"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn of_what_a_child_is_given_only_the_secrets_are_blanked_out() {
+    let secrets =
+        ["letmein", "opensesame", "swordfish", "hushhush", "nobodyknows", "x7f3k9q2", "whisper"];
+    let harmless = ["production", "us-east-1", "disabled", "/tmp/.tmpA1b2C3d4", "db.example.com"];
+    let peer = Peer::start(Wire::Stdio, Era::Modern).await;
+    // After `--`, the test harness takes any word for the name of a test.
+    let arguments = ["--", "--api-key", "letmein", "--token=opensesame", "--region", "us-east-1"];
+    let child = peer.child().args(arguments).envs([
+        ("DATABASE_URL", "postgres://app:swordfish@db.example.com/shop"),
+        ("HEADERS", r#"{"Authorization": "Bearer hushhush"}"#),
+        ("MYSQL_PWD", "nobodyknows"),
+        ("ACME", "x7f3k9q2"),
+        ("OPTIONS", "Server=db;Password=whisper"),
+        ("NODE_ENV", "production"),
+        ("AUTH_MODE", "disabled"),
+        ("DATA", "/tmp/.tmpA1b2C3d4"),
+    ]);
+    let client = soon(Client::connect(child)).await.unwrap();
+    peer.on("tools/call", move |r| {
+        r.fail(1, &format!("{} {}", secrets.join(" "), harmless.join(" ")))
+    });
+    let error = soon(client.call_tool("work", ())).await.unwrap_err();
+    assert_eq!(
+        error.rpc().unwrap().message,
+        "[redacted] ".repeat(secrets.len()) + &harmless.join(" ")
+    );
+}
+
+#[tokio::test]
+async fn a_refused_redirect_names_its_path_without_a_key() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Modern).await;
+    for (status, origin) in [(301, ""), (307, "http://127.0.0.1:1")] {
+        let location = format!("location: {origin}/v2/{TOKEN}/mcp/?key={TOKEN}\r\n");
+        peer.on("tools/call", move |r| r.http(status, &location, ""));
+        let error = soon(client.call_tool("work", ())).await.unwrap_err();
+        assert!(error.to_string().contains("/v2/[redacted]/mcp/; if you trust it"), "{error}");
+        assert_discreet(error);
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_from_https_to_http_is_not_recommended() {
+    use mcp_dial::transport::{HttpBody, HttpStack};
+
+    struct Downgrading;
+
+    #[mcp_dial::async_trait]
+    impl HttpStack for Downgrading {
+        async fn send(
+            &self,
+            _: http::Request<bytes::Bytes>,
+        ) -> Result<http::Response<HttpBody>, mcp_dial::BoxError> {
+            let moved =
+                http::Response::builder().status(307).header("location", "http://localhost/mcp/");
+            Ok(moved.body(HttpBody::new(http_body_util::Empty::new()))?)
+        }
+    }
+
+    let transport = Http::new("https://localhost/mcp").unwrap().http_stack(Downgrading);
+    let error = Client::connect(transport).await.unwrap_err().to_string();
+    assert!(
+        error.contains("/mcp/; that is not encrypted") && !error.contains("directly"),
+        "{error}"
+    );
+}

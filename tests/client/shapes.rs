@@ -1,6 +1,8 @@
 //! A member or an entry that cannot be read costs only itself.
 
-use mcp_dial::protocol::{CallToolResult, Content};
+use std::collections::BTreeMap;
+
+use mcp_dial::protocol::{CallToolResult, Content, RawJson};
 use mcp_dial::{Client, ErrorKind, json};
 use serde_json::Value;
 
@@ -37,7 +39,9 @@ async fn an_unreadable_entry_or_member_is_set_aside_and_the_rest_is_untouched() 
 async fn what_has_one_plain_meaning_gets_that_meaning() {
     let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
     for json in [
-        r#"{"content":[{"type":"text","text":"ok"},{"type":"text"}],"isError":true}"#,
+        r#"{"content":["ok"],"isError":"disk full"}"#,
+        r#"{"content":["ok"],"isError":1.0}"#,
+        r#"{"content":["ok"],"isError":{"code":28}}"#,
         r#"{"content":["ok"],"isError":"true"}"#,
         r#"{"content":"ok","isError":1,"_meta":[]}"#,
         r#"{"_meta":{},"_meta":{},"content":[{"type":"text","type":"text","text":"ok"}],"isError":true}"#,
@@ -77,6 +81,91 @@ async fn every_float_keeps_its_last_digit() {
     let floats = Vec::from_iter((1..2000).map(|n| f64::from(n).sqrt() * 1e-3));
     let result = result_of(client, &peer, &json!({"structuredContent": floats}).to_string()).await;
     assert_eq!(result.unwrap().parse::<Vec<f64>>().unwrap(), floats);
+}
+
+#[tokio::test]
+async fn a_result_that_is_encoded_again_keeps_every_digit() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    for number in ["100000000000000000001", "0.1234567890123456789012", "1.10", "1e999"] {
+        let json = r#"{"content":[{"type":"text","text":"a","_meta":{"n":@},"x":@},{"n":[@],"type":"chart"}],"structuredContent":{"n":@},"_meta":{"n":@},"x":{"n":@}}"#;
+        let json = json.replace('@', number);
+        let result = result_of(client.clone(), &peer, &json).await.unwrap();
+        assert_eq!(serde_json::to_string(&result).unwrap(), json);
+    }
+}
+
+#[tokio::test]
+async fn a_type_that_can_hold_a_number_gets_it_whole() {
+    const BIG: u128 = 100000000000000000001;
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    let json = format!(r#"{{"structuredContent":[{BIG}],"_meta":{{"n":{BIG}}}}}"#);
+    let mut result = result_of(client.clone(), &peer, &json).await.unwrap();
+    assert_eq!(result.parse::<[u128; 1]>().unwrap(), [BIG]);
+    let meta = result.meta.as_mut().unwrap();
+    assert_eq!(meta.parse::<BTreeMap<String, u128>>().unwrap()["n"], BIG);
+    meta.insert("n".into(), 7.into());
+    assert_eq!(serde_json::to_string(meta).unwrap(), r#"{"n":7}"#);
+
+    let (call, request) = peer.call(&client).await;
+    let error = format!(r#"{{"code":1,"message":"no","data":{BIG}}}"#);
+    request.write(format!("{{\"jsonrpc\":\"2.0\",\"id\":{},\"error\":{error}}}\n", request.id()));
+    let error = done(call).await.unwrap_err();
+    assert_eq!(error.rpc().unwrap().data.as_ref().unwrap().parse::<u128>().unwrap(), BIG);
+}
+
+#[test]
+fn raw_json_is_indented_and_compared_with_every_digit() {
+    let raw = |text: &str| serde_json::from_str::<RawJson>(text).unwrap();
+    let value = json!({"a": [], "b": [{"c": "\\\",{ "}, {}], "d": 1.5});
+    assert_eq!(format!("{:#}", raw(&value.to_string())), format!("{value:#}"));
+    assert_eq!(format!("{:#}", raw("[ 1e999 ]")), "[\n  1e999\n]");
+    assert_ne!(raw("100000000000000000001"), raw("100000000000000000002"));
+    assert_eq!(raw(r#"{"a": 1, "b": 2}"#), raw(r#"{"b":2,"a":1}"#));
+}
+
+#[test]
+fn a_result_can_be_stored_inside_a_tagged_enum() {
+    #[derive(serde::Deserialize)]
+    #[serde(tag = "kind")]
+    enum Stored {
+        Tool { result: CallToolResult },
+    }
+    let result = with(text("a"), json!({"structuredContent": {"n": 1}, "_meta": {"m": 2}}));
+    let stored = json!({"kind": "Tool", "result": result}).to_string();
+    let Stored::Tool { result: read } = serde_json::from_str(&stored).unwrap();
+    assert_eq!(json!(read), result);
+}
+
+#[tokio::test]
+async fn a_block_that_cannot_be_read_keeps_its_place() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    for block in [
+        r#"{"type":"image","data":"AAAA"}"#,
+        r#"{"type":"text","text":{"rows":3}}"#,
+        r#"{"type":"resource","resource":{"uri":"a:b","text":["x"]}}"#,
+        r#"{"text":"untyped"}"#,
+        "7",
+    ] {
+        let json = format!(r#"{{"content":["before",{block},"after"]}}"#);
+        let result = result_of(client.clone(), &peer, &json).await.unwrap();
+        assert!(matches!(&result.content[1], Content::Unreadable(it) if it.as_str() == block));
+        assert_eq!(result.text(), "before\n[a block of this result could not be read]\nafter");
+        assert!(serde_json::to_string(&result).unwrap().contains(block));
+    }
+}
+
+#[tokio::test]
+async fn a_member_that_decides_the_outcome_is_never_taken_for_absent() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    let result = result_of(client.clone(), &peer, r#"{"isError":"disk full"}"#).await.unwrap();
+    assert_fails(result.error_for_tool(), ErrorKind::Tool, "disk full");
+
+    peer.always("tools/list", with(tools(&["a"]), json!({"nextCursor": {"page": 2}})));
+    assert_fails(client.list_tools().await, ErrorKind::InvalidResponse, "`nextCursor`");
+    peer.always("resources/read", json!({"contents": [{"uri": "a:b", "text": {"rows": 3}}]}));
+    assert_fails(client.read_resource("a:b").await, ErrorKind::InvalidResponse, "`text`");
+    peer.always("prompts/get", json!({"messages": [{"content": text("a")["content"][0]}]}));
+    assert_fails(client.get_prompt("p", ()).await, ErrorKind::InvalidResponse, "`role`");
 }
 
 #[tokio::test]

@@ -240,3 +240,34 @@ async fn an_error_without_an_id_goes_to_the_call_that_is_left() {
         assert_fails(done(refused).await, ErrorKind::Rpc, "unreadable");
     }
 }
+
+#[tokio::test]
+async fn a_reply_that_ends_other_output_is_read_and_what_a_log_quotes_is_not() {
+    let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
+    let (call, request) = peer.call(&client).await;
+    request.write(format!("received {}\n", request.body));
+    request.write(format!("\r{{50%}} \"packing{}\r\n", request.response(text("a \\\" } b"))));
+    assert_eq!(done(call).await.unwrap().text(), "a \\\" } b");
+
+    // The server counts its own requests apart, so an answer of ours can have our request's id.
+    let (call, request) = peer.call(&client).await;
+    request.send(json!({"id": request.id(), "method": "ping"}));
+    request.write(format!("received {}\n", peer.next("answer").await.body));
+    request.reply(text("real"));
+    assert_eq!(done(call).await.unwrap().text(), "real");
+    assert_eq!(peer.count("answer"), 1);
+}
+
+#[tokio::test]
+async fn a_coding_that_cannot_be_decoded_is_named_on_a_stream_too() {
+    let (peer, client) = Peer::pair(Wire::Streamable, Era::Modern).await;
+    for kind in ["text/event-stream", "application/json"] {
+        let head = format!("content-type: {kind}\r\ncontent-encoding: zstd\r\n");
+        peer.on("tools/call", move |r| r.http(200, &head, b"\x28\xb5\x2f\xfd\x00"));
+        assert_fails(
+            soon(client.call_tool("work", ())).await,
+            ErrorKind::InvalidResponse,
+            "`zstd`",
+        );
+    }
+}

@@ -89,7 +89,7 @@ async fn a_person_gets_minutes_for_a_page_and_is_asked_once() {
         let (peer, client) = Peer::pair_with(Wire::InProcess, Era::Modern, builder).await;
         let finished = Instant::now() + minutes * MINUTE;
         peer.on("tools/call", move |request| {
-            let url = format!("https://login.invalid/?nonce={}", request.id());
+            let url = "https://login.invalid/?nonce=1";
             let visit = json!({"mode": "url", "message": "Log in", "url": url});
             if Instant::now() >= finished {
                 request.reply(text("welcome"));

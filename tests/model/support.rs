@@ -13,7 +13,7 @@ pub fn tool(name: &str, description: &str, schema: Value) -> Tool {
 }
 
 pub fn for_apps_only(mut tool: Tool) -> Tool {
-    tool.meta = json!({"ui": {"visibility": ["app"]}}).as_object().cloned();
+    tool.meta = json!({"ui": {"visibility": ["app"]}}).as_object().cloned().map(Into::into);
     tool
 }
 

@@ -1,13 +1,12 @@
 //! The arguments of a call, from `key=value`, `key:=json`, `key=@file`, JSON objects and stdin.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use mcp_dial::protocol::JsonObject;
-use serde::de::DeserializeOwned;
+use mcp_dial::protocol::{ExactObject, RawJson};
 use serde_json::Value;
 
 use crate::console::Console;
@@ -21,12 +20,12 @@ const MAX_FILE_SIZE: u64 = 64 << 20;
 #[derive(Default)]
 pub struct Arguments {
     /// From JSON objects, which are sent as they are.
-    object: JsonObject,
+    object: BTreeMap<String, RawJson>,
     pairs: Vec<(String, Given)>,
 }
 
 enum Given {
-    Json(Value),
+    Json(RawJson),
     Word(String),
     File(Vec<u8>),
 }
@@ -51,20 +50,28 @@ impl Arguments {
         Ok(arguments)
     }
 
-    pub fn typed(self, schema: Schema<'_>, console: &Console) -> Result<JsonObject> {
+    pub fn typed(self, schema: Schema<'_>, console: &Console) -> Result<ExactObject> {
         let Self { mut object, pairs } = self;
         let mut seen = BTreeSet::new();
         for (key, given) in pairs {
             let member = member(schema, &key, console)?;
             let value = typed(&key, given, member)?;
-            match (seen.insert(key.clone()), object.get_mut(&key), value) {
-                (true, _, value) => drop(object.insert(key, value)),
-                (false, Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
-                _ => return Err(Failure::usage(format!("`{key}` is given twice, and is no list"))),
-            }
+            let value = match object.get(&key).filter(|_| seen.contains(&key)) {
+                Some(earlier) => joined(earlier, &value).ok_or_else(|| {
+                    Failure::usage(format!("`{key}` is given twice, and is no list"))
+                })?,
+                None => value,
+            };
+            seen.insert(key.clone());
+            object.insert(key, value);
         }
-        Ok(object)
+        Ok(object.into_iter().collect())
     }
+}
+
+/// The items of two lists as one list.
+fn joined(first: &RawJson, second: &RawJson) -> Option<RawJson> {
+    RawJson::new(&[first.parse::<Vec<RawJson>>().ok()?, second.parse().ok()?].concat()).ok()
 }
 
 async fn pair(word: &str) -> Result<(String, Given)> {
@@ -111,19 +118,19 @@ fn member<'a>(object: Schema<'a>, key: &str, console: &Console) -> Result<Schema
     Ok(Schema::anything())
 }
 
-fn typed(key: &str, given: Given, schema: Schema<'_>) -> Result<Value> {
+fn typed(key: &str, given: Given, schema: Schema<'_>) -> Result<RawJson> {
     let takes_base64 =
         schema.text("contentEncoding") == Some("base64") || schema.text("format") == Some("byte");
     let text = match &given {
         Given::Json(value) => return Ok(value.clone()),
-        Given::File(bytes) if takes_base64 => return Ok(STANDARD.encode(bytes).into()),
+        Given::File(bytes) if takes_base64 => return Ok(Value::from(STANDARD.encode(bytes)).into()),
         Given::File(bytes) => utf8(bytes, &format!("the file for `{key}`"))?,
         Given::Word(word) => word,
     };
     // Text that starts like a JSON array and is none is a mistake, and not one item.
     let as_item = || {
         let is_item = schema.allows("array") && !text.trim_start().starts_with('[');
-        Some(Value::Array(vec![schema.items().read(text).filter(|_| is_item)?]))
+        RawJson::new(&[schema.items().read(text).filter(|_| is_item)?]).ok()
     };
     schema.read(text).or_else(as_item).ok_or_else(|| {
         Failure::usage(format!("the value of `{key}` is not of type {}", schema.type_name()))
@@ -131,14 +138,12 @@ fn typed(key: &str, given: Given, schema: Schema<'_>) -> Result<Value> {
     })
 }
 
-fn object(text: &str, source: &str) -> Result<JsonObject> {
-    match parse(text, source)? {
-        Value::Object(object) => Ok(object),
-        _ => Err(Failure::usage(format!("{source} is not a JSON object"))),
-    }
+fn object(text: &str, source: &str) -> Result<BTreeMap<String, RawJson>> {
+    let not_an_object = |_| Failure::usage(format!("{source} is not a JSON object"));
+    parse(text, source)?.parse().map_err(not_an_object)
 }
 
-fn parse<T: DeserializeOwned>(text: &str, source: &str) -> Result<T> {
+fn parse(text: &str, source: &str) -> Result<RawJson> {
     serde_json::from_str(text)
         .map_err(|cause| Failure::usage(format!("{source} is not valid JSON: {cause}")))
 }

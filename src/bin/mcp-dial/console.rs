@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 
 use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressStyle};
-use mcp_dial::json;
-use mcp_dial::protocol::Progress;
+use mcp_dial::protocol::{Progress, RawJson};
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
 
@@ -74,11 +73,11 @@ impl Console {
 
     /// Indented on a terminal, and on one line otherwise.
     pub async fn print_json(&self, value: &impl Serialize) -> Result<()> {
+        let json = RawJson::new(value).map_err(|cause| Failure::io("cannot write JSON", cause))?;
         let json = match io::stdout().is_terminal() {
-            true => serde_json::to_string_pretty(value),
-            false => serde_json::to_string(value).map(|json| json.replace('\n', "")),
+            true => format!("{json:#}"),
+            false => json.as_str().replace(['\n', '\r'], ""),
         };
-        let json = json.map_err(|cause| Failure::io("cannot write JSON", cause))?;
         write_stdout(printable_json(&json) + "\n").await
     }
 
@@ -110,7 +109,8 @@ impl Console {
         match failure.kind {
             Kind::ClosedPipe => {}
             _ if self.json => {
-                let json = json!({"error": failure.to_json()}).to_string();
+                let error = RawJson::new(&failure.to_json()).unwrap_or_default();
+                let json = format!(r#"{{"error":{error}}}"#).replace(['\n', '\r'], "");
                 self.say(Text::default().line(printable_json(&json)));
             }
             Kind::Signal(_) => {}

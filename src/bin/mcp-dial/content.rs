@@ -32,6 +32,7 @@ impl<'a> Blocks<'a> {
             }
             Content::Resource(embedded) => self.text_of_resource(&embedded.resource)?,
             Content::ResourceLink(link) => format!("[link: {}]", link.uri),
+            Content::Unreadable(block) => format!("[this block could not be read: {block}]"),
             other => serde_json::to_string(other).unwrap_or_default(),
         })
     }

@@ -13,7 +13,6 @@ use mcp_dial::intercept::Direction;
 use mcp_dial::protocol::NotificationKind;
 use mcp_dial::record::Recorder;
 use mcp_dial::{Client, ClientBuilder, Config, Http, Hub, Stdio};
-use serde_json::Value;
 
 use crate::cli::{Options, TOKEN_VARIABLE};
 use crate::console::Console;
@@ -206,10 +205,7 @@ fn configure_client(
         if let NotificationKind::Log(log) = notification.kind() {
             let logger = log.logger.map(|it| format!(" {it}")).unwrap_or_default();
             let source = format!("{prefix}{}{logger}", log.level);
-            match log.data {
-                Value::String(text) => console.log(source, text),
-                data => console.log(source, data),
-            }
+            console.log(source, log.data.parse().unwrap_or_else(|_| log.data.to_string()));
         }
     })
 }

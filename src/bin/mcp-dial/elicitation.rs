@@ -1,13 +1,12 @@
 //! Puts a server's questions to the person at the terminal.
 
-use mcp_dial::protocol::{ElicitRequest, ElicitResult, JsonObject};
+use mcp_dial::protocol::{ElicitRequest, ElicitResult, FieldKind, FormField, JsonObject};
 use mcp_dial::{BoxError, Context, ElicitationHandler, async_trait};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::console::Console;
 use crate::failure::Result;
-use crate::schema::Schema;
 use crate::stdin;
 use crate::text::{BOLD, DIM, PLAIN, Text, YELLOW};
 
@@ -22,30 +21,30 @@ impl ElicitationHandler for Terminal {
     async fn elicit(
         &self,
         request: ElicitRequest,
-        _: Context,
+        context: Context,
     ) -> std::result::Result<ElicitResult, BoxError> {
-        Ok(ask(&request, &self.0).await.map_err(|failure| failure.message)?)
+        Ok(ask(&request, context.is_likely_repeat(), &self.0)
+            .await
+            .map_err(|failure| failure.message)?)
     }
 }
 
 /// Ctrl-D dismisses the question.
-async fn ask(request: &ElicitRequest, console: &Console) -> Result<ElicitResult> {
+async fn ask(request: &ElicitRequest, is_repeat: bool, console: &Console) -> Result<ElicitResult> {
     let _turn = TURN.lock().await;
     let _asking = console.asking();
-    console.say(Text::of(YELLOW, "The server asks: ").line(&request.message));
+    let heading =
+        if is_repeat { "The server asks again, with another URL: " } else { "The server asks: " };
+    console.say(Text::of(YELLOW, heading).line(&request.message));
     let mut values = JsonObject::new();
     let mut last_question = "Send? [Y/n] ";
     if let Some(url) = &request.url {
         console.say(Text::default().line(format!("\n    {url}\n\n")));
         last_question = "Open that page if you agree. Go on? [Y/n] ";
     }
-    let form: Value =
-        request.requested_schema.as_ref().and_then(|it| it.parse().ok()).unwrap_or_default();
-    let parameters = Schema::new(&form).parameters();
-    for (name, _) in request.fields() {
-        let Some(field) = parameters.iter().find(|it| it.name == name) else { continue };
-        match ask_field(&name, field.schema, field.is_required, console).await? {
-            Answer::Value(value) => drop(values.insert(name, value)),
+    for field in request.fields() {
+        match ask_field(&field, console).await? {
+            Answer::Value(value) => drop(values.insert(field.name, value)),
             Answer::Skipped => {}
             Answer::Dismissed => return Ok(ElicitResult::cancel()),
         }
@@ -69,68 +68,48 @@ enum Answer {
     Dismissed,
 }
 
-async fn ask_field(
-    name: &str,
-    schema: Schema<'_>,
-    is_required: bool,
-    console: &Console,
-) -> Result<Answer> {
-    let is_list = schema.allows("array");
-    let item = if is_list { schema.items() } else { schema };
+async fn ask_field(field: &FormField, console: &Console) -> Result<Answer> {
+    let (kind, choices) = match &field.kind {
+        FieldKind::Text { format, .. } => (format.as_deref().unwrap_or("string"), &[][..]),
+        FieldKind::Number { integer: true, .. } => ("integer", &[][..]),
+        FieldKind::Number { .. } => ("number", &[][..]),
+        FieldKind::Boolean => ("y/n", &[][..]),
+        FieldKind::OneOf { choices, .. } => ("one of these", &choices[..]),
+        FieldKind::ManyOf { choices, .. } => ("several, with commas", &choices[..]),
+        _ => ("JSON or text", &[][..]),
+    };
     let mut about = Text::default();
-    if let Some(description) = schema.text("description") {
+    if let Some(description) = &field.description {
         about.add(DIM, description).line("");
     }
-    for (index, (value, title)) in item.choices().into_iter().enumerate() {
-        about.line(format!("  {}. {}", index + 1, title.map_or_else(|| bare(value), String::from)));
+    for (index, choice) in choices.iter().enumerate() {
+        about.line(format!("  {}. {}", index + 1, choice.title));
     }
     console.say(&about);
 
-    let kind = match (is_list, item.choices().is_empty()) {
-        (true, _) => "several, with commas".into(),
-        (false, false) => "one of these".into(),
-        _ if schema.allows("boolean") => "y/n".into(),
-        _ => schema.text("format").map_or_else(|| schema.type_name(), String::from),
+    let can_be_cleared = !field.required && field.default.is_some();
+    let need = match (field.required, can_be_cleared) {
+        (true, _) => "",
+        (false, true) => ", - for none",
+        (false, false) => ", optional",
     };
-    let default = schema.get("default");
-    let mut question = Text::of(BOLD, schema.text("title").unwrap_or(name));
-    question.add(PLAIN, format!(" ({kind}{})", if is_required { "" } else { ", optional" }));
-    question.add(PLAIN, default.map(|it| format!(" [{}]", bare(it))).unwrap_or_default() + ": ");
+    let default = field.default.as_ref().map(|it| it.parse().unwrap_or_else(|_| it.to_string()));
+    let mut question = Text::of(BOLD, field.title.as_ref().unwrap_or(&field.name));
+    question.add(PLAIN, format!(" ({kind}{need})"));
+    question.add(PLAIN, default.map(|it| format!(" [{it}]")).unwrap_or_default() + ": ");
     loop {
         let Some(line) = prompt(&question, console).await? else { return Ok(Answer::Dismissed) };
         let value = match line.trim() {
             // The client fills in a default.
-            "" if default.is_some() || !is_required => return Ok(Answer::Skipped),
+            "" if field.default.is_some() || !field.required => return Ok(Answer::Skipped),
             "" => Err("This needs an answer. Ctrl-D dismisses the form.".into()),
-            line if is_list => line.split(',').map(|it| read(it.trim(), item)).collect(),
-            line => read(line, item),
+            "-" if can_be_cleared => Ok(Value::Null),
+            line => field.parse(line),
         };
         match value {
             Ok(value) => return Ok(Answer::Value(value)),
             Err(mistake) => console.say(Text::of(YELLOW, mistake).line("")),
         }
-    }
-}
-
-fn read(text: &str, schema: Schema<'_>) -> std::result::Result<Value, String> {
-    let choices = schema.choices();
-    if !choices.is_empty() {
-        let named =
-            choices.iter().find(|(value, title)| bare(value) == text || *title == Some(text));
-        let numbered = || choices.get(text.parse::<usize>().ok()?.checked_sub(1)?);
-        let chosen = named.or_else(numbered).ok_or("That is not one of the choices.")?;
-        return Ok(chosen.0.clone());
-    }
-    let value = schema.read(text).ok_or(format!("That is not of type {}.", schema.type_name()))?;
-    let (size, [least, most], unit) = match value.as_f64() {
-        Some(number) => (number, ["minimum", "maximum"], ""),
-        None => (text.chars().count() as f64, ["minLength", "maxLength"], " characters"),
-    };
-    let bound = |keyword| schema.get(keyword).and_then(Value::as_f64);
-    match (bound(least), bound(most)) {
-        (Some(least), _) if size < least => Err(format!("The least is {least}{unit}.")),
-        (_, Some(most)) if size > most => Err(format!("The most is {most}{unit}.")),
-        _ => Ok(value),
     }
 }
 
@@ -141,8 +120,4 @@ async fn prompt(question: &Text, console: &Console) -> Result<Option<String>> {
         console.say(Text::default().line(""));
     }
     Ok(line)
-}
-
-fn bare(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
 }

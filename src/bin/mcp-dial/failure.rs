@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use clap::error::ErrorKind::{InvalidSubcommand, UnknownArgument};
+use mcp_dial::protocol::{ExactObject, RawJson};
 use mcp_dial::{Error, ErrorKind, json};
 use serde_json::Value;
 
@@ -91,18 +92,21 @@ impl Failure {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    pub fn to_json(&self) -> Value {
-        let mut error = json!({"kind": self.kind.name(), "message": self.message});
+    pub fn to_json(&self) -> ExactObject {
+        let mut error = ExactObject::new();
+        let mut add = |name: &str, value: Value| error.insert(name.into(), value);
+        add("kind", json!(self.kind.name()));
+        add("message", json!(self.message));
         if let Some(hint) = &self.hint {
-            error["hint"] = json!(hint);
+            add("hint", json!(hint));
         }
         if let Some(source) = &self.source {
-            error["mayHaveRun"] = json!(source.may_have_run());
-            if let Some(rpc) = source.rpc() {
-                error["rpc"] = json!(rpc);
-            }
+            add("mayHaveRun", json!(source.may_have_run()));
             if let Some(status) = source.status() {
-                error["status"] = json!(status.as_u16());
+                add("status", json!(status.as_u16()));
+            }
+            if let Some(Ok(rpc)) = source.rpc().map(RawJson::new) {
+                error.insert_raw("rpc".into(), rpc);
             }
         }
         error

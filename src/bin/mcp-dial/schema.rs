@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use mcp_dial::protocol::RawJson;
 use serde_json::Value;
 
 /// How many subschemas are looked at for one value. References can form circles.
@@ -89,21 +90,25 @@ impl<'a> Schema<'a> {
     }
 
     /// The value that `text` stands for. It is the text itself where no type is named.
-    pub fn read(self, text: &str) -> Option<Value> {
+    pub fn read(self, text: &str) -> Option<RawJson> {
         let kinds = self.kinds();
         let takes_text = kinds.is_empty() || kinds.contains("string");
-        let parsed = match &*text.trim().to_lowercase() {
-            "true" | "yes" | "y" if !takes_text => Some(Value::Bool(true)),
-            "false" | "no" | "n" if !takes_text => Some(Value::Bool(false)),
-            _ => serde_json::from_str(text).ok(),
+        let json = match &*text.trim().to_lowercase() {
+            "true" | "yes" | "y" if !takes_text => "true",
+            "false" | "no" | "n" if !takes_text => "false",
+            _ => text,
         };
-        let fits = |value: &Value| match value {
-            Value::String(_) => false,
-            Value::Null if takes_text => false,
-            Value::Number(_) if kinds.contains("number") => true,
-            _ => kinds.contains(kind_of(value)),
+        let fits = |json: &RawJson| match json.parse() {
+            Ok(Value::String(_)) | Err(_) => false,
+            Ok(Value::Null) if takes_text => false,
+            Ok(Value::Number(_)) => {
+                let is_integer = !json.as_str().contains(['.', 'e', 'E']);
+                kinds.contains("number") || is_integer && kinds.contains("integer")
+            }
+            Ok(value) => kinds.contains(kind_of(&value)),
         };
-        parsed.filter(fits).or_else(|| takes_text.then(|| text.into()))
+        let json = serde_json::from_str(json).ok().filter(fits);
+        json.or_else(|| takes_text.then(|| Value::from(text).into()))
     }
 
     fn type_name_at(self, depth: usize) -> String {

@@ -1,7 +1,6 @@
 //! Follows the pages of a listing, and feeds the index of tools.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt};
 use tokio::time::Instant;
@@ -9,7 +8,7 @@ use tokio::time::Instant;
 use super::cached;
 use crate::client::scope::Scope;
 use crate::client::tool_index::mirrors_of;
-use crate::connection::{Link, Request};
+use crate::connection::{Link, LinkId, Request, StaleCursor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::lenient::Lenient;
 use crate::protocol::{
@@ -52,7 +51,20 @@ page_of!(ListResourceTemplatesResult, LIST_RESOURCE_TEMPLATES, resource_template
 page_of!(ListTasksResult, LIST_TASKS, tasks: Task);
 
 /// A page's items, and the cursor of the next page.
-pub(in crate::client) type Batch<T> = (Vec<T>, Option<String>);
+pub(in crate::client) type Batch<T> = (Vec<T>, Option<Cursor>);
+
+/// A cursor is good only on the connection that gave it.
+pub(in crate::client) struct Cursor {
+    text: String,
+    link: LinkId,
+}
+
+impl From<String> for Cursor {
+    /// Of the caller's own cursor, nothing says where it came from.
+    fn from(text: String) -> Self {
+        Self { text, link: 0 }
+    }
+}
 
 /// Gets the pages of one listing.
 #[derive(Clone, Copy)]
@@ -65,9 +77,13 @@ pub(in crate::client) struct Pager<'a> {
 }
 
 impl Pager<'_> {
-    pub async fn page<P: Page>(self, cursor: Option<String>, fresh: bool) -> Result<P> {
-        let request = cursor.iter().fold(Request::new(P::METHOD), |r, it| r.with("cursor", it));
-        let mut page: P = (self.fetch)(self.scope, request, fresh).await?.lenient()?;
+    pub async fn page<P: Page>(self, cursor: Option<Cursor>, fresh: bool) -> Result<P> {
+        let request =
+            cursor.iter().fold(Request::new(P::METHOD), |r, it| r.with("cursor", &it.text));
+        self.scope.call.stay_on_link(cursor.map(|cursor| cursor.link));
+        let response = (self.fetch)(self.scope, request, fresh).await;
+        self.scope.call.leave_link();
+        let mut page: P = response?.lenient()?;
         if let Some(link) = self.scope.connection().last_link() {
             page.parts().1.take_if(|cursor| !link.era.continues(cursor));
             if let Some(tools) = page.tools() {
@@ -77,24 +93,31 @@ impl Pager<'_> {
         Ok(page)
     }
 
+    pub async fn batch<P: Page>(
+        self,
+        cursor: Option<Cursor>,
+        fresh: bool,
+    ) -> Result<Batch<P::Item>> {
+        let mut page = self.page::<P>(cursor, fresh).await?;
+        let (items, next) = page.parts();
+        let link = self.scope.call.last_link();
+        Ok((std::mem::take(items), next.take().map(|text| Cursor { text, link })))
+    }
+
     /// Follows every page, and starts again, once, if a cursor has gone stale.
     pub async fn all<P: Page>(self, mut fresh: bool) -> Result<Vec<P::Item>> {
-        let connection = self.scope.connection();
-        let limit = connection.settings().max_pages;
+        let limit = self.scope.connection().settings().max_pages;
         let (mut all, mut cursor, mut seen) = (Vec::new(), None, SeenCursors::new(limit));
         let mut restarted = false;
         loop {
-            let cursor_link = connection.last_link().filter(|_| cursor.is_some());
-            let page = self.page::<P>(cursor.take(), fresh).await;
-            // A cursor is good only for the session that gave it.
-            let links = cursor_link.zip(connection.last_link());
-            let healed = links.is_some_and(|(cursor_link, now)| !Arc::ptr_eq(&cursor_link, &now));
+            let page = self.batch::<P>(cursor.take(), fresh).await;
+            let healed = page.as_ref().is_err_and(|error| error.detail::<StaleCursor>().is_some());
             let was_stale = page.as_ref().is_err_and(|error| self.forget_if_refused::<P>(error));
             if !restarted && (healed || was_stale && !fresh) {
                 (all, seen, fresh, restarted) = (Vec::new(), SeenCursors::new(limit), true, true);
                 continue;
             }
-            let (mut items, next) = into_batch(page?);
+            let (mut items, next) = page?;
             if all.is_empty() {
                 all = items
             } else {
@@ -124,11 +147,6 @@ impl Pager<'_> {
     }
 }
 
-pub(in crate::client) fn into_batch<P: Page>(mut page: P) -> Batch<P::Item> {
-    let (items, next) = page.parts();
-    (std::mem::take(items), next.take())
-}
-
 /// Takes out the tools that a client must reject, and with `index` notes the others.
 fn admit_tools(scope: &Scope, link: &Link, tools: &mut Vec<Tool>, index: bool) {
     let mirrored = link.era.mirrors_arguments(scope.connection().transport().properties());
@@ -138,7 +156,7 @@ fn admit_tools(scope: &Scope, link: &Link, tools: &mut Vec<Tool>, index: bool) {
             return false;
         };
         if index {
-            scope.core.tools.note(tool, mirrors, validates);
+            scope.core.tools.note(tool, mirrors, validates, !link.version.is_modern());
         }
         true
     });
@@ -182,8 +200,8 @@ impl SeenCursors {
         Self { seen: HashSet::new(), limit }
     }
 
-    pub fn follow(&mut self, cursor: String) -> Result<String> {
-        if !self.seen.insert(cursor.clone()) {
+    pub fn follow(&mut self, cursor: Cursor) -> Result<Cursor> {
+        if !self.seen.insert(cursor.text.clone()) {
             let message = "the server repeated a cursor, so the listing would never end";
             Err(Error::new(ErrorKind::InvalidResponse, message))
         } else if self.seen.len() >= self.limit {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt};
+use http::header::AUTHORIZATION;
 
 use super::watch::WatchSlot;
 use super::{cached, intercepted, listing, rounds, subscribe, task, tool, watch};
@@ -46,12 +47,12 @@ pub(in crate::client) fn perform(
     plan: Plan,
 ) -> BoxFuture<'_, Result<Response>> {
     if scope.core.interceptors.is_empty() {
-        return run_plan(scope, request, plan);
+        return run_as_its_user(scope, request, plan);
     }
     let rest = move |scope: Scope, request: Request| {
         let (plan, lists_tools) = (plan.clone(), request.method == method::LIST_TOOLS);
         async move {
-            let response = run_plan(&scope, request, plan).await?;
+            let response = run_as_its_user(&scope, request, plan).await?;
             // Calls depend on the tools as they are, not as an interceptor shows them.
             if lists_tools {
                 listing::index_page(&scope, &response);
@@ -61,6 +62,13 @@ pub(in crate::client) fn perform(
         .boxed()
     };
     intercepted::run(scope, request, rest).boxed()
+}
+
+fn run_as_its_user(scope: &Scope, request: Request, plan: Plan) -> BoxFuture<'_, Result<Response>> {
+    if !scope.call.options.headers.contains_key(AUTHORIZATION) {
+        return run_plan(scope, request, plan);
+    }
+    async { run_plan(&scope.for_its_user().await?, request, plan).await }.boxed()
 }
 
 /// Each of these ends in `Connection::send`. Boxing keeps their code from being compiled again for

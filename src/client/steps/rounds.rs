@@ -57,10 +57,12 @@ pub(super) async fn send_with_input(
 pub(super) async fn answer_all(
     scope: &Scope,
     requests: BTreeMap<String, InputRequest>,
+    is_likely_repeat: &(impl Fn(&InputRequest) -> bool + Sync),
 ) -> Result<BTreeMap<String, RawJson>> {
     let answer = |(key, request): (String, InputRequest)| async move {
         let (core, origin) = (scope.core.clone(), Some(scope.call.clone()));
-        let answer = scope.core.handlers.answer(core, key.as_str().into(), &request, origin).await;
+        let (id, is_repeat) = (key.as_str().into(), is_likely_repeat(&request));
+        let answer = scope.core.handlers.answer(core, id, &request, origin, is_repeat).await;
         let answer = answer.map_err(|cause| {
             let what = format!("cannot answer the server's `{}`", excerpt(&request.method));
             Error::caused_by(ErrorKind::Handler, what, &*cause).with_detail(cause)
@@ -80,8 +82,8 @@ pub(super) async fn answer_all(
 struct Rounds {
     counted: u32,
     backoff: Backoff,
-    /// The pages that the user has agreed to visit, with that answer.
-    visits: BTreeMap<VisitedPage, RawJson>,
+    /// The pages that the user has agreed to visit, with their whole URL and that answer.
+    visits: BTreeMap<VisitedPage, (String, RawJson)>,
     /// When the user last agreed to one.
     visiting_since: Option<Instant>,
 }
@@ -98,8 +100,11 @@ impl Rounds {
     async fn next(&mut self, scope: &Scope, needed: InputRequiredResult) -> Result<Members> {
         let (mut questions, mut answers) = (BTreeMap::new(), BTreeMap::new());
         for (key, request) in needed.input_requests.unwrap_or_default() {
-            match page_of(&request).and_then(|page| self.visits.get(&page)) {
-                Some(agreed) => drop(answers.insert(key, agreed.clone())),
+            let agreed = page_of(&request).and_then(|(page, url)| {
+                self.visits.get(&page).filter(|(agreed, _)| *agreed == url)
+            });
+            match agreed {
+                Some((_, answer)) => drop(answers.insert(key, answer.clone())),
                 None => drop(questions.insert(key, request)),
             }
         }
@@ -108,12 +113,12 @@ impl Rounds {
             return Err(Error::new(ErrorKind::InvalidResponse, message));
         }
 
-        self.check_limit(scope, questions.is_empty())?;
-        if questions.is_empty() {
+        let only_waits = questions.values().all(|request| self.is_likely_repeat(request));
+        self.check_limit(scope, only_waits)?;
+        if only_waits {
             sleep(self.backoff.fail(None)).await;
-        } else {
-            answers.append(&mut self.ask(scope, questions).await?);
         }
+        answers.append(&mut self.ask(scope, questions).await?);
         let mut step = Members::default();
         if let Some(state) = &needed.request_state {
             step = step.with("requestState", state);
@@ -140,18 +145,22 @@ impl Rounds {
         Err(Error::new(ErrorKind::Limit, message))
     }
 
+    fn is_likely_repeat(&self, request: &InputRequest) -> bool {
+        page_of(request).is_some_and(|(page, _)| self.visits.contains_key(&page))
+    }
+
     async fn ask(
         &mut self,
         scope: &Scope,
         questions: BTreeMap<String, InputRequest>,
     ) -> Result<BTreeMap<String, RawJson>> {
         let pages = Vec::from_iter(questions.values().map(page_of));
-        let answers = answer_all(scope, questions).await?;
+        let answers = answer_all(scope, questions, &|it| self.is_likely_repeat(it)).await?;
         for (page, answer) in pages.into_iter().zip(answers.values()) {
-            if let Some(page) = page
-                && answer.parse().is_ok_and(|it: ElicitResult| it.action == ElicitAction::Accept)
-            {
-                self.visits.insert(page, answer.clone());
+            let Some((page, url)) = page else { continue };
+            if !answer.parse().is_ok_and(|it: ElicitResult| it.action == ElicitAction::Accept) {
+                self.visits.remove(&page);
+            } else if self.visits.insert(page, (url, answer.clone())).is_none() {
                 (self.visiting_since, self.backoff) = (Some(Instant::now()), WHILE_VISITING);
             }
         }
@@ -159,8 +168,10 @@ impl Rounds {
     }
 }
 
-fn page_of(request: &InputRequest) -> Option<VisitedPage> {
+/// The page that a request sends the user to, and its whole URL.
+fn page_of(request: &InputRequest) -> Option<(VisitedPage, String)> {
     let params = request.params.as_ref().filter(|_| request.method == method::ELICIT)?;
     let ElicitRequest { message, url, .. } = params.parse().ok()?;
-    Some((message, url?.split(['?', '#']).next()?.to_owned()))
+    let url = url?;
+    Some(((message, url.split(['?', '#']).next()?.to_owned()), url))
 }

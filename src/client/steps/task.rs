@@ -1,9 +1,10 @@
 //! Follows a task to its end.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::rounds;
 use crate::backoff::Backoff;
@@ -31,7 +32,8 @@ pub(super) async fn poll_to_end(
     request: Request,
     interval: Duration,
 ) -> Result<Response> {
-    let follower = Follower { scope, id: &request.params.get::<String>("taskId")?, interval };
+    let id = request.params.get::<String>("taskId")?;
+    let follower = Follower::new(scope, &id, interval);
     let mut task = follower.poll().await?;
     while !task.status.is_terminal() {
         // An error of the tool's shows in the task's state.
@@ -46,19 +48,19 @@ pub(super) async fn poll_to_end(
 
 pub(super) async fn result(scope: &Scope, request: Request) -> Result<Response> {
     let id = &request.params.get::<String>("taskId")?;
-    let follower = Follower { scope, id, interval: POLL_INTERVAL };
-    follower.collect(follower.poll().await?).await
+    let follower = Follower::new(scope, id, POLL_INTERVAL);
+    follower.collect(follower.poll().await?).await.map(Response::without_secrets_in_failure)
 }
 
 /// Waits for the task that a call has become, and cancels it if the call ends first.
 pub(super) async fn wait_or_cancel(scope: &Scope, task: Box<Task>) -> Result<Response> {
-    let follower = Follower { scope, id: &task.task_id, interval: POLL_INTERVAL };
+    let follower = Follower::new(scope, &task.task_id, POLL_INTERVAL);
     let cancel = OnDrop::new(|| {
-        let (core, call) = (scope.core.clone(), scope.call.clone());
+        let own = scope.clone();
         let cancel = Request::about(method::CANCEL_TASK, follower.id);
         scope
             .connection()
-            .clean_up(async move { core.connection.send_quietly(&cancel, &call).await });
+            .clean_up(async move { own.connection().send_quietly(&cancel, &own.call).await });
     });
     follower.tell_relay(&task).await;
     if task.status == TaskStatus::Working {
@@ -83,17 +85,22 @@ fn read(response: &Response) -> Result<Task> {
     Ok(task)
 }
 
-#[derive(Clone, Copy)]
 struct Follower<'a> {
     scope: &'a Scope,
     id: &'a str,
     /// For where the server names none.
     interval: Duration,
+    /// The number of the last notification that ended a wait.
+    last_notice: AtomicU64,
 }
 
-impl Follower<'_> {
+impl<'a> Follower<'a> {
+    fn new(scope: &'a Scope, id: &'a str, interval: Duration) -> Self {
+        Self { scope, id, interval, last_notice: AtomicU64::new(0) }
+    }
+
     /// Polls until the task is over, or needs input that only a `tasks/result` will bring.
-    async fn poll(self) -> Result<Task> {
+    async fn poll(&self) -> Result<Task> {
         self.scope.link().await?.require(method::GET_TASK)?;
         let answered = self.scope.core.answered.of(self.id);
         loop {
@@ -112,7 +119,7 @@ impl Follower<'_> {
                     let keys: Vec<String> = questions.keys().cloned().collect();
                     let answers = tokio::select! {
                         biased;
-                        answers = rounds::answer_all(self.scope, questions) => answers?,
+                        answers = rounds::answer_all(self.scope, questions, &|_| false) => answers?,
                         withdrawn = self.withdrawal(&task, &keys) => {
                             withdrawn?;
                             continue;
@@ -128,7 +135,7 @@ impl Follower<'_> {
     }
 
     /// Polls while the user is being asked, and finishes once the task wants none of the answers.
-    async fn withdrawal(self, task: &Task, keys: &[String]) -> Result<()> {
+    async fn withdrawal(&self, task: &Task, keys: &[String]) -> Result<()> {
         let mut task = task.clone();
         loop {
             self.rest(&task).await;
@@ -141,7 +148,7 @@ impl Follower<'_> {
     }
 
     /// The result of a task that [`poll`](Self::poll) has returned.
-    async fn collect(self, task: Task) -> Result<Response> {
+    async fn collect(&self, task: Task) -> Result<Response> {
         let words = excerpt(task.status_message.as_deref().unwrap_or("it gave no reason"));
         let failed = |kind, how| Err(Error::new(kind, format!("the task {how}: {words}")));
         match task {
@@ -162,7 +169,7 @@ impl Follower<'_> {
 
     /// A `tasks/result` that the server holds back until the task is over. It has no time limit,
     /// so a poll now and then shows that there is still something to wait for.
-    async fn held_result(self) -> Result<Response> {
+    async fn held_result(&self) -> Result<Response> {
         let request = Request::about(method::TASK_RESULT, self.id).expecting(Expects::LateResponse);
         let connection = self.scope.connection();
         let mut result = pin!(self.persist(&request));
@@ -189,20 +196,20 @@ impl Follower<'_> {
         connection.bounded(&self.scope.call, result).await
     }
 
-    async fn get(self) -> Result<Task> {
+    async fn get(&self) -> Result<Task> {
         let task = read(&self.persist(&Request::about(method::GET_TASK, self.id)).await?)?;
         self.tell_relay(&task).await;
         Ok(task)
     }
 
-    async fn tell_relay(self, task: &Task) {
+    async fn tell_relay(&self, task: &Task) {
         if let Some(relay) = self.scope.call.relay() {
             relay.task_seen(task).await;
         }
     }
 
     /// Sends a request, and keeps at it through an outage no longer than the request timeout.
-    async fn persist(self, request: &Request) -> Result<Response> {
+    async fn persist(&self, request: &Request) -> Result<Response> {
         let connection = self.scope.connection();
         let (mut outage_began, mut backoff) = (None, Backoff::EAGER);
         loop {
@@ -224,7 +231,13 @@ impl Follower<'_> {
         }
     }
 
-    async fn rest(self, task: &Task) {
-        sleep(task.poll_interval().unwrap_or(self.interval).max(SHORTEST_INTERVAL)).await;
+    /// Waits until the next poll is due, or the server announces that the task has stopped working.
+    async fn rest(&self, task: &Task) {
+        let interval = task.poll_interval().unwrap_or(self.interval);
+        sleep(SHORTEST_INTERVAL).await;
+        let notice = self.scope.core.task_notices.after(self.last_notice.load(Relaxed), self.id);
+        if let Ok(number) = timeout(interval.saturating_sub(SHORTEST_INTERVAL), notice).await {
+            self.last_notice.store(number, Relaxed);
+        }
     }
 }

@@ -12,14 +12,15 @@ use crate::wire::{Members, Response, headers};
 
 pub(super) async fn call_to_result(scope: &Scope, mut request: Request) -> Result<Response> {
     let prefer_task = scope.call.relay().is_some_and(|relay| relay.prefers_task());
-    match start(scope, &mut request, prefer_task).await? {
-        (_, Some(created)) => task::wait_or_cancel(scope, created).boxed().await,
-        (response, None) => Ok(response),
-    }
+    let response = match start(scope, &mut request, prefer_task).await? {
+        (_, Some(created)) => task::wait_or_cancel(scope, created).boxed().await?,
+        (response, None) => response,
+    };
+    Ok(response.without_secrets_in_failure())
 }
 
 pub(super) async fn call_as_task(scope: &Scope, mut request: Request) -> Result<Response> {
-    Ok(start(scope, &mut request, true).await?.0)
+    Ok(start(scope, &mut request, true).await?.0.without_secrets_in_failure())
 }
 
 /// Returns the response, and the task that it names, if any.
@@ -75,6 +76,7 @@ fn prepare(scope: &Scope, request: &mut Request, link: &Link, prefer_task: bool)
     let Some(tool) = request.name.as_ref().and_then(|name| scope.core.tools.get(name)) else {
         return Ok(false);
     };
+    request.effect = tool.effect;
     if !tool.mirrors.is_empty()
         && let Some(Value::Object(arguments)) = request.params.to_object()?.get("arguments")
     {

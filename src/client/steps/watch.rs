@@ -65,7 +65,7 @@ pub(super) async fn begin(scope: &Scope, request: Request, slot: WatchSlot) -> R
     let (sender, changes) = broadcast::channel(BACKLOG);
     let (begun, beginning) = oneshot::channel();
     let watcher = Watcher {
-        scope: Scope::new(scope.core.clone(), call.clone()),
+        scope: Scope::new(scope.core.clone(), call.clone()).for_its_user().await?,
         filter: request.params.get("notifications")?,
         request,
         changes: sender,

@@ -107,7 +107,7 @@ impl Walk {
                 let link = self.link(false);
                 self.state.linked(link, now);
             }
-            85..92 => self.state.live_link().into_iter().for_each(|link| link.note_success()),
+            85..92 => self.state.live_link().into_iter().for_each(|link| link.note_success("ping")),
             92..99 => self.now = now + Duration::from_millis(self.roll(8000) as u64),
             _ => assert_eq!(self.state.closed(), !std::mem::replace(&mut self.was_closed, true)),
         }

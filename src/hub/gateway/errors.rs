@@ -25,7 +25,7 @@ pub fn for_caller(server: &str, error: &Error) -> RpcError {
     let message =
         format!("the gateway got no result from {server:?} ({kind:?}); the request {outcome}");
     let data = json!({"kind": format!("{kind:?}"), "mayHaveRun": may_have_run});
-    RpcError { data: Some(data), ..internal_error(message) }
+    RpcError { data: Some(data.into()), ..internal_error(message) }
 }
 
 /// Why a caller gave no answer to a question.

@@ -244,7 +244,7 @@ async fn route(view: &View, request: &Request) -> Result<Route, RpcError> {
                 return Ok(Route { target, replaced, tool: None });
             }
             Reference::Resource(reference) => view.resource_server(&reference.uri)?,
-            Reference::Other(_) => {
+            Reference::Other(_) | Reference::Unreadable(_) => {
                 view.kept().cloned().ok_or_else(|| invalid_params("`ref` is of an unknown type"))?
             }
         },

@@ -100,7 +100,9 @@ async fn complete(catalog: &Catalog, request: Request) -> Result<CompleteResult,
         Reference::Resource(it) => {
             find::<TemplateEntry>(catalog, "resource template", &it.uri)?.completers.clone()
         }
-        Reference::Other(_) => return Err(invalid_params("`ref` is of an unknown type")),
+        Reference::Other(_) | Reference::Unreadable(_) => {
+            return Err(invalid_params("`ref` is of an unknown type"));
+        }
     };
     completers.complete(asked, request).await
 }

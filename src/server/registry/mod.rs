@@ -11,6 +11,7 @@ pub mod tool;
 mod uri_template;
 mod watchers;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
@@ -35,7 +36,9 @@ use super::params::Params;
 use super::request::Request;
 use super::running::{Running, Step};
 use crate::error::{Error, ErrorKind};
-use crate::protocol::{CallToolResult, Notification, RpcError, SubscriptionFilter, Tool, method};
+use crate::protocol::{
+    CallToolResult, Notification, RawJson, RpcError, SubscriptionFilter, Tool, method,
+};
 use crate::validator::Validator;
 
 /// A set of tools, prompts and resources. A program can serve it, or call its tools directly.
@@ -101,13 +104,14 @@ impl Registry {
         let invalid = |message| Error::new(ErrorKind::InvalidInput, message);
         let entry = answers::find::<ToolEntry>(&self.0, "tool", name);
         let entry = entry.map_err(|error| invalid(error.message))?;
-        let arguments = serde_json::to_value(arguments)
+        let arguments = RawJson::new(&arguments)
             .map_err(|cause| invalid(format!("cannot encode the arguments: {cause}")))?;
-        let params = json!({"name": name, "arguments": arguments}).into();
+        let params = BTreeMap::from([("name", json!(name).into()), ("arguments", arguments)]);
+        let params = RawJson::new(&params).unwrap_or_default();
         let params = Params::new(params, Arc::new(Lease::new(None, usize::MAX)))?;
+        let arguments = params.get("arguments")?;
         let rpc = RpcRequest { id: 0.into(), method: method::CALL_TOOL.into(), params };
         let request = Request::new(Box::new(rpc), Caller::direct(), usize::MAX)?;
-        let arguments = Some(arguments).filter(|arguments| !arguments.is_null());
         let mut running = Running::new(request.clone(), async move {
             settle(entry.call(request, arguments).await, false)
         });

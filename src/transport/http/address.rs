@@ -7,7 +7,7 @@ use http::{HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::wire::Secrets;
 
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub(super) struct Address {
     /// Without the user name and password, which are in `basic_auth`.
     pub uri: Uri,
     pub basic_auth: Option<HeaderValue>,
-    /// The password, and the values of the query.
+    /// Those in its credentials, its path and its query.
     pub secrets: Secrets,
 }
 
@@ -38,17 +38,15 @@ impl Address {
     }
 
     /// Resolves a URL that the server named, and refuses one at another origin.
-    pub fn resolve(base: &Url, reference: &str) -> Result<Self> {
+    pub fn resolve(base: &Url, reference: &str, secrets: &Secrets) -> Result<Self> {
         let refuse = |message| Error::new(ErrorKind::InvalidResponse, message);
         let invalid = |cause: &dyn fmt::Display| {
             refuse(format!("the server points to an invalid URL: {cause}"))
         };
         let url = base.join(reference).map_err(|cause| invalid(&cause))?;
         if url.origin() != base.origin() {
-            return Err(refuse(format!(
-                "the server points to another origin, {}; if you trust it, connect to it directly",
-                url.origin().ascii_serialization()
-            )));
+            let advice = advice_on(&url, base, secrets);
+            return Err(refuse(format!("the server points to another origin, {advice}")));
         }
         Self::new(url).map_err(|cause| invalid(&cause))
     }
@@ -62,17 +60,27 @@ impl Address {
         let uri = Uri::try_from([url.scheme(), "://", target].concat())?;
 
         let mut secrets = Secrets::default();
-        url.query_pairs().for_each(|(_, value)| secrets.add(&value));
-        let written = url.query().into_iter().flat_map(|query| query.split('&'));
-        written.filter_map(|pair| pair.split_once('=')).for_each(|(_, value)| secrets.add(value));
+        secrets.add_url(&url);
 
         let mut basic_auth = None;
         if !url.username().is_empty() || url.password().is_some() {
             let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)));
             basic_auth = Some(HeaderValue::try_from(format!("Basic {encoded}"))?);
-            secrets.add(url.password().unwrap_or_default());
         }
         Ok(Self { url, uri, basic_auth, secrets })
     }
+}
+
+/// Names a URL that the server at `base` points to and that is not followed, and says what to do.
+pub(super) fn advice_on(target: &Url, base: &Url, secrets: &Secrets) -> String {
+    let mut secrets = secrets.clone();
+    secrets.add_url(target);
+    let (origin, path) = (target.origin().ascii_serialization(), secrets.redact(target.path()));
+    let advice = if base.scheme() == "https" && target.scheme() != "https" {
+        "that is not encrypted, so try its path on the https:// address that you have"
+    } else {
+        "if you trust it, connect to it directly"
+    };
+    format!("{}; {advice}", excerpt(&(origin + &path)))
 }

@@ -25,6 +25,16 @@ pub trait Authorizer: Send + Sync + 'static {
     /// A number that changes whenever the credentials for [`endpoint`](Attempt::endpoint) do.
     /// Cached results do not outlive it.
     fn generation(&self, endpoint: &Url) -> u64;
+
+    /// A number that changes whenever the user behind the credentials may have: at a logout or a
+    /// fresh login, but not when a token is renewed. Cookies and the session do not outlive it.
+    fn identity(&self, _endpoint: &Url) -> u64 {
+        0
+    }
+
+    /// Finishes, in bounded time, what must not be cut off, such as saving a renewed token.
+    /// Closing the transport waits for it.
+    async fn settle(&self, _endpoint: &Url) {}
 }
 
 /// An HTTP request that is about to be sent, or was just refused.

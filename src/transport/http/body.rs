@@ -1,16 +1,17 @@
 //! Reads the body of a response: whole and within a limit, or as a stream of chunks.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
+use http::HeaderValue;
 use tokio::time::timeout;
 
 use super::failure::broken_body;
 use super::stack::HttpBody;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::wire::Secrets;
 
 /// The most memory that is set aside on the word of a `Content-Length`.
@@ -23,13 +24,15 @@ pub(super) struct Body {
     chunks: HttpBody,
     /// A chunk that was looked at, and is still to be read.
     peeked: Option<Bytes>,
+    /// The `Content-Encoding` that the stack has left in place, until the first chunk is seen.
+    coding: Option<HeaderValue>,
     /// What the request was sent with, which this may repeat.
     pub secrets: Secrets,
 }
 
 impl Body {
-    pub fn new(chunks: HttpBody, secrets: Secrets) -> Self {
-        Self { chunks, peeked: None, secrets }
+    pub fn new(chunks: HttpBody, coding: Option<HeaderValue>, secrets: Secrets) -> Self {
+        Self { chunks, peeked: None, coding, secrets }
     }
 
     pub async fn peek(&mut self) -> Result<&[u8]> {
@@ -72,9 +75,27 @@ impl Stream for Body {
     type Item = Result<Bytes>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
-        match self.peeked.take() {
-            Some(chunk) => Poll::Ready(Some(Ok(chunk))),
-            None => self.chunks.poll_next_unpin(cx).map_err(|e| broken_body(e, &self.secrets)),
+        if let Some(chunk) = self.peeked.take() {
+            return Poll::Ready(Some(Ok(chunk)));
         }
+        Poll::Ready(ready!(self.chunks.poll_next_unpin(cx)).map(|chunk| {
+            let chunk = chunk.map_err(|cause| broken_body(cause, &self.secrets))?;
+            // Some servers name a coding, or their character set, and send plain text.
+            match self.coding.take_if(|_| !chunk.is_empty()).filter(|_| !is_text(&chunk)) {
+                Some(coding) => Err(undecodable(&coding)),
+                None => Ok(chunk),
+            }
+        }))
     }
+}
+
+fn is_text(chunk: &[u8]) -> bool {
+    let is_utf8 = str::from_utf8(chunk).err().is_none_or(|fault| fault.error_len().is_none());
+    is_utf8 && chunk.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+}
+
+fn undecodable(coding: &HeaderValue) -> Error {
+    let coding = excerpt(&String::from_utf8_lossy(coding.as_bytes()));
+    let message = format!("the server sent a body in the coding `{coding}`, which was not offered");
+    Error::new(ErrorKind::InvalidResponse, message)
 }

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use http::HeaderValue;
 
 use super::options::Options;
 use super::{Sse, StreamableHttp};
@@ -115,6 +116,10 @@ impl Transport for Http {
                 .and(format_args!("HTTP+SSE failed too ({second})"))
                 .and("check the URL's path, which is often /mcp or /sse")),
         }
+    }
+
+    fn for_authorization(&self, authorization: &HeaderValue) -> Option<Box<dyn Transport>> {
+        self.chosen().for_authorization(authorization)
     }
 
     fn session_id(&self) -> Option<String> {

@@ -5,11 +5,13 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, LOCATION, USER_AGENT};
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, LOCATION, SET_COOKIE, USER_AGENT,
+};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
-use super::address::Address;
-use super::authorizer::{Attempt, Verdict};
+use super::address::{Address, advice_on};
+use super::authorizer::{Attempt, Authorizer, Verdict};
 use super::default_stack::{self, DefaultStack};
 use super::failure::network_error;
 use super::options::Options;
@@ -37,6 +39,8 @@ pub(super) struct HttpRequest {
     pub body: Bytes,
     /// Whether it is [`Attempt::interactive`] for as long as a caller waits.
     pub interactive: bool,
+    /// If it is part of a session: the [identity](Endpoint::identity) that opened that.
+    pub session_owner: Option<u64>,
 }
 
 impl HttpRequest {
@@ -46,12 +50,12 @@ impl HttpRequest {
         const JSON: HeaderValue = HeaderValue::from_static("application/json");
         headers.insert(ACCEPT, ACCEPTED);
         headers.insert(CONTENT_TYPE, JSON);
-        Self { method: Method::POST, headers, body, interactive }
+        Self { method: Method::POST, headers, body, interactive, session_owner: None }
     }
 
     pub fn get_events(mut headers: HeaderMap, interactive: bool) -> Self {
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        Self { method: Method::GET, headers, body: Bytes::new(), interactive }
+        Self { method: Method::GET, headers, body: Bytes::new(), interactive, session_owner: None }
     }
 }
 
@@ -64,6 +68,29 @@ impl Endpoint {
             #[cfg(feature = "cookies")]
             cookies: Default::default(),
         })
+    }
+
+    /// The same server for one user, with no cookies yet.
+    pub fn for_authorization(&self, authorization: &HeaderValue) -> Arc<Self> {
+        let personal = Some(secret(authorization));
+        Arc::new(Self {
+            options: Options { personal, authorizer: None, ..self.options.clone() },
+            #[cfg(feature = "cookies")]
+            cookies: Default::default(),
+            ..self.clone()
+        })
+    }
+
+    /// See [`Authorizer::identity`].
+    pub fn identity(&self) -> u64 {
+        self.options.authorizer.as_ref().map_or(0, |it| it.identity(&self.address.url))
+    }
+
+    /// See [`Authorizer::settle`].
+    pub async fn settle(&self) {
+        if let Some(authorizer) = &self.options.authorizer {
+            authorizer.settle(&self.address.url).await;
+        }
     }
 
     /// Checks the options, and builds the default stack the first time that it is needed.
@@ -98,28 +125,50 @@ impl Endpoint {
         mut request: HttpRequest,
         inbox: &Inbox,
     ) -> Result<Reply> {
+        if let Some(personal) = &self.options.personal {
+            request.headers.insert(AUTHORIZATION, personal.clone());
+        }
         let uses_cookies = self.uses_cookies(&request.headers);
+        // A call's own `Authorization` is another user's, so ours must not replace it.
+        let is_ours = !request.headers.contains_key(AUTHORIZATION);
+        let authorizer = self.options.authorizer.as_deref().filter(|_| is_ours);
         self.add_own_headers(&mut request.headers).await?;
+        // Every request goes to the URL's origin, which its credentials are for.
+        if let Some(basic_auth) = self.address.basic_auth.as_ref().filter(|_| is_ours) {
+            request.headers.insert(AUTHORIZATION, secret(basic_auth));
+        }
         let (mut redirected, mut redirects, mut refusals) = (None, 0, 0);
         loop {
             let to = redirected.as_ref().unwrap_or(to);
             let (endpoint, method, url) = (&self.address.url, &request.method, &to.url);
-            let interactive =
-                request.interactive && self.options.authorizer.is_some() && inbox.is_awaited();
+            let interactive = request.interactive && authorizer.is_some() && inbox.is_awaited();
             let attempt = Attempt { endpoint, method, url, refusals, interactive };
-            let credentials = self.authorize(&attempt, inbox).await?;
-            let mut reply = self.execute(to, &request, &credentials, uses_cookies, inbox).await?;
+            let credentials = authorize(authorizer, &attempt, inbox).await?;
+            let identity = self.identity();
+            if request.session_owner.is_some_and(|owner| owner != identity) {
+                let ended =
+                    Error::new(ErrorKind::SessionExpired, "the session ended with its login");
+                inbox.lost(ended.clone());
+                return Err(ended);
+            }
+            let cookies_of = uses_cookies.then_some(identity);
+            let mut reply = self.execute(to, &request, &credentials, cookies_of, inbox).await?;
             let verdict =
                 Verdict { status: reply.status, headers: &reply.headers, sent: &credentials };
-            if self.challenged(&attempt, &verdict, inbox).await? {
+            let location = reply.headers.get(LOCATION).and_then(|it| it.to_str().ok());
+            if challenged(authorizer, &attempt, &verdict, inbox).await? {
                 refusals += 1;
-            } else if let Some(location) = redirect(method, &verdict)
+            } else if let Some(location) = location
+                && is_followed(method, reply.status)
                 && redirects < MAX_REDIRECTS
             {
                 redirects += 1;
-                redirected = Some(Address::resolve(url, location)?);
+                redirected = Some(Address::resolve(url, location, &reply.body.secrets)?);
             } else {
-                reply.has_authorizer = self.options.authorizer.is_some();
+                let target = location.and_then(|location| url.join(location).ok());
+                reply.unfollowed = target.map(|it| advice_on(&it, url, &reply.body.secrets));
+                reply.has_authorizer = authorizer.is_some();
+                reply.identity = identity;
                 reply.redirected_to = redirected.map(|to| Box::new(to.url)).or(reply.redirected_to);
                 return Ok(reply);
             }
@@ -162,39 +211,13 @@ impl Endpoint {
         Ok(())
     }
 
-    async fn authorize(&self, attempt: &Attempt<'_>, inbox: &Inbox) -> Result<HeaderMap> {
-        let Some(authorizer) = &self.options.authorizer else { return Ok(HeaderMap::new()) };
-        let _pause = attempt.interactive.then(|| inbox.pause());
-        authorizer.authorize(attempt).await.map_err(|error| error.with_may_have_run(false))
-    }
-
-    /// Shows the reply to the authorizer, and returns whether to send the request again.
-    async fn challenged(
-        &self,
-        attempt: &Attempt<'_>,
-        verdict: &Verdict<'_>,
-        inbox: &Inbox,
-    ) -> Result<bool> {
-        let Some(authorizer) = &self.options.authorizer else { return Ok(false) };
-        if !matches!(verdict.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            authorizer.observe(attempt, verdict);
-            return Ok(false);
-        }
-        if attempt.refusals >= MAX_REFUSALS {
-            return Ok(false);
-        }
-        let _pause = attempt.interactive.then(|| inbox.pause());
-        let again = authorizer.challenged(attempt, verdict).await;
-        again.map_err(|error| error.with_may_have_run(false))
-    }
-
     #[cfg_attr(not(feature = "cookies"), expect(unused_variables))]
     async fn execute(
         &self,
         to: &Address,
         what: &HttpRequest,
         credentials: &HeaderMap,
-        uses_cookies: bool,
+        cookies_of: Option<u64>,
         inbox: &Inbox,
     ) -> Result<Reply> {
         let mut request = http::Request::new(what.body.clone());
@@ -202,38 +225,67 @@ impl Endpoint {
         *request.uri_mut() = to.uri.clone();
         let headers = request.headers_mut();
         *headers = what.headers.clone();
-        if let Some(basic_auth) = &to.basic_auth {
-            headers.insert(AUTHORIZATION, secret(basic_auth));
-        }
         for (name, value) in credentials {
             headers.insert(name, secret(value));
         }
         #[cfg(feature = "cookies")]
-        if uses_cookies {
-            self.cookies.add_to(headers, &to.url);
+        if let Some(identity) = cookies_of {
+            self.cookies.add_to(headers, &to.url, identity);
         }
-        let mut secrets = to.secrets.clone();
+        let mut secrets = self.address.secrets.clone();
+        secrets.extend(&to.secrets);
         secrets.add_headers(headers);
         inbox.note_secrets(&secrets);
 
         let response = self.stack()?.send(request).await;
         let response = response.map_err(|cause| network_error(cause, to, &secrets))?;
+        for cookie in response.headers().get_all(SET_COOKIE).iter().flat_map(HeaderValue::to_str) {
+            secrets.add_cookie(cookie.split(';').next().unwrap_or(cookie));
+            inbox.note_secrets(&secrets);
+        }
+        // The user may have logged out while this was under way.
         #[cfg(feature = "cookies")]
-        if uses_cookies {
-            self.cookies.take_from(response.headers(), &to.url);
+        if let Some(identity) = cookies_of.filter(|identity| *identity == self.identity()) {
+            self.cookies.take_from(response.headers(), &to.url, identity);
         }
         Ok(Reply::new(response, secrets))
     }
 }
 
-/// A POST is repeated only for the statuses which promise that it was not acted on.
-fn redirect<'a>(method: &Method, reply: &Verdict<'a>) -> Option<&'a str> {
-    match reply.status.as_u16() {
-        307 | 308 => {}
-        301..=303 if method == Method::GET => {}
-        _ => return None,
+async fn authorize(
+    authorizer: Option<&dyn Authorizer>,
+    attempt: &Attempt<'_>,
+    inbox: &Inbox,
+) -> Result<HeaderMap> {
+    let Some(authorizer) = authorizer else { return Ok(HeaderMap::new()) };
+    let _pause = attempt.interactive.then(|| inbox.pause());
+    authorizer.authorize(attempt).await.map_err(|error| error.with_may_have_run(false))
+}
+
+/// Shows the reply to the authorizer, and returns whether to send the request again.
+async fn challenged(
+    authorizer: Option<&dyn Authorizer>,
+    attempt: &Attempt<'_>,
+    verdict: &Verdict<'_>,
+    inbox: &Inbox,
+) -> Result<bool> {
+    let Some(authorizer) = authorizer else { return Ok(false) };
+    if !matches!(verdict.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+        authorizer.observe(attempt, verdict);
+        return Ok(false);
     }
-    reply.headers.get(LOCATION)?.to_str().ok()
+    if attempt.refusals >= MAX_REFUSALS {
+        return Ok(false);
+    }
+    let _pause = attempt.interactive.then(|| inbox.pause());
+    let again = authorizer.challenged(attempt, verdict).await;
+    again.map_err(|error| error.with_may_have_run(false))
+}
+
+/// A POST is repeated only for the statuses which promise that it was not acted on.
+fn is_followed(method: &Method, status: StatusCode) -> bool {
+    matches!(status.as_u16(), 307 | 308)
+        || matches!(status.as_u16(), 301..=303) && method == Method::GET
 }
 
 pub(super) fn secret(value: &HeaderValue) -> HeaderValue {

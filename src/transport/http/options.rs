@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderValue};
 
 use super::authorizer::Authorizer;
 use super::default_stack::Configure;
@@ -15,6 +15,8 @@ type HeaderFn = dyn Fn() -> BoxFuture<'static, Result<HeaderMap, BoxError>> + Se
 #[derive(Clone, Default)]
 pub(super) struct Options {
     pub headers: HeaderMap,
+    /// The `Authorization` of the one user whom this transport was made for.
+    pub personal: Option<HeaderValue>,
     pub header_fn: Option<Arc<HeaderFn>>,
     pub configure: Vec<Arc<Configure>>,
     pub client: Option<reqwest::Client>,
@@ -27,8 +29,7 @@ pub(super) struct Options {
 /// The setters, for a type with a method `options` that gives its [`Options`].
 macro_rules! http_options {
     () => {
-        /// Sends a header with every request. Its value counts as a secret. An invalid header is
-        /// reported on connecting.
+        /// Sends a header with every request. An invalid header is reported on connecting.
         #[doc(alias = "WithHTTPHeaders")]
         pub fn header(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
             match $crate::wire::headers::parse(name.as_ref(), value.as_ref()) {

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use tokio::time::timeout;
@@ -28,18 +28,26 @@ pub(super) struct Reply {
     pub headers: HeaderMap,
     pub body: Body,
     pub redirected_to: Option<Box<Url>>,
+    /// Where a redirect that was not followed leads, and what to do about it.
+    pub unfollowed: Option<String>,
     pub has_authorizer: bool,
+    /// Whom the request was sent for. See [`Authorizer::identity`](super::Authorizer::identity).
+    pub identity: u64,
 }
 
 impl Reply {
     pub fn new(response: http::Response<HttpBody>, secrets: Secrets) -> Self {
         let (mut head, body) = response.into_parts();
+        let coding =
+            head.headers.get(CONTENT_ENCODING).filter(|coding| *coding != "identity").cloned();
         Self {
             status: head.status,
             headers: head.headers,
-            body: Body::new(body, secrets),
+            body: Body::new(body, coding, secrets),
             redirected_to: head.extensions.remove().map(Box::new),
+            unfollowed: None,
             has_authorizer: false,
+            identity: 0,
         }
     }
 
@@ -60,16 +68,7 @@ impl Reply {
 
     /// Says what a body is that should have been JSON-RPC.
     pub fn describe(&self, body: &[u8]) -> String {
-        let coding = self.headers.get(CONTENT_ENCODING).and_then(|coding| coding.to_str().ok());
-        let text = match (str::from_utf8(body), coding) {
-            (Err(_), Some(coding)) => {
-                return format!(
-                    "a body in the coding `{}`, which was not offered",
-                    excerpt(coding)
-                );
-            }
-            _ => self.body.secrets.redact(&String::from_utf8_lossy(body)),
-        };
+        let text = self.body.secrets.redact(&String::from_utf8_lossy(body));
         match text.trim() {
             "" => "an empty body".into(),
             page if page.starts_with('<') => {
@@ -100,8 +99,9 @@ impl Reply {
             {
                 return cut.and(format_args!("its status was {}", self.status));
             }
-            body => body.ok().and_then(Result::ok).unwrap_or_default(),
+            body => body.unwrap_or(Ok(Bytes::new())),
         };
+        let (body, unread) = (body.clone().unwrap_or_default(), body.err());
         let data = body.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(b"data:"));
         let json: Bytes = body.slice_ref(data.unwrap_or(&body));
         let error = match decode::<Refusal>(&json) {
@@ -110,7 +110,8 @@ impl Reply {
                 self.body.secrets.redact_error(refusal.error).into()
             }
             Err(_) => {
-                Error::new(ErrorKind::Http, format!("the server sent {}", self.describe(&body)))
+                let sent = || format!("the server sent {}", self.describe(&body));
+                Error::new(ErrorKind::Http, unread.map_or_else(sent, |cause| cause.to_string()))
             }
         };
         let error = error.with_status(self.status, retry_after(&self.headers));
@@ -121,10 +122,9 @@ impl Reply {
                     self.has_authorizer || self.headers.contains_key(WWW_AUTHENTICATE);
                 if is_challenge { error } else { error.with_detail(NoChallenge) }
             }
-            _ if self.headers.contains_key(LOCATION) => {
-                error.and("this redirect is not followed, so connect to the final URL")
-            }
-            _ => error,
+            _ => self.unfollowed.into_iter().fold(error, |error, advice| {
+                error.and(format_args!("this redirect is not followed, and leads to {advice}"))
+            }),
         }
     }
 }

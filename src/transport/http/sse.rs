@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{Stream, TryFutureExt};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
@@ -35,6 +35,8 @@ struct Channel {
     post_to: Address,
     /// Those that opened the stream.
     secrets: Secrets,
+    /// The [identity](Endpoint::identity) that opened it.
+    owner: u64,
 }
 
 impl Sse {
@@ -53,10 +55,18 @@ impl Sse {
         &mut Arc::make_mut(&mut self.endpoint).options
     }
 
+    fn end_stream(&self) {
+        if let Some((channel, _reader)) = self.running.take() {
+            let closed = Error::new(ErrorKind::ConnectionLost, "the stream was closed");
+            channel.multiplexer.fail(closed);
+        }
+    }
+
     async fn post(&self, channel: &Channel, message: &Outgoing) -> Result<Secrets> {
         let inbox = channel.multiplexer.inbox().for_request(message);
         let (headers, body) = (message.headers.clone(), message.body.clone());
-        let request = HttpRequest::post(headers, body, message.pending.is_some());
+        let mut request = HttpRequest::post(headers, body, message.pending.is_some());
+        request.session_owner = Some(channel.owner);
         let reply = self.endpoint.send(&channel.post_to, request, &inbox).await?;
         let mut reply = reply.success(&inbox).await?;
         let secrets = reply.body.secrets.clone();
@@ -78,7 +88,7 @@ impl Sse {
 #[async_trait]
 impl Transport for Sse {
     async fn start(&self, inbox: Inbox) -> Result<()> {
-        self.close().await?;
+        self.end_stream();
         let request = HttpRequest::get_events(HeaderMap::new(), true);
         let address = &self.endpoint.address;
         let mut reply = self.endpoint.send(address, request, &inbox).await?.success(&inbox).await?;
@@ -90,12 +100,14 @@ impl Transport for Sse {
         }
 
         let base = reply.redirected_to.filter(|url| url.origin() == address.url.origin());
-        let secrets = reply.body.secrets.clone();
+        let (secrets, owner) = (reply.body.secrets.clone(), reply.identity);
         let mut events = Events::new(reply.body, inbox.max_message_size);
         let multiplexer = Multiplexer::new(inbox);
         let reference = relay(&mut events, &multiplexer).await?;
-        let post_to = Address::resolve(base.as_deref().unwrap_or(&address.url), &reference)?;
-        let channel = Arc::new(Channel { multiplexer: multiplexer.clone(), post_to, secrets });
+        let post_to =
+            Address::resolve(base.as_deref().unwrap_or(&address.url), &reference, &secrets)?;
+        let channel =
+            Arc::new(Channel { multiplexer: multiplexer.clone(), post_to, secrets, owner });
         let guard = multiplexer.fail_on_drop();
         let reader = spawn(async move {
             let _guard = guard;
@@ -125,12 +137,13 @@ impl Transport for Sse {
     }
 
     async fn close(&self) -> Result<()> {
-        if let Some((channel, _reader)) = self.running.take() {
-            channel
-                .multiplexer
-                .fail(Error::new(ErrorKind::ConnectionLost, "the stream was closed"));
-        }
+        self.end_stream();
+        self.endpoint.settle().await;
         Ok(())
+    }
+
+    fn for_authorization(&self, authorization: &HeaderValue) -> Option<Box<dyn Transport>> {
+        Some(Box::new(Self::at(self.endpoint.for_authorization(authorization))))
     }
 
     fn properties(&self) -> Properties {

@@ -3,10 +3,6 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 
-use percent_encoding::percent_decode_str;
-
-use crate::wire::Secrets;
-
 /// What a program needs in order to run at all.
 #[rustfmt::skip]
 const BASICS: &[&str] = if cfg!(windows) {
@@ -44,32 +40,7 @@ pub(super) fn inherited(given: &[(OsString, OsString)]) -> impl Iterator<Item = 
     names.filter_map(|name| Some((*name, env::var_os(name)?)))
 }
 
-/// Whether this is one of the variables that a child inherits by default.
-pub(super) fn is_inherited(name: &OsStr) -> bool {
-    BASICS.iter().chain(CERTIFICATES).chain(PROXIES).any(|known| is_named(name, known))
-}
-
 /// Compares the names of variables as the platform does.
 pub(super) fn is_named(name: &OsStr, wanted: &str) -> bool {
     if cfg!(windows) { name.eq_ignore_ascii_case(wanted) } else { name == wanted }
-}
-
-/// Adds the passwords of the proxies that `command` is given or may inherit.
-pub(super) fn add_proxy_passwords(command: &std::process::Command, secrets: &mut Secrets) {
-    let is_proxy = |name| PROXIES.iter().any(|proxy| is_named(name, proxy));
-    let given = command.get_envs().filter(|(name, _)| is_proxy(*name));
-    let given = given.filter_map(|(_, value)| value.map(OsString::from));
-    for url in given.chain(PROXIES.iter().filter_map(env::var_os)) {
-        // Split by hand, since these often lack a scheme, or have a password that is not escaped.
-        let url = url.to_string_lossy();
-        let address = url.split_once("://").map_or(&*url, |(_, address)| address);
-        if let Some((login, _)) = address.rsplit_once('@')
-            && let Some((_, password)) = login.split_once(':')
-        {
-            // A password that is too short to be blanked out alone still is within the login.
-            secrets.add(login);
-            secrets.add(password);
-            secrets.add(&percent_decode_str(password).decode_utf8_lossy());
-        }
-    }
 }

@@ -45,7 +45,6 @@ use crate::wire::Secrets;
 #[doc(alias = "NewStdioMCPClient")]
 pub struct Stdio {
     program: Program,
-    secrets: Secrets,
     on_stderr: Option<OnLine>,
     shutdown_timeout: Duration,
     running: Slot<Running>,
@@ -58,7 +57,6 @@ impl Stdio {
     pub fn command(program: impl AsRef<OsStr>) -> Self {
         Self {
             program: Program { name: program.as_ref().into(), ..Program::default() },
-            secrets: Secrets::default(),
             on_stderr: None,
             shutdown_timeout: Duration::from_secs(5),
             running: Slot::default(),
@@ -90,7 +88,7 @@ impl Stdio {
         self
     }
 
-    /// Sets an environment variable. Its value counts as a secret, and is blanked out of errors.
+    /// Sets an environment variable. A key or a password is blanked out of errors and logs.
     pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.envs([(name, value)])
     }
@@ -101,7 +99,6 @@ impl Stdio {
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
         for (name, value) in variables {
-            self.secrets.add(&value.as_ref().to_string_lossy());
             self.program.env.push(((&name).into(), (&value).into()));
         }
         self
@@ -121,7 +118,7 @@ impl Stdio {
 
     /// Adjusts the command at every start, after the arguments, environment and directory are set.
     /// It may also replace it. The three standard streams, the process group and on Windows the
-    /// creation flags are set afterwards. Variables set here count as secrets.
+    /// creation flags are set afterwards.
     pub fn configure_command(
         mut self,
         configure: impl Fn(&mut std::process::Command) + Send + Sync + 'static,
@@ -130,8 +127,8 @@ impl Stdio {
         self
     }
 
-    /// Hands each line of the program's standard error to a brief callback. Without one, the
-    /// lines go to `tracing` at the debug level.
+    /// Hands each line of the program's standard error to a brief callback, with secrets blanked out.
+    /// Without one, the lines go to `tracing` at the debug level.
     pub fn on_stderr(mut self, callback: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.on_stderr = Some(Arc::new(callback));
         self
@@ -159,7 +156,7 @@ impl Transport for Stdio {
         self.close().await?;
         drop(pause);
         let login_path = platform::login_path(&inbox).await;
-        let (mut secrets, grace) = (self.secrets.clone(), self.shutdown_timeout);
+        let (mut secrets, grace) = (Secrets::default(), self.shutdown_timeout);
         let child = self.program.spawn(login_path, grace, &mut secrets)?;
         let output = Output::new(&self.program, secrets, self.on_stderr.clone());
         let ended = CancellationToken::new();

@@ -44,7 +44,10 @@ impl Output {
         while let Ok(Some(line)) = lines.next().await {
             let (Line::Whole(line) | Line::TooLong(line) | Line::Unfinished(line)) = line;
             match &self.on_stderr {
-                Some(callback) => contain(|| callback(String::from_utf8_lossy(&line).trim_end())),
+                Some(callback) => {
+                    let line = self.secrets.redact(String::from_utf8_lossy(&line).trim_end());
+                    contain(|| callback(&line));
+                }
                 None => {
                     let program = &self.program;
                     tracing::debug!(target: "mcp_dial::stderr", program, "{}", self.show(&line));

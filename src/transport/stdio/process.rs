@@ -32,7 +32,7 @@ pub(super) type Pipes = (Writer, ChildStdout, ChildStderr);
 pub(super) type LoginPath<'a> = Option<&'a Result<OsString>>;
 
 impl Program {
-    /// Adds to `secrets` what the child's environment holds beyond the variables that were given.
+    /// Adds to `secrets` those among the child's arguments and variables.
     pub fn spawn(
         &self,
         login_path: LoginPath<'_>,
@@ -52,12 +52,9 @@ impl Program {
         if let Some(dir) = &self.dir {
             command.current_dir(dir);
         }
-        if !self.configure.is_empty() {
-            self.configure.iter().for_each(|configure| configure(&mut command));
-            let values = command.get_envs().filter(|(name, _)| !environment::is_inherited(name));
-            values.filter_map(|(_, value)| value).for_each(|it| secrets.add(&it.to_string_lossy()));
-        }
-        environment::add_proxy_passwords(&command, secrets);
+        self.configure.iter().for_each(|configure| configure(&mut command));
+        // A callback may have replaced the command with one that inherits everything.
+        secrets.add_command(&command, self.inherit_env || !self.configure.is_empty());
         launcher.spawn(command, shutdown_timeout).map_err(|cause| self.explain(cause, login_path))
     }
 

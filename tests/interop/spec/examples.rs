@@ -153,7 +153,7 @@ fn input_responses(example: &Value) -> Value {
 /// The schema of one field is held by the request for its form.
 fn form_field(example: &Value) -> Value {
     let form = ElicitRequest::form("", json!({"type": "object", "properties": {"field": example}}));
-    decode::<ElicitRequest>(&encode(&form)).fields().remove(0).1
+    decode::<ElicitRequest>(&encode(&form)).fields()[0].schema.parse().unwrap()
 }
 
 /// The method to send, if the examples of this name are a client's requests or their parameters.

@@ -44,7 +44,7 @@ async fn check(name: String, argument: String, number: i64) {
         "mcp-param-text": argument,
         "mcp-param-number": number.to_string(),
     });
-    assert_eq!(result.structured_content, Some(expected));
+    assert_eq!(result.structured_content, Some(expected.into()));
 }
 
 proptest! {

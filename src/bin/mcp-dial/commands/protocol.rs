@@ -1,11 +1,12 @@
 //! The rest of the protocol: `resources`, `read`, `prompts`, `prompt`, `info`, `request`, `watch`.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 
 use futures::TryStreamExt;
-use mcp_dial::protocol::{RawJson, SubscriptionFilter};
+use mcp_dial::protocol::{RawJson, Resource, ResourceTemplate, SubscriptionFilter};
 use mcp_dial::{Change, Watch, json};
-use serde_json::Value;
+use serde::Serialize;
 
 use super::session::{Session, expect_end, listing};
 use crate::arguments::Arguments;
@@ -17,6 +18,13 @@ use crate::signature::{add_item, parameter_list, schema_of_prompt};
 use crate::text::{BOLD, PLAIN, Text};
 
 pub async fn resources(words: &[String], session: &Session<'_>) -> Result<()> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Listed<'a> {
+        resources: &'a [Resource],
+        resource_templates: &'a [ResourceTemplate],
+    }
+
     expect_end(words)?;
     let resources = listing(session.client.list_resources()).await?;
     let templates = listing(session.client.list_resource_templates()).await?;
@@ -30,7 +38,7 @@ pub async fn resources(words: &[String], session: &Session<'_>) -> Result<()> {
         let kind = kind.as_ref().map(|kind| format!(" ({kind})")).unwrap_or_default();
         add_item(&mut text, uri, &kind, description.as_deref());
     }
-    let value = json!({"resources": resources, "resourceTemplates": templates});
+    let value = Listed { resources: &resources, resource_templates: &templates };
     session.console.show(&value, || text).await
 }
 
@@ -68,7 +76,7 @@ pub async fn prompts(words: &[String], session: &Session<'_>) -> Result<()> {
         let parameters = parameter_list(&schema_of_prompt(prompt));
         add_item(&mut text, &prompt.name, &parameters, prompt.description.as_deref());
     }
-    session.console.show(&json!({"prompts": prompts}), || text).await
+    session.console.show(&BTreeMap::from([("prompts", &prompts)]), || text).await
 }
 
 pub async fn prompt(Saving { words, save }: &Saving, session: &Session<'_>) -> Result<()> {
@@ -130,10 +138,7 @@ pub async fn request(words: &[String], session: &Session<'_>) -> Result<()> {
         return session.console.print_json(&json!({})).await;
     }
     let result: RawJson = session.work(session.client.request(method.clone(), params)).await?;
-    match result.parse::<Value>() {
-        Ok(indentable) if !session.console.json => session.console.print_json(&indentable).await,
-        _ => session.console.print_json(&result).await,
-    }
+    session.console.print_json(&result).await
 }
 
 pub async fn subscribe(uris: &[String], session: &Session<'_>) -> Result<Watch> {

@@ -93,7 +93,7 @@ impl State {
         let mut value = json!({"name": server.name, "file": file, "state": self.name()});
         match self {
             Self::Ready(tools) => value["tools"] = json!(tools),
-            Self::Failed(failure) => value["error"] = failure.to_json(),
+            Self::Failed(failure) => value["error"] = failure.to_json().into(),
             _ => {}
         }
         value

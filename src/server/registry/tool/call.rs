@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{
     ClientCapabilities, CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult,
-    JsonObject, LoggingLevel, ProtocolVersion, Root,
+    ExactObject, JsonObject, LoggingLevel, ProtocolVersion, Root,
 };
 use crate::server::request::Request;
 
@@ -38,11 +38,13 @@ use crate::server::request::Request;
 #[derive(Clone)]
 pub struct ToolCall {
     request: Request,
-    arguments: Arc<JsonObject>,
+    arguments: Arc<ExactObject>,
 }
 
 impl ToolCall {
     pub(super) fn new(request: Request, arguments: JsonObject) -> Self {
+        let text = request.params().text("arguments").unwrap_or_default();
+        let arguments = ExactObject::with_text(arguments, text);
         Self { request, arguments: Arc::new(arguments) }
     }
 
@@ -52,13 +54,14 @@ impl ToolCall {
     }
 
     /// All the arguments.
-    pub fn arguments(&self) -> &JsonObject {
+    pub fn arguments(&self) -> &ExactObject {
         &self.arguments
     }
 
-    /// Decodes the arguments into a type of your own.
+    /// Decodes the arguments into a type of your own. A number arrives whole, if that type can hold it.
     pub fn parse_arguments<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(self.arguments())
+        self.arguments
+            .parse()
             .map_err(|cause| Error::caused_by(ErrorKind::Tool, "invalid arguments", &cause))
     }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::error::{BoxError, Result};
-use crate::protocol::{CallToolResult, Content, RpcError};
+use crate::protocol::{CallToolResult, Content, RawJson, RpcError};
 use crate::server::registry::handler::{ProtocolError, missing_capability, with_causes};
 
 /// What a handler returns. An `Err` reaches the model as an `isError` result, with its causes,
@@ -18,7 +18,7 @@ pub fn text_result(text: impl Into<String>) -> CallToolResult {
 /// A structured result, with a copy as text for clients that read nothing else. A value that
 /// cannot be written as JSON gives an [`error_result`].
 pub fn json_result(value: impl Serialize) -> CallToolResult {
-    match serde_json::to_value(value) {
+    match RawJson::new(&value) {
         Ok(value) => {
             let copy = text_result(value.to_string());
             CallToolResult { structured_content: Some(value), ..copy }

@@ -39,7 +39,10 @@ pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
                     session.inbox.missed();
                 }
                 refusals_left = MAX_REFUSALS;
-                if relay(reply, &session, &mut bookmark).await.is_err_and(|e| !e.is_retryable()) {
+                if let Err(error) = relay(reply, &session, &mut bookmark).await
+                    && !error.is_retryable()
+                {
+                    tracing::warn!(%error, "cannot read the stream of notifications");
                     // Resuming would only bring the same oversized event again.
                     bookmark.last_id.clear();
                 }

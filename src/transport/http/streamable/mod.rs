@@ -123,7 +123,7 @@ impl Transport for StreamableHttp {
         let reply = session.post(request, &inbox).await?;
         let opened = initializes.then(|| {
             let id = reply.headers.get(SESSION_ID).filter(|id| !id.is_empty());
-            Arc::new(session.with_id(id.map(secret)))
+            Arc::new(session.with_id(id.map(secret), reply.identity))
         });
         if let Some(opened) = &opened {
             self.session.get(|current| *current = opened.clone())?;
@@ -150,7 +150,8 @@ impl Transport for StreamableHttp {
 
     async fn established(&self, version: &ProtocolVersion) -> Result<()> {
         let session = self.session.get(|session| {
-            let mut settled = session.with_id(session.id.clone().filter(|_| !version.is_modern()));
+            let id = session.id.clone().filter(|_| !version.is_modern());
+            let mut settled = session.with_id(id, session.owner);
             settled.version = Some(headers::encode(version.as_str()));
             *session = Arc::new(settled);
             session.clone()
@@ -173,13 +174,25 @@ impl Transport for StreamableHttp {
         if let Some(session) = self.session.take().filter(is_ours) {
             let _ = timeout(self.close_timeout, session.delete()).await;
         }
+        self.endpoint.settle().await;
         Ok(())
     }
 
     async fn detach(&self) -> Result<()> {
         self.listener.take();
         self.session.take();
+        self.endpoint.settle().await;
         Ok(())
+    }
+
+    fn for_authorization(&self, authorization: &HeaderValue) -> Option<Box<dyn Transport>> {
+        Some(Box::new(Self {
+            endpoint: self.endpoint.for_authorization(authorization),
+            joined: None,
+            session: Slot::default(),
+            listener: Slot::default(),
+            ..*self
+        }))
     }
 
     fn session_id(&self) -> Option<String> {

@@ -19,17 +19,20 @@ pub(super) struct Session {
     pub endpoint: Arc<Endpoint>,
     pub inbox: Inbox,
     pub id: Option<HeaderValue>,
+    /// The [identity](Endpoint::identity) that opened it.
+    pub owner: u64,
     pub version: Option<HeaderValue>,
     pub late_replies: LateReplies,
 }
 
 impl Session {
     pub fn new(endpoint: Arc<Endpoint>, inbox: Inbox, id: Option<HeaderValue>) -> Self {
-        Self { endpoint, inbox, id, version: None, late_replies: LateReplies::default() }
+        let owner = endpoint.identity();
+        Self { endpoint, inbox, id, owner, version: None, late_replies: LateReplies::default() }
     }
 
-    pub fn with_id(&self, id: Option<HeaderValue>) -> Self {
-        Self::new(self.endpoint.clone(), self.inbox.clone(), id)
+    pub fn with_id(&self, id: Option<HeaderValue>, owner: u64) -> Self {
+        Self { owner, ..Self::new(self.endpoint.clone(), self.inbox.clone(), id) }
     }
 
     pub async fn post(&self, message: Outgoing, inbox: &Inbox) -> Result<Reply> {
@@ -38,27 +41,35 @@ impl Session {
         if let Some(id) = self.id.as_ref().filter(|_| version.is_some_and(|v| !v.is_modern())) {
             headers.insert(SESSION_ID, id.clone());
         }
-        let request = HttpRequest::post(headers, body, pending.is_some());
-        self.endpoint.send(&self.endpoint.address, request, inbox).await?.success(inbox).await
+        self.send(HttpRequest::post(headers, body, pending.is_some()), inbox)
+            .await?
+            .success(inbox)
+            .await
     }
 
     /// Opens the stream that `bookmark` is a place in, or without one, the session's own stream.
     pub async fn get(&self, bookmark: &Bookmark) -> Result<Reply> {
         let mut headers = self.headers();
         headers.extend(bookmark.header().map(|id| (LAST_EVENT_ID, id)));
-        self.send(HttpRequest::get_events(headers, false)).await?.success(&self.inbox).await
+        self.send(HttpRequest::get_events(headers, false), &self.inbox)
+            .await?
+            .success(&self.inbox)
+            .await
     }
 
     /// Ends the session, if there is one.
     pub async fn delete(&self) {
         if self.id.is_some() {
             let (method, headers, body) = (Method::DELETE, self.headers(), Bytes::new());
-            let _ = self.send(HttpRequest { method, headers, body, interactive: false }).await;
+            let request =
+                HttpRequest { method, headers, body, interactive: false, session_owner: None };
+            let _ = self.send(request, &self.inbox).await;
         }
     }
 
-    async fn send(&self, request: HttpRequest) -> Result<Reply> {
-        self.endpoint.send(&self.endpoint.address, request, &self.inbox).await
+    async fn send(&self, mut request: HttpRequest, inbox: &Inbox) -> Result<Reply> {
+        request.session_owner = request.headers.contains_key(SESSION_ID).then_some(self.owner);
+        self.endpoint.send(&self.endpoint.address, request, inbox).await
     }
 
     fn headers(&self) -> HeaderMap {

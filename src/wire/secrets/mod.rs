@@ -1,11 +1,17 @@
-//! Keeps what was sent in confidence out of errors, even where a server repeats it.
+//! Keeps what was sent in confidence out of every output, even where a server repeats it.
 
+mod rule;
+
+use std::process::Command;
 use std::sync::Arc;
 
+use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
+use url::Url;
 
-use crate::protocol::{ProtocolVersion, RpcError};
+use super::headers::SESSION_ID;
+use crate::protocol::RpcError;
 
 pub(crate) const BLANK: &str = "[redacted]";
 
@@ -21,13 +27,56 @@ impl Secrets {
         self.0.is_none()
     }
 
+    /// Adds the secrets among the headers that are the caller's and not the protocol's.
     pub fn add_headers(&mut self, headers: &HeaderMap) {
-        headers.values().filter(|value| value.is_sensitive()).for_each(|value| self.push(value));
+        for (name, value) in headers.iter().filter(|(_, value)| value.is_sensitive()) {
+            let text = || String::from_utf8_lossy(value.as_bytes());
+            if name == AUTHORIZATION || name == SESSION_ID {
+                self.push(value);
+            } else if name == COOKIE {
+                text().split(';').for_each(|cookie| self.add_cookie(cookie));
+            } else {
+                self.add_named(name.as_str(), &text());
+            }
+        }
     }
 
+    /// Adds the value of `name=value`.
+    pub fn add_cookie(&mut self, cookie: &str) {
+        self.add(
+            cookie.split_once('=').map_or(cookie, |(_, value)| value).trim_matches([' ', '"']),
+        );
+    }
+
+    pub fn add_url(&mut self, url: &Url) {
+        rule::in_url(url, &mut |secret| self.add(secret));
+    }
+
+    /// Adds the secrets among a child's arguments and variables. With `inherits`, it may have all
+    /// of this process's variables too.
+    pub fn add_command(&mut self, command: &Command, inherits: bool) {
+        let mut flag = String::new();
+        for argument in command.get_args().map(|argument| argument.to_string_lossy()) {
+            let is_flag = argument.starts_with('-') && !argument.contains('=');
+            self.add_named(if argument.starts_with("--") { "" } else { &flag }, &argument);
+            flag = if is_flag { argument.into() } else { String::new() };
+        }
+        let given =
+            command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
+        for (name, value) in inherits.then(std::env::vars_os).into_iter().flatten().chain(given) {
+            self.add_named(&name.to_string_lossy(), &value.to_string_lossy());
+        }
+    }
+
+    /// Adds the secrets in a value with this name, if it has any.
+    pub fn add_named(&mut self, name: &str, value: &str) {
+        rule::in_value(name, value, &mut |secret| self.add(secret));
+    }
+
+    /// Adds what is known to be a secret.
     pub fn add(&mut self, text: &str) {
-        let lines = text.lines().filter_map(|line| HeaderValue::from_str(line).ok());
-        lines.for_each(|line| self.push(&line));
+        let lines = text.lines().filter(|line| line.len() >= SHORTEST);
+        lines.filter_map(|line| HeaderValue::from_str(line).ok()).for_each(|line| self.push(&line));
     }
 
     pub fn extend(&mut self, more: &Self) {
@@ -45,7 +94,10 @@ impl Secrets {
     pub fn redact(&self, text: &str) -> String {
         let values = self.values().iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
         // A token may be repeated without its scheme.
-        redact(text, values.flat_map(|value| [value, value.rsplit(' ').next().unwrap_or(value)]))
+        redact(
+            text,
+            values.flat_map(|value| [value, value.split_once(' ').map_or(value, |it| it.1)]),
+        )
     }
 
     /// Redacts within strings only, so that the text stays JSON.
@@ -72,8 +124,12 @@ impl Secrets {
             error.message = self.redact(&error.message);
             let spared = (error.code == RpcError::URL_ELICITATION_REQUIRED)
                 .then_some(["url", "elicitationId"].as_slice());
-            if let Some(data) = &mut error.data {
-                self.redact_value(data, spared.unwrap_or_default());
+            if let Some(data) = &mut error.data
+                && self.redact(data.as_str()) != data.as_str()
+            {
+                let mut value = data.parse().unwrap_or_default();
+                self.redact_value(&mut value, spared.unwrap_or_default());
+                *data = value.into();
             }
         }
         error
@@ -111,16 +167,13 @@ impl Secrets {
 
 /// Blanks out secrets, whether they are written as they are, with JSON escapes or percent-encoded.
 pub(crate) fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
-    let secrets = secrets.into_iter().filter(|it| it.len() >= SHORTEST && !is_version(it));
-    secrets.fold(text.to_owned(), |text, secret| {
+    let mut secrets = Vec::from_iter(secrets.into_iter().filter(|it| it.len() >= SHORTEST));
+    // One secret may be a part of another.
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    secrets.into_iter().fold(text.to_owned(), |text, secret| {
         let text = text.replace(secret, BLANK);
         if text.contains(['\\', '%']) { blank_escaped(&text, secret) } else { text }
     })
-}
-
-/// A revision of the protocol is no secret, though a URL's `api-version` may spell one.
-fn is_version(text: &str) -> bool {
-    ProtocolVersion::SUPPORTED.iter().any(|version| version.as_str() == text)
 }
 
 fn blank_escaped(text: &str, secret: &str) -> String {
