@@ -1,50 +1,59 @@
 //! The ways in which hosts differ. `hosts/` has the values for each, and the reader has no others.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::document::{Document, Parser};
+use super::document::Parser;
 use super::entry::Entry;
+use super::environment::{Environment, SHORT_LIST};
 use super::field::{Checked, Field};
-use super::folders::{Base, Folders};
+use super::folders::Folders;
+use super::locate::Location;
+use super::rules::ToolRules;
+use super::stack::{Layer, Stack};
 use super::syntax;
+use super::tree::Node;
 use super::variables::{Form, Style, Unset};
 
 pub(super) const SECONDS: Duration = Duration::from_secs(1);
 pub(super) const MILLISECONDS: Duration = Duration::from_millis(1);
 
 pub(super) struct Dialect {
-    /// Where the host keeps its lists of servers.
-    pub files: &'static [(Base, &'static str)],
-    /// More such files, which the host's own records lead to.
-    pub more_files: fn(&Folders) -> Vec<PathBuf>,
+    /// Where the host keeps its servers and the settings that apply to them. Later ones win.
+    pub files: &'static [Location],
+    /// Only the last of those files that exists counts.
+    pub last_file_only: bool,
+    pub extensions: Option<Extensions>,
+    /// Lays a later file's entry over an earlier one with the same name.
+    pub merge: fn(&mut Node, &Node),
     /// The endings of paths that mark a file as this host's, wherever it lies.
     pub endings: &'static [&'static str],
     /// Whether the content marks a file as this host's, where its path says nothing.
     pub recognizes: fn(&Field<'_>) -> bool,
     pub parser: Parser,
+    /// Rewrites a parsed file into the shape that the reader expects.
+    pub prepare: fn(&mut Node),
 
     /// The paths of the objects that map names to servers. Later ones win.
     pub sections: &'static [&'static [&'static str]],
     /// Finds such objects where no fixed path leads to them.
-    pub more_sections: for<'a> fn(&'a Source) -> Checked<Vec<Field<'a>>>,
-    /// Other files whose settings apply to this one's servers. Later ones win.
-    pub settings_files: &'static [(Base, &'static str)],
-    /// Other files that hold servers of this one.
-    pub included_files: fn(&Source) -> Vec<PathBuf>,
-    /// Whether the file is a plugin's, and so says nothing about the project's folder.
-    pub is_plugin: fn(&Path, &Folders) -> bool,
-    /// Whether the lists beside the entries leave this server on.
-    pub is_on: fn(&Source, &str) -> Checked<bool>,
-    /// Applies the other settings beside the entries to one that has been read.
-    pub finish: fn(&Source, &str, &mut Entry) -> Checked<()>,
+    pub more_sections: for<'a> fn(&'a Layer) -> Checked<Vec<Field<'a>>>,
+    /// Finds such an object whose entries win over those of all files.
+    pub top_section: for<'a> fn(&'a Layer, &Folders) -> Option<Field<'a>>,
+    /// Reads the settings that restrict servers. It runs for the trusted files and again for all,
+    /// and a server has to pass both.
+    pub policy: for<'a> fn(&Stack<'a>) -> Checked<Policy<'a>>,
+    /// Applies the other settings of the trusted files to an entry that has been read.
+    pub finish: fn(&Stack<'_>, &Server<'_>, &mut Entry) -> Checked<()>,
 
     pub keys: Keys,
     /// Says why an entry is one that only the host itself can start.
     pub built_in: fn(&Field<'_>) -> Option<&'static str>,
     pub variables: Style,
-    /// The variables that name folders, beside `workspaceFolder`.
-    pub named_folders: fn(&Source) -> Vec<(&'static str, PathBuf)>,
+    /// The variables that the host has for one file's entries, beside `workspaceFolder`.
+    pub own_variables: fn(&Layer, &Folders) -> Vec<(String, String)>,
+    pub environment: Environment,
     /// The unit of `timeout`. If the host has no such key, its size decides.
     pub timeout_unit: Option<Duration>,
     /// If set, `timeout` also limits the start, to no less than this.
@@ -52,6 +61,51 @@ pub(super) struct Dialect {
     /// A child starts in the project's folder unless it has a `cwd`.
     pub starts_in_project: bool,
     pub tilde_in_arguments: bool,
+}
+
+/// A host's plugins or extensions, whose files yield to all others.
+pub(super) struct Extensions {
+    /// The file of each one that is installed and switched on.
+    pub enabled: fn(&Stack<'_>) -> Vec<PathBuf>,
+    /// The name of the one that a file belongs to.
+    pub name: fn(&Path, &Folders) -> Option<String>,
+    /// The other files that hold servers of this one.
+    pub included: fn(&Path, &Field<'_>) -> Vec<PathBuf>,
+    /// Lays the user's entry over an extension's with the same name, whose restrictions still
+    /// hold. Without it they are two servers.
+    pub merge: Option<fn(&mut Node, &Node)>,
+}
+
+/// A server as a host's settings know it.
+pub(super) struct Server<'a> {
+    pub name: &'a str,
+    /// The trusted files that list it. Later ones win.
+    pub layers: Vec<&'a Layer>,
+}
+
+impl Server<'_> {
+    pub fn extension(&self) -> Option<&Layer> {
+        self.layers.iter().copied().rfind(|layer| layer.extension.is_some())
+    }
+}
+
+/// What a host's settings forbid. They are read once, so that a server costs only look-ups.
+pub(super) struct Policy<'a> {
+    /// Asked before the entry is read, so that nobody is asked for a disabled server's inputs.
+    pub is_on: Box<dyn Fn(&Server<'_>) -> Checked<bool> + 'a>,
+    /// Asked once the command or URL is known.
+    pub admits: Box<dyn Fn(&Server<'_>, &Entry) -> bool + 'a>,
+    pub tools: Box<dyn Fn(&Server<'_>) -> Checked<ToolRules> + 'a>,
+}
+
+impl Default for Policy<'_> {
+    fn default() -> Self {
+        Self {
+            is_on: Box::new(|_| Ok(true)),
+            admits: Box::new(|_, _| true),
+            tools: Box::new(|_| Ok(ToolRules::default())),
+        }
+    }
 }
 
 /// The names that a host has for the parts of an entry. The first that is present counts.
@@ -64,6 +118,8 @@ pub(super) struct Keys {
     pub nested: Option<&'static str>,
     /// A list of variables that the child must get from outside the file.
     pub required_env: Option<&'static str>,
+    /// A token to send as `Authorization: Bearer`.
+    pub bearer_token: Option<&'static str>,
     /// Whether a list under `tools` names the only tools allowed.
     pub tools_allows: bool,
     /// The keys of a login that stand in the entry itself, and ours for them.
@@ -77,6 +133,7 @@ pub(super) const KEYS: Keys = Keys {
     headers: &["headers"],
     nested: None,
     required_env: None,
+    bearer_token: None,
     tools_allows: false,
     oauth: &[],
 };
@@ -87,61 +144,44 @@ pub(super) const BRACES: Style =
 /// What most hosts do.
 pub(super) const COMMON: Dialect = Dialect {
     files: &[],
-    more_files: |_| Vec::new(),
+    last_file_only: false,
+    extensions: None,
+    merge: Node::clone_from,
     endings: &[],
     recognizes: |_| false,
     parser: syntax::json::parse,
+    prepare: |_| {},
     sections: &[&["mcp", "servers"], &["mcp.servers"], &["servers"], &["mcpServers"]],
     more_sections: |_| Ok(Vec::new()),
-    settings_files: &[],
-    included_files: |_| Vec::new(),
-    is_plugin: |_, _| false,
-    is_on: |source, server| Ok(!source.lists(&["disabledMcpServers"])?.contains(&server)),
+    top_section: |_, _| None,
+    policy: disabled_servers,
     finish: |_, _, _| Ok(()),
     keys: KEYS,
     built_in: |_| None,
     variables: BRACES,
-    named_folders: |_| Vec::new(),
+    own_variables: |_, _| Vec::new(),
+    environment: SHORT_LIST,
     timeout_unit: None,
     shortest_startup: None,
     starts_in_project: true,
     tilde_in_arguments: false,
 };
 
-/// A file that is being read, with what its host reads along with it.
-pub(super) struct Source {
-    /// Absolute. Text from memory has none.
-    pub path: Option<PathBuf>,
-    pub folders: Folders,
-    pub document: Document,
-    pub included: Vec<Document>,
-    /// The host's other settings files. Those before `own_rank` yield to this file.
-    pub settings: Vec<Document>,
-    pub own_rank: usize,
-}
-
-impl Source {
-    /// This file and the host's other settings files. Later ones win.
-    pub fn roots(&self) -> Vec<Field<'_>> {
-        let mut roots: Vec<_> = self.settings.iter().map(Document::root).collect();
-        roots.insert(self.own_rank, self.document.root());
-        roots
-    }
-
-    /// The value at `path` in the file that wins.
-    pub fn setting(&self, path: &[&str]) -> Option<Field<'_>> {
-        self.roots().iter().rev().find_map(|root| root.at(path))
-    }
-
-    /// The strings of the lists at `path` in all files.
-    pub fn lists(&self, path: &[&str]) -> Checked<Vec<&str>> {
-        let lists: Checked<Vec<_>> = self.roots().iter().map(|root| root.texts_at(path)).collect();
-        Ok(lists?.concat())
-    }
+fn disabled_servers<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
+    let off: HashSet<_> = stack.lists(&["disabledMcpServers"])?.into_iter().collect();
+    Ok(Policy { is_on: Box::new(move |it| Ok(!off.contains(it.name))), ..Policy::default() })
 }
 
 /// Whether `holds` is true of an entry in the object under `section`.
 pub(super) fn any_entry(root: &Field<'_>, section: &str, holds: fn(&Field<'_>) -> bool) -> bool {
     let entries = root.get(section).and_then(|servers| servers.members().ok());
     entries.iter().flatten().any(|(_, entry)| holds(entry))
+}
+
+/// A variable that names a folder, if the folder is known.
+pub(super) fn folder_variable(
+    name: &str,
+    folder: Option<impl AsRef<Path>>,
+) -> Option<(String, String)> {
+    Some((name.to_owned(), folder?.as_ref().to_str()?.to_owned()))
 }

@@ -1,37 +1,47 @@
-//! A file, read and parsed.
+//! Reads a file and parses it.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::rc::Rc;
 
-use super::field::Field;
 use super::tree::{Kind, Node};
 use crate::error::{Error, ErrorKind, Result};
 
 const MAX_FILE_SIZE: u64 = 16 << 20;
 
 /// Gives `None` for a file with no value, and an error that starts with its line.
-pub(super) type Parser = fn(&str) -> Result<Option<Node>, String>;
+pub(super) type Parser = fn(&Rc<Path>, &str) -> Result<Option<Node>, String>;
 
-pub(super) struct Document {
-    name: String,
-    root: Node,
+pub(super) fn parse(path: &Path, text: &str, parser: Parser) -> Result<Node> {
+    let (file, text) = (Rc::from(path), text.trim_start_matches('\u{feff}'));
+    match parser(&file, text) {
+        Ok(root) => Ok(root.unwrap_or(Node { file, line: 1, kind: Kind::map([]) })),
+        Err(problem) => {
+            let problem = paste_damage(text, &problem).unwrap_or(problem);
+            Err(Error::new(ErrorKind::InvalidInput, format!("{}:{problem}", path.display())))
+        }
+    }
 }
 
-impl Document {
-    pub fn parse(name: String, text: &str, parser: Parser) -> Result<Self> {
-        let root = parser(text.trim_start_matches('\u{feff}'))
-            .map_err(|problem| Error::new(ErrorKind::InvalidInput, format!("{name}:{problem}")))?;
-        Ok(Self { name, root: root.unwrap_or(Node { line: 1, kind: Kind::Map(Vec::new()) }) })
-    }
+pub(super) fn read(path: &Path, parser: Parser) -> Result<Node> {
+    parse(path, &text_of(path)?, parser)
+}
 
-    pub fn read(path: &Path, parser: Parser) -> Result<Self> {
-        Self::parse(path.display().to_string(), &text_of(path)?, parser)
-    }
-
-    pub fn root(&self) -> Field<'_> {
-        Field::new(&self.name, &self.root)
-    }
+/// Names what a copy from a web page or a chat has left on the line that the parser refused.
+fn paste_damage(text: &str, problem: &str) -> Option<String> {
+    let number: usize = problem.split(':').next()?.parse().ok()?;
+    let line = text.lines().nth(number.checked_sub(1)?)?;
+    let cause = if line.trim_start().starts_with("```") {
+        "remove the Markdown fence (```) around the text"
+    } else if line.contains(['\u{a0}', '\u{2007}', '\u{202f}']) {
+        "replace the no-break space with a plain one"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "replace the curly quotes with straight ones"
+    } else {
+        return None;
+    };
+    Some(format!("{problem}; {cause}"))
 }
 
 pub(super) fn text_of(path: &Path) -> Result<String> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
+use super::environment::Inherited;
 use super::options::EntryOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::JsonObject;
@@ -69,7 +70,8 @@ impl Entry {
     ) -> Result<Box<dyn Transport>> {
         match self {
             Self::Stdio(entry) => {
-                let mut stdio = Stdio::command(entry.program()?).args(&entry.args).envs(&entry.env);
+                let stdio = Stdio::command(entry.program()?).args(&entry.args);
+                let mut stdio = entry.inherited.apply(stdio).envs(&entry.env);
                 if let Some(cwd) = &entry.cwd {
                     stdio = stdio.current_dir(cwd);
                 }
@@ -101,12 +103,14 @@ pub struct StdioEntry {
     pub command: String,
     /// Its arguments.
     pub args: Vec<String>,
-    /// Its environment variables, from `envFile` and then `env`.
+    /// Its environment variables, from `envFile` and then `env`. They win over those that it
+    /// inherits from its host.
     pub env: BTreeMap<String, String>,
     /// The directory to start it in.
     pub cwd: Option<PathBuf>,
     /// Its time limits, its rules for tools and its other keys.
     pub options: EntryOptions,
+    pub(super) inherited: Inherited,
 }
 
 impl StdioEntry {
@@ -118,6 +122,7 @@ impl StdioEntry {
             env: BTreeMap::new(),
             cwd: None,
             options: EntryOptions::default(),
+            inherited: Inherited::default(),
         }
     }
 
@@ -150,7 +155,7 @@ impl fmt::Debug for StdioEntry {
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HttpEntry {
-    /// The endpoint.
+    /// The endpoint. It may be a `unix://` or `pipe://` URL, as [`Http::new`] describes.
     pub url: Url,
     /// Headers to send with every request.
     pub headers: BTreeMap<String, String>,

@@ -1,6 +1,7 @@
 //! Typed access to the values of a file, with mistakes that name their place.
 
 use std::fmt::Display;
+use std::path::Path;
 use std::time::Duration;
 
 use super::tree::{Kind, Node};
@@ -29,23 +30,18 @@ impl Mistake {
 /// A value, with the name that a message calls it by.
 #[derive(Clone)]
 pub(super) struct Field<'a> {
-    file: &'a str,
     name: String,
     pub node: &'a Node,
 }
 
 impl<'a> Field<'a> {
-    pub fn new(file: &'a str, node: &'a Node) -> Self {
-        Self { file, name: String::new(), node }
+    /// Messages name the values below `node` by their path from it.
+    pub fn new(node: &'a Node) -> Self {
+        Self { name: String::new(), node }
     }
 
-    /// Names the values below this one by their path from here.
-    pub fn unnamed(&self) -> Self {
-        Self::new(self.file, self.node)
-    }
-
-    pub fn file(&self) -> &str {
-        self.file
+    pub fn file(&self) -> &'a Path {
+        &self.node.file
     }
 
     pub fn mistake(&self, problem: impl Display) -> Mistake {
@@ -53,22 +49,22 @@ impl<'a> Field<'a> {
             "" => problem.to_string(),
             name => format!("`{}`: {problem}", excerpt(name)),
         };
-        Mistake { place: format!("{}:{}", self.file, self.node.line), problem }
+        Mistake { place: format!("{}:{}", self.file().display(), self.node.line), problem }
     }
 
-    /// As in the hosts' own parsers, the last of two equal keys counts. `null` is absent.
+    /// `null` is absent.
     pub fn get(&self, key: &str) -> Option<Self> {
-        let Kind::Map(members) = &self.node.kind else { return None };
-        self.member(members.iter().rfind(|(name, _)| name == key)?)
+        self.member(key, self.node.members()?.get(key)?)
     }
 
     pub fn at(&self, path: &[&str]) -> Option<Self> {
         path.iter().try_fold(self.clone(), |field, key| field.get(key))
     }
 
-    fn member(&self, (key, node): &'a (String, Node)) -> Option<Self> {
-        let name = if self.name.is_empty() { key.clone() } else { format!("{}.{key}", self.name) };
-        (!matches!(node.kind, Kind::Null)).then_some(Self { file: self.file, name, node })
+    fn member(&self, key: &str, node: &'a Node) -> Option<Self> {
+        let name =
+            if self.name.is_empty() { key.to_owned() } else { format!("{}.{key}", self.name) };
+        (!matches!(node.kind, Kind::Null)).then_some(Self { name, node })
     }
 
     pub fn is_map(&self) -> bool {
@@ -83,15 +79,17 @@ impl<'a> Field<'a> {
         let Kind::Map(members) = &self.node.kind else {
             return Err(self.mistake("expected an object"));
         };
-        Ok(members.iter().filter_map(|it| Some((it.0.as_str(), self.member(it)?))).collect())
+        Ok(members
+            .iter()
+            .filter_map(|(key, it)| Some((key.as_str(), self.member(key, it)?)))
+            .collect())
     }
 
     pub fn elements(&self) -> Checked<Vec<Self>> {
         let Kind::List(items) = &self.node.kind else {
             return Err(self.mistake("expected an array"));
         };
-        let element =
-            |(index, node)| Self { file: self.file, name: format!("{}[{index}]", self.name), node };
+        let element = |(index, node)| Self { name: format!("{}[{index}]", self.name), node };
         Ok(items.iter().enumerate().map(element).collect())
     }
 

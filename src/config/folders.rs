@@ -3,10 +3,18 @@
 use std::env;
 use std::path::{Path, PathBuf, is_separator};
 
+use super::host::Scope;
+
 /// Where a host's path starts.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Base {
     Project,
+    /// The root of the git repository around the project.
+    Repository,
+    /// The project and the folders above it. The nearest wins.
+    Parents(UpTo),
+    /// The same folders, but the farthest wins.
+    ParentsReversed(UpTo),
     Home,
     /// `Library/Application Support`, `%APPDATA%` or `$XDG_CONFIG_HOME`, by system.
     AppData,
@@ -14,6 +22,29 @@ pub(super) enum Base {
     Xdg,
     /// The folder that this variable names, or else this one in the home directory.
     Variable(&'static str, &'static str),
+    /// The path that this variable names, if it is set.
+    OnlyVariable(&'static str),
+}
+
+/// The last of a project's parents that counts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum UpTo {
+    /// Outside a repository, no parent counts.
+    Repository,
+    /// Outside a repository, every parent counts.
+    RepositoryOrRoot,
+    Root,
+}
+
+impl Base {
+    pub fn scope(self) -> Scope {
+        match self {
+            Self::Project | Self::Repository | Self::Parents(_) | Self::ParentsReversed(_) => {
+                Scope::Project
+            }
+            _ => Scope::User,
+        }
+    }
 }
 
 /// What is not set here is taken from this process.
@@ -32,24 +63,52 @@ impl Folders {
         self.project.clone().or_else(|| env::current_dir().ok())
     }
 
-    pub fn path(&self, base: Base, relative: &str) -> Option<PathBuf> {
-        let folder = match base {
+    pub fn repository(&self) -> Option<PathBuf> {
+        self.project()?.ancestors().find(|folder| folder.join(".git").exists()).map(Into::into)
+    }
+
+    /// The folders that `base` stands for. Later ones win.
+    pub fn all(&self, base: Base) -> Vec<PathBuf> {
+        Vec::from_iter(match base {
+            Base::Parents(limit) => return self.parents(limit).into_iter().rev().collect(),
+            Base::ParentsReversed(limit) => return self.parents(limit),
             Base::Project => self.project(),
+            Base::Repository => self.repository(),
             Base::Home => self.home(),
             Base::AppData if cfg!(windows) => self.named_by("APPDATA", "AppData/Roaming"),
             Base::AppData if cfg!(target_os = "macos") => {
-                Some(self.home()?.join("Library/Application Support"))
+                self.home().map(|home| home.join("Library/Application Support"))
             }
             Base::AppData | Base::Xdg => self.named_by("XDG_CONFIG_HOME", ".config"),
             Base::Variable(name, default) => self.named_by(name, default),
+            Base::OnlyVariable(name) => self.variable(name),
+        })
+    }
+
+    pub fn path(&self, base: Base, relative: &str) -> Option<PathBuf> {
+        Some(self.all(base).pop()?.join(relative))
+    }
+
+    /// The project first.
+    fn parents(&self, limit: UpTo) -> Vec<PathBuf> {
+        let Some(project) = self.project() else { return Vec::new() };
+        let last = match limit {
+            UpTo::Repository => self.repository().or_else(|| Some(project.clone())),
+            UpTo::RepositoryOrRoot => self.repository(),
+            UpTo::Root => None,
         };
-        Some(folder?.join(relative))
+        let counts = |folder: &&Path| last.as_ref().is_none_or(|last| folder.starts_with(last));
+        project.ancestors().take_while(counts).map(Into::into).collect()
+    }
+
+    fn named_by(&self, variable: &str, in_home: &str) -> Option<PathBuf> {
+        self.variable(variable).or_else(|| Some(self.home()?.join(in_home)))
     }
 
     /// This process's variables say nothing about a home directory that the caller chose.
-    fn named_by(&self, variable: &str, in_home: &str) -> Option<PathBuf> {
-        let named = env::var_os(variable).filter(|path| self.home.is_none() && !path.is_empty());
-        named.map(PathBuf::from).or_else(|| Some(self.home()?.join(in_home)))
+    fn variable(&self, name: &str) -> Option<PathBuf> {
+        let path = env::var_os(name).filter(|path| self.home.is_none() && !path.is_empty())?;
+        Some(absolute(path.as_ref()))
     }
 }
 
@@ -58,6 +117,10 @@ pub(super) fn after_tilde(path: &str) -> Option<&str> {
     path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with(is_separator))
 }
 
+/// Also takes `..` out, so that the ancestors of the result are the folders above it.
 pub(super) fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let up = path.ancestors().find(|folder| folder.ends_with(".."));
+    up.and_then(|up| Some(up.canonicalize().ok()?.join(path.strip_prefix(up).ok()?)))
+        .map_or_else(|| path.clone(), |resolved| resolved.components().collect())
 }

@@ -32,6 +32,34 @@ pub enum Host {
     Windsurf,
     /// goose.
     Goose,
+    /// Kiro.
+    Kiro,
+    /// Amazon Q Developer.
+    AmazonQ,
+    /// Continue.
+    Continue,
+}
+
+impl Host {
+    /// Every host.
+    pub const ALL: &[Self] = &[
+        Self::ClaudeDesktop,
+        Self::ClaudeCode,
+        Self::Cursor,
+        Self::VsCode,
+        Self::GeminiCli,
+        Self::Codex,
+        Self::Zed,
+        Self::Opencode,
+        Self::CopilotCli,
+        Self::Roo,
+        Self::Cline,
+        Self::Windsurf,
+        Self::Goose,
+        Self::Kiro,
+        Self::AmazonQ,
+        Self::Continue,
+    ];
 }
 
 impl fmt::Display for Host {
@@ -50,6 +78,9 @@ impl fmt::Display for Host {
             Self::Cline => "Cline",
             Self::Windsurf => "Windsurf",
             Self::Goose => "goose",
+            Self::Kiro => "Kiro",
+            Self::AmazonQ => "Amazon Q",
+            Self::Continue => "Continue",
         })
     }
 }

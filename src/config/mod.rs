@@ -7,17 +7,25 @@ mod dialect;
 mod document;
 mod entry;
 mod env_file;
+mod environment;
 mod field;
 mod folders;
 mod host;
 mod hosts;
+mod input;
+mod listing;
+mod loader;
 mod locate;
 mod options;
 pub(crate) mod pattern;
-mod read;
+mod redaction;
+mod resolve;
+mod rules;
 mod server;
+mod stack;
 mod syntax;
 mod tree;
+mod trust;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -25,16 +33,15 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub use entry::{Entry, HttpEntry, HttpTransport, StdioEntry};
-use folders::{Folders, absolute};
 pub use host::{Host, Scope};
+pub use input::Input;
+pub use loader::{ConfigFile, Loader};
 pub use options::EntryOptions;
-use read::{Contents, Input};
-use variables::Hook;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::protocol::JsonObject;
 
-/// The servers that a configuration file lists.
+/// The servers that a configuration file lists, or that a host's files [resolve](Loader::resolve) to.
 ///
 /// Loading fails only if the file as a whole cannot be read. A mistake in one server's entry
 /// makes that an [`Entry::Invalid`] and leaves the others usable.
@@ -61,10 +68,20 @@ pub struct Config {
     pub host: Option<Host>,
     /// The other keys at the top of the file, as they were written. `Debug` leaves them out.
     pub extra: JsonObject,
+    /// By server name, the last of a host's files that has a part in the entry.
+    pub origins: BTreeMap<String, ConfigFile>,
+    /// By server name, the `${input:...}` values that the entry uses.
+    pub inputs: BTreeMap<String, Vec<Input>>,
+    /// The project's files that are not [trusted](Loader::trust), and so could only restrict.
+    pub untrusted: Vec<PathBuf>,
+    /// Why the servers or variables of some of the host's files could not be read. The other files
+    /// count without them, as they do in the host.
+    pub skipped: Vec<Error>,
 }
 
 impl Config {
-    /// Reads a file, and fills in its variables from the environment.
+    /// Reads a file, and fills in its variables from the environment. If it is a host's, the
+    /// restrictions in that host's other files hold too.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Loader::new().load(path)
     }
@@ -83,19 +100,22 @@ impl Config {
     /// ```
     pub fn load_with(
         path: impl AsRef<Path>,
-        variable: impl FnMut(&str) -> Option<String>,
+        mut variable: impl FnMut(&str) -> Option<String>,
     ) -> Result<Self> {
-        Loader::new().load_with(path, variable)
+        Loader::new().read_file(path.as_ref(), &mut variable)
     }
 
     /// Like [`load`](Self::load), for JSON that is already in memory.
     pub fn parse(text: &str) -> Result<Self> {
-        Self::parse_with(text, |_| None)
+        Loader::new().parse(text)
     }
 
     /// Like [`load_with`](Self::load_with), for JSON that is already in memory.
-    pub fn parse_with(text: &str, variable: impl FnMut(&str) -> Option<String>) -> Result<Self> {
-        Loader::new().parse_with(text, variable)
+    pub fn parse_with(
+        text: &str,
+        mut variable: impl FnMut(&str) -> Option<String>,
+    ) -> Result<Self> {
+        Loader::new().read(None, text, &mut variable)
     }
 
     /// The hosts' files that exist for this user and the current folder, the user's first. It
@@ -119,117 +139,8 @@ impl fmt::Debug for Config {
         f.debug_struct("Config")
             .field("servers", &self.servers)
             .field("host", &self.host)
+            .field("untrusted", &self.untrusted)
+            .field("skipped", &self.skipped)
             .finish_non_exhaustive()
-    }
-}
-
-/// Reads files for a host, a project or a home directory that you name.
-///
-/// ```
-/// use mcp_dial::config::{Host, Loader};
-///
-/// let text = "[mcp_servers.notes]\ncommand = 'notes-server'\ndisabled_tools = ['delete']";
-/// let config = Loader::new().host(Host::Codex).parse_with(text, |_| None)?;
-/// assert!(config.servers["notes"].options().is_some_and(|it| !it.allows_tool("delete")));
-/// # Ok::<(), mcp_dial::Error>(())
-/// ```
-#[derive(Debug, Clone, Default)]
-#[must_use]
-pub struct Loader {
-    host: Option<Host>,
-    folders: Folders,
-}
-
-impl Loader {
-    /// A loader that does what the methods of [`Config`] do.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Reads by this host's rules, whatever a file's path and content say, and discovers only its
-    /// files.
-    pub fn host(mut self, host: Host) -> Self {
-        self.host = Some(host);
-        self
-    }
-
-    /// Sets the project's folder. The default is the project that a file lies in, and otherwise
-    /// the current folder.
-    pub fn project(mut self, folder: impl AsRef<Path>) -> Self {
-        self.folders.project = Some(absolute(folder.as_ref()));
-        self
-    }
-
-    /// Sets the user's home directory. Variables that move a host's files, such as
-    /// `XDG_CONFIG_HOME`, then do not count.
-    pub fn home(mut self, folder: impl AsRef<Path>) -> Self {
-        self.folders.home = Some(absolute(folder.as_ref()));
-        self
-    }
-
-    /// Like [`Config::load`].
-    pub fn load(&self, path: impl AsRef<Path>) -> Result<Config> {
-        self.load_with(path, |_| None)
-    }
-
-    /// Like [`Config::load_with`].
-    pub fn load_with(
-        &self,
-        path: impl AsRef<Path>,
-        mut variable: impl FnMut(&str) -> Option<String>,
-    ) -> Result<Config> {
-        self.read(Input::File(path.as_ref()), &mut variable)
-    }
-
-    /// Like [`Config::parse_with`], in the syntax of the [`host`](Self::host).
-    pub fn parse_with(
-        &self,
-        text: &str,
-        mut variable: impl FnMut(&str) -> Option<String>,
-    ) -> Result<Config> {
-        self.read(Input::Text(text), &mut variable)
-    }
-
-    /// Like [`Config::discover`].
-    pub fn discover(&self) -> Vec<ConfigFile> {
-        let found = locate::existing(&self.folders).into_iter();
-        found
-            .filter(|(_, host, _)| self.host.is_none_or(|wanted| wanted == *host))
-            .map(|(path, host, scope)| ConfigFile {
-                path,
-                host,
-                scope,
-                loader: self.clone().host(host),
-            })
-            .collect()
-    }
-
-    fn read(&self, input: Input<'_>, hook: Hook<'_>) -> Result<Config> {
-        let Contents { host, servers, extra } = read::read(input, self.host, &self.folders, hook)?;
-        Ok(Config { servers, host, extra })
-    }
-}
-
-/// A file that [`Config::discover`] found. It may hold other settings and no server.
-#[derive(Debug, Clone)]
-pub struct ConfigFile {
-    /// Where it is.
-    pub path: PathBuf,
-    /// The host that keeps it.
-    pub host: Host,
-    /// Whether it is the user's or the folder's.
-    pub scope: Scope,
-    loader: Loader,
-}
-
-impl ConfigFile {
-    /// Like [`Config::load`], for the folders in which the file was discovered.
-    pub fn load(&self) -> Result<Config> {
-        self.loader.load(&self.path)
-    }
-
-    /// Like [`Config::load_with`], for the folders in which the file was discovered.
-    pub fn load_with(&self, variable: impl FnMut(&str) -> Option<String>) -> Result<Config> {
-        self.loader.load_with(&self.path, variable)
     }
 }

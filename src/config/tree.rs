@@ -1,9 +1,15 @@
-//! The values of a file in any syntax, each with its line.
+//! The values of a file in any syntax, each with its file and line.
 
+use std::path::Path;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
 use serde_json::Value;
 
 #[derive(Clone)]
 pub(super) struct Node {
+    /// A merged entry holds values of several files, so each value knows its own.
+    pub file: Rc<Path>,
     pub line: usize,
     pub kind: Kind,
 }
@@ -16,11 +22,43 @@ pub(super) enum Kind {
     Number(String),
     Text(String),
     List(Vec<Node>),
-    /// In the order written, equal keys included.
-    Map(Vec<(String, Node)>),
+    Map(Box<Members>),
+}
+
+/// As in JavaScript, a key that is given twice has its first position and its last value.
+pub(super) type Members = IndexMap<String, Node>;
+
+impl Kind {
+    pub fn map(members: impl IntoIterator<Item = (String, Node)>) -> Self {
+        Self::Map(Box::new(members.into_iter().collect()))
+    }
 }
 
 impl Node {
+    /// Another value at the place of this one.
+    pub fn with(&self, kind: Kind) -> Self {
+        Self { file: self.file.clone(), line: self.line, kind }
+    }
+
+    pub fn members(&self) -> Option<&Members> {
+        if let Kind::Map(members) = &self.kind { Some(members) } else { None }
+    }
+
+    pub fn members_mut(&mut self) -> Option<&mut Members> {
+        if let Kind::Map(members) = &mut self.kind { Some(members) } else { None }
+    }
+
+    /// Lays `later` over this value. Objects merge key by key, and any other value is replaced.
+    pub fn merge(&mut self, later: &Self) {
+        let (Some(members), Some(others)) = (self.members_mut(), later.members()) else {
+            return self.clone_from(later);
+        };
+        for (key, value) in others {
+            let member = members.entry(key.clone());
+            member.and_modify(|it| it.merge(value)).or_insert_with(|| value.clone());
+        }
+    }
+
     pub fn to_json(&self) -> Value {
         match &self.kind {
             Kind::Null => Value::Null,

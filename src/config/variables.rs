@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::env;
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
-use super::document::text_of;
-use super::folders::{Folders, after_tilde};
+use indexmap::IndexSet;
+
+use super::environment::Loaded;
+use super::folders::{Folders, absolute, after_tilde};
+use super::trust::Trust;
 use crate::error::excerpt;
 
 const MAX_NESTING: usize = 8;
@@ -31,6 +34,8 @@ pub(super) enum Form {
     OwnEnvironment,
     /// `{env:NAME}` and `{file:PATH}`.
     NoDollar,
+    /// `${{ secrets.NAME }}`, and `${NAME}`.
+    Secrets,
 }
 
 /// What becomes of a variable that has no value and no default.
@@ -62,9 +67,12 @@ pub(super) struct Variables<'a> {
     /// The hook may have asked a person, who should not be asked twice.
     answers: HashMap<String, Option<String>>,
     folders: &'a Folders,
-    /// The folders that the host has names for.
-    named: Vec<(&'static str, PathBuf)>,
-    file: Option<&'a Path>,
+    loaded: &'a Loaded,
+    pub trust: &'a Trust<'a>,
+    /// The variables of each file that the current entry comes from. Later ones win.
+    own: Vec<&'a HashMap<String, String>>,
+    /// The ids of the inputs that the current entry has used.
+    inputs: IndexSet<String>,
 }
 
 impl<'a> Variables<'a> {
@@ -72,15 +80,32 @@ impl<'a> Variables<'a> {
         style: Style,
         hook: Hook<'a>,
         folders: &'a Folders,
-        named: Vec<(&'static str, PathBuf)>,
-        file: Option<&'a Path>,
+        loaded: &'a Loaded,
+        trust: &'a Trust<'a>,
     ) -> Self {
-        Self { style, hook, answers: HashMap::new(), folders, named, file }
+        let (answers, own, inputs) = Default::default();
+        Self { style, hook, answers, folders, loaded, trust, own, inputs }
     }
 
-    /// Replaces each variable in `text`. A value is never searched for further variables.
-    pub fn expand(&mut self, text: &str, place: Place<'_>) -> Result<String, String> {
-        self.expand_nested(text, place, 0)
+    /// Goes on to an entry whose files have these variables.
+    pub fn enter(&mut self, own: Vec<&'a HashMap<String, String>>) {
+        self.own = own;
+    }
+
+    pub fn take_inputs(&mut self) -> IndexSet<String> {
+        std::mem::take(&mut self.inputs)
+    }
+
+    /// Notes the inputs in `text`, so that all of an entry's are known though the first is missing.
+    pub fn note_inputs(&mut self, text: &str) {
+        let starts = text.split("${input:").skip(1).filter(|_| self.style.form == Form::Braces);
+        self.inputs.extend(starts.filter_map(|it| Some(it.split_once('}')?.0.to_owned())));
+    }
+
+    /// Replaces each variable in `text`, which stands in `file`. A value is never searched for
+    /// further variables.
+    pub fn expand(&mut self, text: &str, file: &Path, place: Place<'_>) -> Result<String, String> {
+        self.expand_nested(text, file, place, 0)
     }
 
     /// Replaces a leading `~` with the home directory.
@@ -102,16 +127,17 @@ impl<'a> Variables<'a> {
                 Path::new(&self.get("workspaceFolder")?).file_name()?.to_str().map(str::to_owned)
             }
             "pathSeparator" | "/" => Some(MAIN_SEPARATOR_STR.to_owned()),
-            _ => match self.named.iter().find(|(known, _)| *known == name) {
-                Some((_, folder)) => folder.to_str().map(str::to_owned),
-                None => env::var(name).ok(),
-            },
+            _ => {
+                let own = self.own.iter().rev().find_map(|own| own.get(name));
+                own.or(self.loaded.values.get(name)).cloned().or_else(|| env::var(name).ok())
+            }
         })
     }
 
     fn expand_nested(
         &mut self,
         mut text: &str,
+        file: &Path,
         place: Place<'_>,
         depth: usize,
     ) -> Result<String, String> {
@@ -124,13 +150,14 @@ impl<'a> Variables<'a> {
                 Some((name, default)) => (name, Some(default)),
                 None => (found.inside, None),
             };
+            let name = if self.style.form == Form::Secrets { secret(name) } else { name };
             // Programs such as `mcp-remote` fill in an argument from their own environment.
             let is_for_child = matches!(place, Place::Argument(env) if env.contains_key(name));
             expanded += found.before;
-            expanded += &match (self.value(name, place)?, default) {
+            expanded += &match (self.value(name, file, place)?, default) {
                 (Some(value), _) => value,
                 (None, _) if is_for_child => found.whole.to_owned(),
-                (None, Some(default)) => self.expand_nested(default, place, depth + 1)?,
+                (None, Some(default)) => self.expand_nested(default, file, place, depth + 1)?,
                 (None, None) => self.unset(name, found.whole, place)?.to_owned(),
             };
             text = found.after;
@@ -138,22 +165,31 @@ impl<'a> Variables<'a> {
         Ok(expanded + text)
     }
 
-    fn value(&mut self, name: &str, place: Place<'_>) -> Result<Option<String>, String> {
+    fn value(
+        &mut self,
+        name: &str,
+        file: &Path,
+        place: Place<'_>,
+    ) -> Result<Option<String>, String> {
         if self.style.form == Form::OwnEnvironment {
             let (Place::Url(env) | Place::Header(env)) = place else { return Ok(None) };
             return Ok(env.get(name.trim()).cloned());
         }
         match (self.get(name), name.strip_prefix("file:")) {
             (None, Some(path)) if self.style.reads_files => {
-                let folder = self.file.and_then(Path::parent).unwrap_or(Path::new(""));
+                let folder = absolute(file).parent().map(Path::to_owned).unwrap_or_default();
                 let path = folder.join(self.expand_tilde(path.to_owned()));
-                Ok(Some(text_of(&path).map_err(|error| error.to_string())?.trim().to_owned()))
+                Ok(Some(self.trust.text_of(&path)?.trim().to_owned()))
             }
             (value, _) => Ok(value),
         }
     }
 
     fn unset<'t>(&self, name: &str, written: &'t str, place: Place<'_>) -> Result<&'t str, String> {
+        if let Some(file) = self.loaded.withheld.get(name) {
+            let (name, file) = (excerpt(name), file.display());
+            return Err(format!("${{{name}}} is set only in {file}, which is not trusted"));
+        }
         match (self.style.unset, place) {
             (Unset::EmptyIfPrefixed, _) if name.starts_with("env:") => Ok(""),
             (Unset::EmptyInEnvAndHeaders, Place::Env | Place::Header(_)) => Ok(""),
@@ -161,6 +197,12 @@ impl<'a> Variables<'a> {
             _ => Err(format!("${{{}}} is not set", excerpt(name))),
         }
     }
+}
+
+/// The name in `{ secrets.NAME }`. Any other text stays as it is.
+fn secret(inside: &str) -> &str {
+    let braced = inside.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
+    braced.and_then(|it| it.trim().strip_prefix("secrets.")).unwrap_or(inside)
 }
 
 /// The first variable in a text.
@@ -179,7 +221,7 @@ fn find(text: &str, form: Form) -> Option<Found<'_>> {
         let is_bare = rest.strip_prefix('$').is_some_and(|name| name.starts_with(is_name));
         match form {
             Form::Literal => false,
-            Form::Braces => rest.starts_with("${"),
+            Form::Braces | Form::Secrets => rest.starts_with("${"),
             Form::Shell | Form::OwnEnvironment => rest.starts_with("${") || is_bare,
             Form::NoDollar => rest.starts_with("{env:") || rest.starts_with("{file:"),
         }

@@ -2,7 +2,7 @@ use mcp_dial::json;
 use serde_json::Value;
 
 use crate::fixture::Fixture;
-use crate::user::{User, has};
+use crate::user::{Running, User, has};
 
 /// An entry that leaves the file `started` behind.
 fn program(fixture: &Fixture) -> Value {
@@ -116,4 +116,98 @@ fn every_name_in_the_list_of_all_tools_can_be_called() {
     user.run("call -c all.json one__gret").fails(2, "did you mean `one__greet`?");
     user.run("call -c all.json one.greet").fails(2, "did you mean `one greet`?");
     user.run("tools -c all.json -H 'Authorization: x'").fails(2, "for one server");
+}
+
+/// An entry that writes its environment to the file `environment`.
+fn telling(fixture: &Fixture, env: Value) -> Value {
+    let script = format!("env >environment; exec {}", fixture.program());
+    json!({"command": "sh", "args": ["-c", script], "env": env})
+}
+
+#[test]
+fn the_trust_that_0_1_stored_still_holds() {
+    let user = User::new();
+    let file = user.write(".mcp.json", r#"{"mcpServers": {"off": {"disabled": true}}}"#);
+    let project = file.parent().unwrap().canonicalize().unwrap();
+    let stored = include_str!("../stacks/trusted-0.1.0.json");
+    user.write(
+        "../.mcp-dial/trusted.json",
+        stored.replace("/tmp/project", project.to_str().unwrap()),
+    );
+    let state = || user.run("servers --json").json()["servers"][0]["state"].clone();
+    assert_eq!(state(), "disabled");
+    user.write(".mcp.json", r#"{"mcpServers": {"off": {"disabled": true}}} "#);
+    assert_eq!(state(), "untrusted");
+}
+
+#[test]
+fn trust_covers_parents_and_env_files() {
+    let (user, fixture) = (User::new(), Fixture::start());
+    let mut entry = telling(&fixture, json!({}));
+    entry["envFile"] = json!("keys");
+    user.write("../.mcp.json", config(json!({"local": entry})));
+    user.write("keys", "KEY=one");
+    user.run("info local").fails(2, ".mcp.json");
+    user.run("trust ../.mcp.json").ok();
+    user.run("info local").fails(2, "keys");
+    user.run("trust").ok();
+    user.run("info local").ok();
+    has(&user.read("environment"), "KEY=one");
+    user.write("keys", "KEY=two");
+    user.run("info local").fails(2, "keys");
+}
+
+#[test]
+fn a_child_gets_its_hosts_environment_and_never_ours() {
+    let fixture = Fixture::start();
+    let text = config(json!({"local": telling(&fixture, json!({"NULLED": null}))}));
+    let given = ["PLAIN", "A_TOKEN", "WITH_LOGIN", "NULLED", "MCP_DIAL_OTHER"];
+    for (file, passed) in [
+        (".vscode/mcp.json", "PLAIN A_TOKEN WITH_LOGIN"),
+        (".mcp.json", "PLAIN A_TOKEN WITH_LOGIN CLAUDECODE"),
+        (".gemini/settings.json", "PLAIN GEMINI_CLI FROM_FILE"),
+        (".cursor/mcp.json", ""),
+        ("copy/User/mcp.json", ""),
+    ] {
+        let user = User::new();
+        user.write(file, &text);
+        user.write(".gemini/.env", "FROM_FILE=1\nFILE_SECRET=1");
+        for line in ["info local", "tools"] {
+            let mut command = user.command(&format!("{line} --config {file}"));
+            command.envs(given.map(|name| (name, "1"))).env("WITH_LOGIN", "https://me:pw@host");
+            Running::start(&mut command).end().ok();
+            let environment = format!("\n{}", user.read("environment"));
+            let names =
+                given.iter().chain(&["CLAUDECODE", "GEMINI_CLI", "FROM_FILE", "FILE_SECRET"]);
+            let found = names.copied().filter(|name| environment.contains(&format!("\n{name}=")));
+            assert_eq!(Vec::from_iter(found).join(" "), passed, "{file}");
+        }
+    }
+}
+
+#[test]
+fn an_input_comes_from_a_flag_or_the_terminal() {
+    let (user, fixture) = (User::new(), Fixture::start());
+    let entry = telling(&fixture, json!({"BOTH": "${input:key} ${input:region}"}));
+    let inputs = json!([
+        {"id": "key", "description": "Your key", "password": true},
+        {"id": "region", "default": "eu", "options": ["eu", "us"]},
+    ]);
+    user.write(
+        ".vscode/mcp.json",
+        json!({"inputs": inputs, "servers": {"local": entry}}).to_string(),
+    );
+    user.run("trust").ok();
+    user.run("info local").fails(2, "--input key=VALUE");
+    user.run("info local --input 'key=${TERM}'").ok();
+    has(&user.read("environment"), "BOTH=xterm eu");
+    for (line, typed, region) in [("info local", "\n", "eu"), ("tools", "us\n", "us")] {
+        let mut running = user.on_terminal(line);
+        running.answer("Your key", "s3cret\n");
+        assert!(!running.stdout.expect("[eu]").contains("s3cret"));
+        running.send("mars\n");
+        running.answer("[eu]", typed);
+        assert_eq!(running.wait().code, Some(0));
+        has(&user.read("environment"), &format!("BOTH=s3cret {region}"));
+    }
 }

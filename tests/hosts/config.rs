@@ -3,7 +3,7 @@ use std::fs;
 use std::path::MAIN_SEPARATOR_STR;
 
 use mcp_dial::ErrorKind;
-use mcp_dial::config::{Config, Entry, HttpEntry, HttpTransport, Loader, StdioEntry};
+use mcp_dial::config::{Config, Entry, Host, HttpEntry, HttpTransport, Loader, StdioEntry};
 use serde_json::{Value, json};
 
 pub fn stdio(entry: &Entry) -> &StdioEntry {
@@ -149,11 +149,13 @@ fn knows_the_workspace_of_a_project_file_and_reads_its_env_file() {
         let name = project.path().file_name().unwrap();
         assert_eq!(read.args, [project.path().to_str().unwrap(), name.to_str().unwrap()]);
         assert_eq!(read.cwd, Some(project.path().join("src")));
+        // VS Code takes any `#` for the start of a comment.
+        let with_hash = if config.host == Some(Host::VsCode) { "a=b" } else { "a=b#c" };
         let expected = [
             ("A", "1"),
             ("B", "x # y\n"),
             ("C", "$HOME\\n"),
-            ("D", "a=b#c"),
+            ("D", with_hash),
             ("E", ""),
             ("F", "entry"),
         ];
@@ -162,7 +164,7 @@ fn knows_the_workspace_of_a_project_file_and_reads_its_env_file() {
 
     fs::write(project.path().join(".env"), "A=1\nB=\"s3cret-value").unwrap();
     let message = mistake(&loader.load(project.path().join(".mcp.json")).unwrap().servers["a"]);
-    assert!(message.ends_with(".env:2: expected NAME=value on one line"), "{message}");
+    assert!(message.ends_with(".env:2: expected NAME=value"), "{message}");
 }
 
 #[test]

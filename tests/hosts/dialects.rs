@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::config::{http, map, mistake, read, stdio};
 
 fn parse(host: Host, text: &str) -> mcp_dial::Result<Config> {
-    Loader::new().host(host).parse_with(text, |name| (name == "TOKEN").then(|| "t0ken".into()))
+    Loader::new().host(host).variables(|name| (name == "TOKEN").then(|| "t0ken".into())).parse(text)
 }
 
 fn entry(host: Host, text: impl ToString) -> Entry {

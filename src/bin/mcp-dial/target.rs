@@ -1,6 +1,6 @@
 //! Which server a command line means.
 
-use mcp_dial::config::{Entry, HttpEntry, StdioEntry};
+use mcp_dial::config::{Entry, HttpEntry, Loader, StdioEntry};
 use mcp_dial::protocol::RpcError;
 use mcp_dial::url::{Host, Url};
 use mcp_dial::{Config, ErrorKind};
@@ -9,9 +9,8 @@ use crate::cli::{Options, Words};
 use crate::configured::{self, Server};
 use crate::console::Console;
 use crate::failure::{Failure, Kind, Result};
-use crate::stdin;
 use crate::text::{BOLD, PLAIN, Text};
-use crate::trust::Snapshot;
+use crate::{inputs, stdin, trust};
 
 #[derive(Clone)]
 pub struct Target {
@@ -59,13 +58,12 @@ impl Target {
         if is_url(&first) {
             return Self::url(&plain.remove(0)).map(Named::from);
         }
-        let mut servers = configured::servers(options.config.as_deref(), console)?;
+        let mut servers = configured::servers(options, console)?;
         let last = plain.len().checked_sub(1).filter(|_| !takes_uris || first.contains("://"));
         for place in (0..plain.len().min(1)).chain(last) {
             if let Some(index) = servers.iter().position(|server| server.name == plain[place]) {
                 plain.remove(place);
-                let server = servers.swap_remove(index);
-                ask_for_trust(&server, console).await?;
+                let server = choose(&mut servers, index, options, console).await?;
                 return Ok(Self::configured(&server, options).into());
             }
             if is_url(&plain[place]) {
@@ -100,7 +98,9 @@ impl Target {
         }
         let may_hold_secret = url.query().is_some() || word.contains('@');
         let written = if may_hold_secret { "URL".into() } else { quote(word) };
-        Ok(Self { entry: Entry::Http(HttpEntry::new(url)), name: None, written })
+        let mut entry = HttpEntry::new(url);
+        entry.oauth_disabled = is_socket(&entry.url);
+        Ok(Self { entry: Entry::Http(entry), name: None, written })
     }
 
     /// A command line for this server, to put in a hint.
@@ -141,14 +141,28 @@ impl Target {
 pub fn trusted_config(servers: &[Server], console: &Console) -> Config {
     let mut config = Config::default();
     for server in servers {
-        if server.untrusted.is_some() {
-            let Server { name, file, .. } = server;
-            console.warn(format!("left out `{name}`: {} is not trusted", file.display()));
-        } else {
+        if server.untrusted.is_empty() {
             config.servers.entry(server.name.clone()).or_insert_with(|| server.entry.clone());
+        } else {
+            warn_of_untrusted(server, console);
         }
     }
     config
+}
+
+fn warn_of_untrusted(server: &Server, console: &Console) {
+    console.warn(format!(
+        "left out `{}` of {}: {}",
+        server.name,
+        server.file.display(),
+        untrusted_files(server)
+    ));
+}
+
+/// Says which files keep a server from being used.
+pub fn untrusted_files(server: &Server) -> String {
+    let files = Vec::from_iter(server.untrusted.iter().map(|it| it.path.to_string_lossy()));
+    format!("not trusted, since it is new or has changed: {}", files.join(", "))
 }
 
 pub fn not_found(word: Option<&String>, servers: &[Server]) -> Failure {
@@ -163,27 +177,54 @@ pub fn not_found(word: Option<&String>, servers: &[Server]) -> Failure {
     }
 }
 
-/// A URL needs trust too, since an entry can send it any variable or file.
-pub async fn ask_for_trust(server: &Server, console: &Console) -> Result<()> {
-    let Some(file) = &server.untrusted else { return Ok(()) };
-    if console.is_attended() {
-        console.say(&question(file));
-        let answer = stdin::line().await?.unwrap_or_default();
-        if matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
-            return file.trust();
-        }
+/// Takes the server that the user has named out of `servers`, and asks for what it lacks.
+pub async fn choose(
+    servers: &mut Vec<Server>,
+    index: usize,
+    options: &Options,
+    console: &Console,
+) -> Result<Server> {
+    let mut server = servers.remove(index);
+    if server.untrusted.is_empty() {
+        let namesakes =
+            servers.iter().filter(|it| it.name == server.name && it.host == server.host);
+        namesakes.for_each(|other| warn_of_untrusted(other, console));
+    } else {
+        ask_for_trust(&server, console).await?;
+        server.untrusted.clear();
     }
-    let (name, path) = (&server.name, file.path.display());
-    Err(Failure::usage(format!("`{name}` is in {path}, which is new or has changed"))
-        .hint("read the file, and then run `mcp-dial trust`"))
+    inputs::ask(std::slice::from_mut(&mut server), options, console).await?;
+    inputs::missing(&server).map_or(Ok(server), Err)
 }
 
-fn question(file: &Snapshot) -> Text {
-    let mut text = Text::of(BOLD, file.path.display());
-    text.line(" is new or has changed. It can run any program as you:");
+/// A URL needs trust too, since an entry can send it any variable or file.
+async fn ask_for_trust(server: &Server, console: &Console) -> Result<()> {
+    if console.is_attended() {
+        console.say(&question(server));
+        let answer = stdin::line().await?.unwrap_or_default();
+        if matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
+            return trust::approve(&server.untrusted);
+        }
+    }
+    Err(Failure::usage(format!("`{}` needs what is {}", server.name, untrusted_files(server)))
+        .hint("read each file, and then run `mcp-dial trust`"))
+}
+
+fn question(server: &Server) -> Text {
+    let mut text = Text::default();
+    for file in &server.untrusted {
+        text.add(BOLD, file.path.display()).line(" is new or has changed.");
+    }
+    text.line("A project's files can run any program as you:");
     // Variables are shown by name, since their values may be secrets.
-    let as_written = Config::load_with(&file.path, |name| Some(format!("${{{name}}}")));
-    for (name, entry) in as_written.unwrap_or_default().servers {
+    let by_name = |name: &str| (name != "workspaceFolder").then(|| format!("${{{name}}}"));
+    let loader = Loader::new().variables(by_name).trust(|_, _| true);
+    let config = server.host.and_then(|host| loader.resolve(host).ok()).unwrap_or_default();
+    for (name, entry) in config.servers {
+        let is_origin = |path| config.origins.get(&name).is_some_and(|it| it.path == *path);
+        if name != server.name && !server.untrusted.iter().map(|it| &it.path).any(is_origin) {
+            continue;
+        }
         let words = match &entry {
             Entry::Stdio(entry) => {
                 let env = entry.env.keys().map(|name| format!("{name}=..."));
@@ -196,7 +237,14 @@ fn question(file: &Snapshot) -> Text {
         };
         text.line(format!("  {name}: {}", words.join(" ")).replace('\n', "\\n"));
     }
-    text.add(PLAIN, "Trust this file? [y/N] ");
+    text.add(
+        PLAIN,
+        if server.untrusted.len() == 1 {
+            "Trust this file? [y/N] "
+        } else {
+            "Trust these files? [y/N] "
+        },
+    );
     text
 }
 
@@ -209,8 +257,14 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
+/// Whether the URL names a Unix socket or a named pipe.
+pub fn is_socket(url: &Url) -> bool {
+    matches!(url.scheme(), "unix" | "pipe")
+}
+
 fn is_url(word: &str) -> bool {
-    word.split_once("://").is_some_and(|(it, _)| matches!(&*it.to_lowercase(), "http" | "https"))
+    word.split_once("://")
+        .is_some_and(|(it, _)| matches!(&*it.to_lowercase(), "http" | "https" | "unix" | "pipe"))
 }
 
 /// Whether a word is a host with a port or a path. A dot alone is not enough: tools have those.

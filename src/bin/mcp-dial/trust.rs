@@ -1,5 +1,6 @@
-//! The config files in projects that the user has approved, each as it was then.
+//! The files in projects that the user has approved, each as it was then.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -14,14 +15,18 @@ const FILE: &str = "trusted.json";
 /// A longer file cannot be loaded as a config.
 const MAX_CONFIG_SIZE: u64 = 16 << 20;
 
-/// A config file with the content that it has now.
-#[derive(Clone)]
+/// A file with the content that it has now.
+#[derive(Clone, PartialEq)]
 pub struct Snapshot {
     pub path: PathBuf,
     sha256: String,
 }
 
 impl Snapshot {
+    pub fn of(path: &Path, text: &str) -> Self {
+        Self { path: path.to_owned(), sha256: format!("{:x}", Sha256::digest(text)) }
+    }
+
     pub fn take(path: &Path) -> Result<Self> {
         let mut hasher = Sha256::new();
         File::open(path)
@@ -29,14 +34,24 @@ impl Snapshot {
             .map_err(|cause| Failure::usage(format!("cannot read {}: {cause}", path.display())))?;
         Ok(Self { path: path.to_owned(), sha256: format!("{:x}", hasher.finalize()) })
     }
+}
 
-    pub fn is_trusted(&self) -> Result<bool> {
-        Ok(store::load(FILE)?.get(&key(&self.path)) == Some(&self.sha256))
+/// What the user has approved so far.
+#[derive(Default)]
+pub struct Approved(BTreeMap<String, String>);
+
+impl Approved {
+    pub fn load() -> Result<Self> {
+        store::load(FILE).map(Self)
     }
 
-    pub fn trust(&self) -> Result<()> {
-        store::edit(FILE, |files| drop(files.insert(key(&self.path), self.sha256.clone())))
+    pub fn contains(&self, file: &Snapshot) -> bool {
+        self.0.get(&key(&file.path)) == Some(&file.sha256)
     }
+}
+
+pub fn approve(files: &[Snapshot]) -> Result<()> {
+    store::edit(FILE, |all| all.extend(files.iter().map(|it| (key(&it.path), it.sha256.clone()))))
 }
 
 pub fn revoke(path: &Path) -> Result<()> {
@@ -44,7 +59,11 @@ pub fn revoke(path: &Path) -> Result<()> {
 }
 
 /// Links are not followed: a link to a trusted file from another project would run that file's
-/// commands on the other project's scripts.
+/// commands on the other project's scripts. Only a path with `..` is resolved, up to there.
 fn key(path: &Path) -> String {
-    std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into_owned()
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let up = path.ancestors().find(|folder| folder.ends_with(".."));
+    let resolved =
+        up.and_then(|up| Some(up.canonicalize().ok()?.join(path.strip_prefix(up).ok()?)));
+    resolved.unwrap_or(path).to_string_lossy().into_owned()
 }

@@ -1,32 +1,38 @@
-//! Codex: TOML, with no variables, and one redirect for all logins.
+//! Codex: TOML, with no variables, entries that merge key by key, and one redirect for all logins.
 
-use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, Source};
+use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, Server};
 use crate::config::entry::Entry;
+use crate::config::environment::{Environment, Inherits, SHORT_LIST};
 use crate::config::field::Checked;
-use crate::config::folders::Base;
+use crate::config::folders::{Base, UpTo};
+use crate::config::locate::both;
+use crate::config::stack::Stack;
 use crate::config::syntax;
+use crate::config::tree::Node;
 use crate::config::variables::{Form, Style};
 
 pub(super) const DIALECT: Dialect = Dialect {
     files: &[
-        (Base::Variable("CODEX_HOME", ".codex"), "config.toml"),
-        (Base::Project, ".codex/config.toml"),
+        both(Base::Variable("CODEX_HOME", ".codex"), &["config.toml"]),
+        both(Base::Parents(UpTo::Repository), &[".codex/config.toml"]),
     ],
-    endings: &["*.toml"],
+    merge: Node::merge,
+    recognizes: |root| root.get("mcp_servers").is_some(),
     parser: syntax::toml::parse,
     sections: &[&["mcp_servers"]],
     finish,
     keys: Keys { headers: &["http_headers"], oauth: &[("scopes", "scopes")], ..KEYS },
     variables: Style { form: Form::Literal, ..BRACES },
+    environment: Environment { inherits: Inherits::ShortListWithoutProxies, ..SHORT_LIST },
     ..COMMON
 };
 
-fn finish(source: &Source, _: &str, entry: &mut Entry) -> Checked<()> {
+fn finish(stack: &Stack<'_>, _: &Server<'_>, entry: &mut Entry) -> Checked<()> {
     let Entry::Http(http) = entry else { return Ok(()) };
     let keys =
         [("mcp_oauth_callback_port", "callbackPort"), ("mcp_oauth_callback_url", "redirectUri")];
     for (theirs, ours) in keys {
-        if let Some(value) = source.setting(&[theirs]) {
+        if let Some(value) = stack.setting(&[theirs]) {
             http.oauth.get_or_insert_default().entry(ours).or_insert(value.node.to_json());
         }
     }

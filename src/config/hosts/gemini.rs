@@ -1,15 +1,30 @@
-//! Gemini CLI: lists of allowed and excluded servers and tools, in the user's settings and the
-//! project's.
+//! Gemini CLI: lists of allowed and excluded servers and tools, env files, and extensions.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::config::dialect::{BRACES, COMMON, Dialect, MILLISECONDS, Source, any_entry};
+use crate::config::dialect::{
+    BRACES, COMMON, Dialect, Extensions, MILLISECONDS, Policy, Server, any_entry, folder_variable,
+};
+use crate::config::document::{self, text_of};
 use crate::config::entry::Entry;
+use crate::config::env_file::{self, Syntax};
+use crate::config::environment::{Environment, Inherits, SHORT_LIST};
 use crate::config::field::{Checked, Field};
-use crate::config::folders::Base::{Home, Project};
-use crate::config::options::safe;
+use crate::config::folders::Base::{self, Parents, Project};
+use crate::config::folders::{Folders, UpTo};
+use crate::config::locate::{self, both, settings};
+use crate::config::pattern::matches;
+use crate::config::rules::{Patterns, ToolRules, safe};
+use crate::config::stack::{Layer, Stack};
+use crate::config::tree::Node;
 use crate::config::variables::{Form, Style, Unset};
+
+const HOME: Base = Base::Variable("GEMINI_CLI_HOME", "");
+const ENABLEMENT: &str = ".gemini/mcp-server-enablement.json";
+const ENV_FILES: &[&str] = &[".env", ".gemini/.env"];
+const MANIFEST: &str = "gemini-extension.json";
 
 /// Today's key, and the one from before settings were nested.
 const ALLOWED: [&[&str]; 2] = [&["mcp", "allowed"], &["allowMCPServers"]];
@@ -17,23 +32,37 @@ const EXCLUDED: [&[&str]; 2] = [&["mcp", "excluded"], &["excludeMCPServers"]];
 const EXCLUDED_TOOLS: [&[&str]; 2] = [&["tools", "exclude"], &["excludeTools"]];
 
 pub(super) const DIALECT: Dialect = Dialect {
-    files: &[(Home, ".gemini/settings.json"), (Project, ".gemini/settings.json")],
-    endings: &["gemini-extension.json"],
-    recognizes,
-    settings_files: &[
-        (Home, ".gemini/mcp-server-enablement.json"),
-        (Home, ".gemini/settings.json"),
-        (Project, ".gemini/settings.json"),
+    files: &[
+        settings(HOME, &[ENABLEMENT]),
+        both(HOME, &[".gemini/settings.json"]),
+        both(Project, &[".gemini/settings.json"]),
     ],
-    is_on,
+    extensions: Some(Extensions {
+        enabled: enabled_extensions,
+        name: |file, _| file.ends_with(MANIFEST).then(|| extension_name(file)),
+        included: |_, _| Vec::new(),
+        merge: Some(override_extension),
+    }),
+    endings: &[MANIFEST],
+    recognizes,
+    policy,
     finish,
     variables: Style { form: Form::Shell, unset: Unset::EmptyInEnvAndHeaders, ..BRACES },
-    named_folders: |source| {
-        let named = [
-            ("workspacePath", source.folders.project()),
-            ("extensionPath", source.path.as_deref().and_then(Path::parent).map(Into::into)),
-        ];
-        named.into_iter().filter_map(|(name, folder)| Some((name, folder?))).collect()
+    own_variables: |layer, folders| {
+        let workspace = folder_variable("workspacePath", folders.project());
+        let extension = folder_variable("extensionPath", layer.folder());
+        extension_settings(layer, folders).into_iter().chain(workspace).chain(extension).collect()
+    },
+    environment: Environment {
+        inherits: Inherits::Redacted,
+        adds: &[("GEMINI_CLI", "1")],
+        files: &[settings(HOME, ENV_FILES), settings(Parents(UpTo::Root), ENV_FILES)],
+        last_file_only: true,
+        takes: |file, name| {
+            file.ends_with(".gemini/.env") || !matches!(name, "DEBUG" | "DEBUG_MODE")
+        },
+        syntax: Syntax::Dotenv,
+        ..SHORT_LIST
     },
     timeout_unit: Some(MILLISECONDS),
     shortest_startup: Some(Duration::ZERO),
@@ -50,35 +79,107 @@ fn recognizes(root: &Field<'_>) -> bool {
         || any_entry(root, "mcpServers", has_own_key)
 }
 
-fn is_on(source: &Source, server: &str) -> Checked<bool> {
-    // The enablement file has its names in lower case.
-    let id = server.trim().to_lowercase();
-    for root in source.roots() {
-        if root.file().ends_with("mcp-server-enablement.json")
-            && root.flag_at(&[&id, "enabled"])? == Some(false)
-            || root.flag_at(&["admin", "mcp", "enabled"])? == Some(false)
-        {
-            return Ok(false);
-        }
-        for (allowed, excluded) in ALLOWED.iter().zip(EXCLUDED) {
-            let allowed = root.texts_at(allowed)?;
-            if !allowed.is_empty() && !allowed.contains(&server)
-                || root.texts_at(excluded)?.contains(&server)
-            {
-                return Ok(false);
-            }
+fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
+    let (mut excluded, mut allowed, mut tools) = (HashSet::new(), Vec::new(), Vec::new());
+    let mut is_on = true;
+    for root in stack.settings() {
+        is_on &= root.flag_at(&["admin", "mcp", "enabled"])? != Some(false);
+        for (allowing, excluding) in ALLOWED.iter().zip(EXCLUDED) {
+            allowed.push(HashSet::<&str>::from_iter(root.texts_at(allowing)?));
+            excluded.extend(root.texts_at(excluding)?);
         }
     }
-    Ok(true)
+    for path in EXCLUDED_TOOLS {
+        tools.extend(stack.lists(path)?);
+    }
+    let tools = Patterns::denying(tools);
+    let enablement = stack.layers.iter().find(|it| it.ends_with(ENABLEMENT)).map(|&it| it.root());
+    Ok(Policy {
+        is_on: Box::new(move |&Server { name, .. }| {
+            // The enablement file has its names in lower case.
+            let id = name.trim().to_lowercase();
+            let switch = enablement.as_ref().and_then(|it| it.at(&[&id, "enabled"]));
+            Ok(switch.map_or(Ok(true), |it| it.flag())?
+                && is_on
+                && !excluded.contains(name)
+                && allowed.iter().all(|list| list.is_empty() || list.contains(name)))
+        }),
+        // An excluded tool is named by itself, or with its server in either of two forms.
+        tools: Box::new(move |&Server { name, .. }| {
+            let mut rules = ToolRules::of("", &tools);
+            rules.add(&format!("{name}__"), &tools);
+            rules.add(&format!("mcp_{}_", safe(name)), &tools);
+            Ok(rules)
+        }),
+        ..Policy::default()
+    })
 }
 
-/// An excluded tool is named by itself, or with its server in either of two forms.
-fn finish(source: &Source, server: &str, entry: &mut Entry) -> Checked<()> {
-    let Some(options) = entry.options_mut() else { return Ok(()) };
-    for path in EXCLUDED_TOOLS {
-        for prefix in [String::new(), format!("{server}__"), format!("mcp_{}_", safe(server))] {
-            options.tools.deny(&prefix, source.lists(path)?);
-        }
+/// An extension's settings reach its children even if they look like secrets.
+fn finish(stack: &Stack<'_>, server: &Server<'_>, entry: &mut Entry) -> Checked<()> {
+    if let (Entry::Stdio(stdio), Some(extension)) = (entry, server.extension()) {
+        stdio.inherited.added.extend(extension_settings(extension, stack.folders));
     }
     Ok(())
+}
+
+/// The values of the settings that an extension declares, from the `.env` in its installed folder.
+fn extension_settings(layer: &Layer, folders: &Folders) -> Vec<(String, String)> {
+    let read = || {
+        let declared = layer.root().get("settings")?.elements().ok()?;
+        let file = format!(".gemini/extensions/{}/.env", layer.extension.as_ref()?);
+        let text = text_of(&folders.path(HOME, &file)?).ok()?;
+        let mut values = env_file::parse(&text, Syntax::Dotenv).ok()?;
+        let names = declared.iter().filter_map(|it| it.get("envVar")?.text().ok());
+        Some(names.filter_map(|name| values.remove_entry(name)).collect())
+    };
+    read().unwrap_or_default()
+}
+
+/// The user's keys replace the extension's, except that `env` merges.
+fn override_extension(entry: &mut Node, users: &Node) {
+    let (Some(members), Some(others)) = (entry.members_mut(), users.members()) else {
+        return entry.clone_from(users);
+    };
+    for (key, value) in others {
+        match members.get_mut(key).filter(|_| key == "env") {
+            Some(env) => env.merge(value),
+            None => drop(members.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+fn text_in(file: &Path, key: &str) -> Option<String> {
+    let tree = document::read(file, COMMON.parser).ok()?;
+    Some(Field::new(&tree).get(key)?.text().ok()?.to_owned())
+}
+
+fn extension_name(manifest: &Path) -> String {
+    text_in(manifest, "name").unwrap_or_default()
+}
+
+/// Of two extensions' servers with one name the first counts, so the list is reversed.
+fn enabled_extensions(stack: &Stack<'_>) -> Vec<PathBuf> {
+    let (Some(folder), Some(project)) =
+        (stack.folders.path(HOME, ".gemini/extensions"), stack.folders.project())
+    else {
+        return Vec::new();
+    };
+    let record = folder.join("extension-enablement.json");
+    let switches = document::read(&record, COMMON.parser).ok();
+    let project = format!("/{}/", project.to_string_lossy().replace('\\', "/").trim_matches('/'));
+    // Each rule is a pattern for the project's path, and one that starts with `!` switches off.
+    let is_enabled = |manifest: &PathBuf| {
+        let name = extension_name(manifest);
+        let rules =
+            switches.as_ref().and_then(|it| Field::new(it).texts_at(&[&name, "overrides"]).ok());
+        let rule =
+            rules.into_iter().flatten().rfind(|it| matches(it.trim_start_matches('!'), &project));
+        rule.is_none_or(|rule| !rule.starts_with('!'))
+    };
+    let links = locate::files(&folder, "*/.gemini-extension-install.json").into_iter();
+    let links = links.filter(|record| text_in(record, "type").is_some_and(|it| it == "link"));
+    let linked = links.filter_map(|it| Some(Path::new(&text_in(&it, "source")?).join(MANIFEST)));
+    let installed = locate::files(&folder, &format!("*/{MANIFEST}")).into_iter();
+    installed.chain(linked).filter(is_enabled).rev().collect()
 }

@@ -2,27 +2,32 @@
 
 use std::time::Duration;
 
-use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, SECONDS, Source};
-use crate::config::entry::Entry;
+use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, Policy, SECONDS};
+use crate::config::environment::EVERYTHING;
 use crate::config::field::Checked;
-use crate::config::folders::Base::{self, AppData, Xdg};
-use crate::config::options::safe;
+use crate::config::folders::Base::{AppData, Xdg};
+use crate::config::locate::{Location, servers, settings};
+use crate::config::rules::{Patterns, ToolRules, safe};
+use crate::config::stack::Stack;
 use crate::config::syntax;
 use crate::config::variables::{Form, Style, Unset};
 
-const FILES: [(Base, &str); 2] = if cfg!(windows) {
-    [(AppData, "Block/goose/config/config.yaml"), (AppData, "Block/goose/config/permission.yaml")]
-} else {
-    [(Xdg, "goose/config.yaml"), (Xdg, "goose/permission.yaml")]
-};
+const ON_WINDOWS: &[Location] = &[
+    servers(AppData, &["Block/goose/config/config.yaml"]),
+    settings(AppData, &["Block/goose/config/permission.yaml"]),
+];
+const ELSEWHERE: &[Location] =
+    &[servers(Xdg, &["goose/config.yaml"]), settings(Xdg, &["goose/permission.yaml"])];
 
 pub(super) const DIALECT: Dialect = Dialect {
-    files: &[FILES[0]],
-    endings: &["*.yaml", "*.yml"],
+    files: if cfg!(windows) { ON_WINDOWS } else { ELSEWHERE },
+    endings: &["goose/config.yaml"],
+    recognizes: |root| {
+        root.get("extensions").is_some_and(|it| it.is_map()) && root.get("mcpServers").is_none()
+    },
     parser: syntax::yaml::parse,
     sections: &[&["extensions"]],
-    settings_files: &[FILES[1]],
-    finish,
+    policy,
     keys: Keys {
         command: &["cmd"],
         url: &["uri"],
@@ -37,15 +42,19 @@ pub(super) const DIALECT: Dialect = Dialect {
         is_own.then_some("only goose itself can run an extension of this `type`")
     },
     variables: Style { form: Form::OwnEnvironment, unset: Unset::Kept, ..BRACES },
+    environment: EVERYTHING,
     timeout_unit: Some(SECONDS),
     shortest_startup: Some(Duration::ZERO),
     ..COMMON
 };
 
-fn finish(source: &Source, server: &str, entry: &mut Entry) -> Checked<()> {
-    if let Some(options) = entry.options_mut() {
-        let prefix = format!("{}__", safe(&server.replace(' ', "")).to_lowercase());
-        options.tools.deny(&prefix, source.lists(&["user", "never_allow"])?);
-    }
-    Ok(())
+fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
+    let denied = Patterns::denying(stack.lists(&["user", "never_allow"])?);
+    Ok(Policy {
+        tools: Box::new(move |server| {
+            let prefix = format!("{}__", safe(&server.name.replace(' ', "")).to_lowercase());
+            Ok(ToolRules::of(&prefix, &denied))
+        }),
+        ..Policy::default()
+    })
 }

@@ -1,7 +1,9 @@
 //! The dialect of each host. One with rules of its own has a file.
 
 mod claude_code;
+mod claude_plugins;
 mod codex;
+mod continue_dev;
 mod gemini;
 mod goose;
 mod opencode;
@@ -9,73 +11,95 @@ mod zed;
 
 use std::time::Duration;
 
-use super::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, MILLISECONDS, SECONDS, any_entry};
+use super::dialect::{
+    BRACES, COMMON, Dialect, KEYS, Keys, MILLISECONDS, Policy, SECONDS, any_entry, folder_variable,
+};
+use super::env_file::Syntax;
+use super::environment::{EVERYTHING, Environment};
+use super::field::Checked;
 use super::folders::Base::{self, AppData, Home, Project};
 use super::host::Host;
+use super::locate::{both, servers, settings};
+use super::stack::Stack;
 use super::variables::{Form, Style, Unset};
 
-pub(super) static HOSTS: [(Host, &Dialect); 13] = [
-    (Host::ClaudeDesktop, &CLAUDE_DESKTOP),
-    (Host::ClaudeCode, &claude_code::DIALECT),
-    (Host::Cursor, &CURSOR),
-    (Host::VsCode, &VS_CODE),
-    (Host::GeminiCli, &gemini::DIALECT),
-    (Host::Codex, &codex::DIALECT),
-    (Host::Zed, &zed::DIALECT),
-    (Host::Opencode, &opencode::DIALECT),
-    (Host::CopilotCli, &COPILOT_CLI),
-    (Host::Roo, &ROO),
-    (Host::Cline, &CLINE),
-    (Host::Windsurf, &WINDSURF),
-    (Host::Goose, &goose::DIALECT),
-];
-
 pub(super) fn dialect(host: Option<Host>) -> &'static Dialect {
-    HOSTS.iter().find(|(known, _)| Some(*known) == host).map_or(&COMMON, |(_, dialect)| dialect)
+    let Some(host) = host else { return &COMMON };
+    match host {
+        Host::ClaudeDesktop => &CLAUDE_DESKTOP,
+        Host::ClaudeCode => &claude_code::DIALECT,
+        Host::Cursor => &CURSOR,
+        Host::VsCode => &VS_CODE,
+        Host::GeminiCli => &gemini::DIALECT,
+        Host::Codex => &codex::DIALECT,
+        Host::Zed => &zed::DIALECT,
+        Host::Opencode => &opencode::DIALECT,
+        Host::CopilotCli => &COPILOT_CLI,
+        Host::Roo => &ROO,
+        Host::Cline => &CLINE,
+        Host::Windsurf => &WINDSURF,
+        Host::Goose => &goose::DIALECT,
+        Host::Kiro => &KIRO,
+        Host::AmazonQ => &AMAZON_Q,
+        Host::Continue => &continue_dev::DIALECT,
+    }
 }
 
 const CLAUDE_DESKTOP: Dialect = Dialect {
-    files: &[(AppData, "Claude/claude_desktop_config.json")],
+    files: &[
+        servers(AppData, &["Claude/claude_desktop_config.json"]),
+        // Windows shows the packaged build this file in place of the other.
+        servers(
+            Base::Variable("LOCALAPPDATA", "AppData/Local"),
+            &["Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json"],
+        ),
+    ],
+    last_file_only: true,
     endings: &["claude_desktop_config.json"],
     starts_in_project: false,
     ..COMMON
 };
 
-const CURSOR: Dialect =
-    Dialect { files: &[(Home, ".cursor/mcp.json"), (Project, ".cursor/mcp.json")], ..COMMON };
+const CURSOR: Dialect = Dialect {
+    files: &[servers(Home, &[".cursor/mcp.json"]), servers(Project, &[".cursor/mcp.json"])],
+    ..COMMON
+};
 
 const VS_CODE: Dialect = Dialect {
     files: &[
-        (AppData, "Code/User/settings.json"),
-        (AppData, "Code/User/mcp.json"),
-        (Project, ".vscode/settings.json"),
-        (Project, ".vscode/mcp.json"),
+        both(AppData, &["Code/User/settings.json"]),
+        servers(AppData, &["Code/User/mcp.json"]),
+        both(Project, &[".vscode/settings.json"]),
+        servers(Project, &[".vscode/mcp.json"]),
     ],
     endings: &["User/settings.json", "User/mcp.json"],
-    is_on: |source, _| {
-        let root = source.document.root();
-        let access = root.get("chat.mcp.access").map(|access| access.text()).transpose()?;
-        // With `registry`, only servers from VS Code's own gallery run.
-        Ok(root.flag_at(&["chat.mcp.enabled"])? != Some(false)
-            && access.is_none_or(|it| it == "all"))
-    },
+    policy: vs_code_policy,
     variables: Style { unset: Unset::EmptyIfPrefixed, ..BRACES },
-    named_folders: |source| {
-        Vec::from_iter(source.folders.project().map(|it| ("workspaceRoot", it)))
-    },
+    own_variables: |_, folders| Vec::from_iter(folder_variable("workspaceRoot", folders.project())),
+    environment: Environment { syntax: Syntax::Dotenv, appends_path: true, ..EVERYTHING },
     tilde_in_arguments: true,
     ..COMMON
 };
 
+fn vs_code_policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
+    let enabled = stack.setting(&["chat.mcp.enabled"]).map_or(Ok(true), |it| it.flag())?;
+    // With `registry`, only servers from VS Code's own gallery run.
+    let access = stack.setting(&["chat.mcp.access"]).map_or(Ok("all"), |it| it.text())?;
+    Ok(Policy { is_on: Box::new(move |_| Ok(enabled && access == "all")), ..Policy::default() })
+}
+
 const COPILOT_HOME: Base = Base::Variable("COPILOT_HOME", ".copilot");
 
 const COPILOT_CLI: Dialect = Dialect {
-    files: &[(COPILOT_HOME, "mcp-config.json"), (Project, ".github/mcp.json")],
+    files: &[
+        settings(COPILOT_HOME, &["config.json", "settings.json"]),
+        servers(COPILOT_HOME, &["mcp-config.json"]),
+        servers(Project, &[".github/mcp.json"]),
+    ],
     endings: &["mcp-config.json"],
     recognizes: |root| {
         any_entry(root, "mcpServers", |it| it.get("tools").is_some_and(|it| it.texts().is_ok()))
     },
-    settings_files: &[(COPILOT_HOME, "config.json"), (COPILOT_HOME, "settings.json")],
     keys: Keys {
         tools_allows: true,
         oauth: &[("oauthClientId", "clientId"), ("oauthScopes", "scopes")],
@@ -89,8 +113,11 @@ const COPILOT_CLI: Dialect = Dialect {
 
 const ROO: Dialect = Dialect {
     files: &[
-        (AppData, "Code/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json"),
-        (Project, ".roo/mcp.json"),
+        servers(
+            AppData,
+            &["Code/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json"],
+        ),
+        servers(Project, &[".roo/mcp.json"]),
     ],
     endings: &["rooveterinaryinc.roo-cline/settings/mcp_settings.json"],
     variables: Style { unset: Unset::Kept, ..BRACES },
@@ -100,11 +127,11 @@ const ROO: Dialect = Dialect {
 
 const CLINE: Dialect = Dialect {
     files: &[
-        (
+        servers(
             AppData,
-            "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+            &["Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"],
         ),
-        (Home, ".cline/data/settings/cline_mcp_settings.json"),
+        servers(Home, &[".cline/data/settings/cline_mcp_settings.json"]),
     ],
     endings: &["cline_mcp_settings.json"],
     keys: Keys { nested: Some("transport"), ..KEYS },
@@ -115,9 +142,26 @@ const CLINE: Dialect = Dialect {
 };
 
 const WINDSURF: Dialect = Dialect {
-    files: &[(Home, ".codeium/windsurf/mcp_config.json")],
+    files: &[servers(Home, &[".codeium/windsurf/mcp_config.json"])],
     endings: &["mcp_config.json"],
     variables: Style { unset: Unset::EmptyIfPrefixed, reads_files: true, ..BRACES },
     starts_in_project: false,
+    ..COMMON
+};
+
+const KIRO: Dialect = Dialect {
+    files: &[
+        servers(Home, &[".kiro/settings/mcp.json"]),
+        servers(Project, &[".kiro/settings/mcp.json"]),
+    ],
+    ..COMMON
+};
+
+const AMAZON_Q: Dialect = Dialect {
+    files: &[servers(Home, &[".aws/amazonq/mcp.json"]), servers(Project, &[".amazonq/mcp.json"])],
+    keys: Keys { oauth: &[("oauthScopes", "scopes")], ..KEYS },
+    variables: Style { unset: Unset::Kept, ..BRACES },
+    environment: EVERYTHING,
+    timeout_unit: Some(MILLISECONDS),
     ..COMMON
 };

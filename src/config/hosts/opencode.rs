@@ -1,37 +1,45 @@
-//! opencode: `{env:NAME}`, and patterns beside the servers that switch tools on and off.
+//! opencode: `{env:NAME}`, entries that merge key by key, and patterns beside the servers that
+//! switch tools on and off.
 
 use std::time::Duration;
 
-use crate::config::dialect::{COMMON, Dialect, KEYS, Keys, MILLISECONDS, Source, any_entry};
-use crate::config::entry::Entry;
+use indexmap::IndexMap;
+
+use crate::config::dialect::{COMMON, Dialect, KEYS, Keys, MILLISECONDS, Policy, any_entry};
+use crate::config::environment::{EVERYTHING, Environment};
 use crate::config::field::{Checked, Field};
-use crate::config::folders::Base::{self, Project, Xdg};
-use crate::config::options::safe;
+use crate::config::folders::Base::{Home, OnlyVariable, Parents, ParentsReversed, Xdg};
+use crate::config::folders::UpTo::RepositoryOrRoot;
+use crate::config::locate::both;
+use crate::config::rules::{Patterns, ToolRules, safe};
+use crate::config::stack::Stack;
+use crate::config::tree::Node;
 use crate::config::variables::{Form, Style, Unset};
 
-const FILES: &[(Base, &str)] = &[
-    (Xdg, "opencode/opencode.json"),
-    (Xdg, "opencode/opencode.jsonc"),
-    (Project, "opencode.json"),
-    (Project, "opencode.jsonc"),
-];
+const NAMES: &[&str] = &["opencode.json", "opencode.jsonc"];
+const IN_FOLDER: &[&str] = &[".opencode/opencode.json", ".opencode/opencode.jsonc"];
 
 pub(super) const DIALECT: Dialect = Dialect {
-    files: FILES,
+    files: &[
+        both(Xdg, &["opencode/config.json", "opencode/opencode.json", "opencode/opencode.jsonc"]),
+        both(OnlyVariable("OPENCODE_CONFIG"), &[""]),
+        both(Parents(RepositoryOrRoot), NAMES),
+        both(ParentsReversed(RepositoryOrRoot), IN_FOLDER),
+        both(Home, IN_FOLDER),
+        both(OnlyVariable("OPENCODE_CONFIG_DIR"), NAMES),
+    ],
+    merge: Node::merge,
     recognizes: |root| any_entry(root, "mcp", is_server),
+    prepare,
     sections: &[],
-    more_sections: |source| {
-        let root = source.document.root();
-        let nested = root.at(&["mcp", "servers"]).filter(|servers| !is_server(servers));
-        Ok(Vec::from_iter(nested.or_else(|| root.get("mcp"))))
+    more_sections: |layer| {
+        let nested = layer.root().at(&["mcp", "servers"]).filter(|servers| !is_server(servers));
+        Ok(Vec::from_iter(nested.or_else(|| layer.root().get("mcp"))))
     },
-    settings_files: FILES,
-    is_on: |source, server| {
-        source.setting(&["mcp", server, "enabled"]).map_or(Ok(true), |enabled| enabled.flag())
-    },
-    finish,
+    policy,
     keys: Keys { env: &["environment", "env"], ..KEYS },
     variables: Style { form: Form::NoDollar, unset: Unset::EmptyIfPrefixed, reads_files: true },
+    environment: Environment { adds: &[("AGENT", "1"), ("OPENCODE", "1")], ..EVERYTHING },
     timeout_unit: Some(MILLISECONDS),
     shortest_startup: Some(Duration::ZERO),
     ..COMMON
@@ -41,32 +49,37 @@ fn is_server(entry: &Field<'_>) -> bool {
     entry.get("type").is_some_and(|kind| matches!(kind.text(), Ok("local" | "remote")))
 }
 
-/// A project's file may switch more tools off, but not switch on what the user's file has off.
-fn finish(source: &Source, server: &str, entry: &mut Entry) -> Checked<()> {
-    let Some(options) = entry.options_mut() else { return Ok(()) };
-    let (mut roots, prefix) = (source.roots(), format!("{}_", safe(server)));
-    options.tools.add(&prefix, tool_rules(&roots)?);
-    roots.truncate(source.own_rank + 1);
-    options.tools.add(&prefix, tool_rules(&roots)?);
-    Ok(())
+/// An entry with `enabled` and no `type` is only a switch: opencode drops its other keys.
+fn prepare(root: &mut Node) {
+    let servers = root.members_mut().and_then(|root| root.get_mut("mcp")?.members_mut());
+    for entry in servers.into_iter().flat_map(|it| it.values_mut()).filter_map(Node::members_mut) {
+        if entry.contains_key("enabled") && !entry.contains_key("type") {
+            entry.retain(|key, _| key == "enabled");
+        }
+    }
 }
 
 /// `tools` and `permission` name a tool `server_tool`, and the last pattern that matches decides.
-fn tool_rules<'a>(roots: &[Field<'a>]) -> Checked<Vec<(&'a str, bool)>> {
-    let mut rules = Vec::new();
-    for tools in roots.iter().filter_map(|root| root.get("tools")) {
-        for (pattern, is_on) in tools.members()? {
-            rules.push((pattern, is_on.flag()?));
+/// A pattern that is given again keeps its first position.
+fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
+    let mut tools = IndexMap::new();
+    for switches in stack.settings().filter_map(|root| root.get("tools")) {
+        for (pattern, is_on) in switches.members()? {
+            tools.insert(pattern, is_on.flag()?);
         }
     }
-    for permission in roots.iter().filter_map(|root| root.get("permission")) {
+    for permission in stack.settings().filter_map(|root| root.get("permission")) {
         let actions = permission.members().unwrap_or_else(|_| vec![("*", permission)]);
         for (pattern, action) in actions {
             // An object has patterns for a tool's input, of which only `*` applies to an MCP tool.
             if let Some(action) = if action.is_map() { action.get("*") } else { Some(action) } {
-                rules.push((pattern, action.text()? != "deny"));
+                tools.insert(pattern, action.text()? != "deny");
             }
         }
     }
-    Ok(rules)
+    let patterns = Patterns::new(tools);
+    Ok(Policy {
+        tools: Box::new(move |it| Ok(ToolRules::of(&format!("{}_", safe(it.name)), &patterns))),
+        ..Policy::default()
+    })
 }

@@ -1,29 +1,28 @@
 //! Zed: no variables, and tools that the agent's profile and permissions switch off.
 
-use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, SECONDS, Source};
+use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, Policy, SECONDS, Server};
 use crate::config::entry::Entry;
+use crate::config::environment::EVERYTHING;
 use crate::config::field::{Checked, Field};
-use crate::config::folders::Base::{self, AppData, Project, Xdg};
-use crate::config::options::ToolRules;
+use crate::config::folders::Base::{AppData, Project, Xdg};
+use crate::config::locate::both;
+use crate::config::rules::{Patterns, ToolRules};
+use crate::config::stack::Stack;
 use crate::config::variables::{Form, Style};
 
-const FILES: &[(Base, &str)] = &[
-    if cfg!(windows) { (AppData, "Zed/settings.json") } else { (Xdg, "zed/settings.json") },
-    (Project, ".zed/settings.json"),
-];
-
 pub(super) const DIALECT: Dialect = Dialect {
-    files: FILES,
+    files: &[
+        if cfg!(windows) {
+            both(AppData, &["Zed/settings.json"])
+        } else {
+            both(Xdg, &["zed/settings.json"])
+        },
+        both(Project, &[".zed/settings.json"]),
+    ],
     endings: &["zed/settings.json"],
     recognizes: |root| root.get("context_servers").is_some(),
     sections: &[&["context_servers"]],
-    settings_files: FILES,
-    is_on: |source, _| {
-        let roots = source.roots();
-        roots
-            .iter()
-            .try_fold(true, |on, root| Ok(on && root.flag_at(&["disable_ai"])? != Some(true)))
-    },
+    policy,
     finish,
     // Older files have `"command": {"path": ..., "args": ..., "env": ...}`.
     keys: Keys { command: &["path", "command"], nested: Some("command"), ..KEYS },
@@ -33,29 +32,44 @@ pub(super) const DIALECT: Dialect = Dialect {
             .then_some("has no `command` or `url`: only Zed can start an extension's server")
     },
     variables: Style { form: Form::Literal, ..BRACES },
+    environment: EVERYTHING,
     timeout_unit: Some(SECONDS),
     ..COMMON
 };
 
-fn finish(source: &Source, server: &str, entry: &mut Entry) -> Checked<()> {
-    let Some(options) = entry.options_mut() else { return Ok(()) };
-    if let (None, Some(timeout)) =
-        (options.request_timeout, source.setting(&["context_server_timeout"]))
+fn finish(stack: &Stack<'_>, _: &Server<'_>, entry: &mut Entry) -> Checked<()> {
+    if let Some(options) = entry.options_mut().filter(|it| it.request_timeout.is_none())
+        && let Some(timeout) = stack.setting(&["context_server_timeout"])
     {
         options.request_timeout = timeout.duration(SECONDS)?;
     }
+    Ok(())
+}
+
+fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
+    let mut is_on = true;
+    for root in stack.settings() {
+        is_on &= root.flag_at(&["disable_ai"])? != Some(true);
+    }
     // The user's file comes first, since a project cannot change the agent's settings.
-    let Some(agent) = source.roots().iter().find_map(|root| root.get("agent")) else {
-        return Ok(());
-    };
-    apply_profile(&agent, server, &mut options.tools)?;
-    let permissions = agent.at(&["tool_permissions", "tools"]);
+    let agent = stack.settings().find_map(|root| root.get("agent"));
+    let permissions = agent.as_ref().and_then(|it| it.at(&["tool_permissions", "tools"]));
+    let mut denied = Vec::new();
     for (tool, permission) in permissions.map_or(Ok(Vec::new()), |it| it.members())? {
         if permission.get("default").map(|it| it.text()).transpose()? == Some("deny") {
-            options.tools.deny(&format!("mcp:{server}:"), [tool]);
+            denied.push(tool);
         }
     }
-    Ok(())
+    let denied = Patterns::denying(denied);
+    Ok(Policy {
+        is_on: Box::new(move |_| Ok(is_on)),
+        tools: Box::new(move |&Server { name, .. }| {
+            let mut rules = ToolRules::of(&format!("mcp:{name}:"), &denied);
+            agent.as_ref().map_or(Ok(()), |agent| apply_profile(agent, name, &mut rules))?;
+            Ok(rules)
+        }),
+        ..Policy::default()
+    })
 }
 
 fn apply_profile(agent: &Field<'_>, server: &str, tools: &mut ToolRules) -> Checked<()> {
@@ -69,6 +83,6 @@ fn apply_profile(agent: &Field<'_>, server: &str, tools: &mut ToolRules) -> Chec
             rules.push((tool, is_on.flag()?));
         }
     }
-    tools.add("", rules);
+    tools.add("", &Patterns::new(rules));
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! The environment variables of an entry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::keys::{Unread, expanded, named_variable};
 use crate::config::dialect::Dialect;
-use crate::config::document::text_of;
 use crate::config::env_file;
 use crate::config::field::{Checked, Field};
+use crate::config::tree::Kind;
 use crate::config::variables::{Place, Variables};
 
 pub(super) fn read(
@@ -15,7 +15,7 @@ pub(super) fn read(
     variables: &mut Variables<'_>,
 ) -> Checked<BTreeMap<String, String>> {
     let mut env = match keys.take("envFile") {
-        Some(file) => from_file(&file, variables)?,
+        Some(file) => from_file(&file, dialect, variables)?,
         None => BTreeMap::new(),
     };
     if let Some(passed_on) = keys.take("env_vars") {
@@ -34,7 +34,14 @@ pub(super) fn read(
             if name.is_empty() || name.contains(['=', '\0']) {
                 return Err(own.mistake("a variable's name is empty, or holds `=` or NUL"));
             }
-            env.insert(name.to_owned(), expanded(&value, variables, Place::Env)?);
+            let mut value = expanded(&value, variables, Place::Env)?;
+            if dialect.environment.appends_path
+                && name.eq_ignore_ascii_case("PATH")
+                && let Some(before) = env.get(name).cloned().or_else(|| std::env::var(name).ok())
+            {
+                value = format!("{before}{}{value}", if cfg!(windows) { ';' } else { ':' });
+            }
+            env.insert(name.to_owned(), value);
         }
     }
     if let Some(required) = dialect.keys.required_env.and_then(|key| keys.take(key)) {
@@ -47,14 +54,24 @@ pub(super) fn read(
     Ok(env)
 }
 
-fn from_file(file: &Field<'_>, variables: &mut Variables<'_>) -> Checked<BTreeMap<String, String>> {
+/// The variables that the entry sets to `null`, which a child does not inherit.
+pub(super) fn removed(server: &Field<'_>, dialect: &Dialect) -> BTreeSet<String> {
+    let env = dialect.keys.env.iter().find_map(|key| server.get(key)?.node.members());
+    let nulls = env.into_iter().flatten().filter(|(_, value)| matches!(value.kind, Kind::Null));
+    nulls.map(|(name, _)| name.clone()).collect()
+}
+
+fn from_file(
+    file: &Field<'_>,
+    dialect: &Dialect,
+    variables: &mut Variables<'_>,
+) -> Checked<BTreeMap<String, String>> {
     let path = expanded(file, variables, Place::Other)?;
     if path.is_empty() {
         return Ok(BTreeMap::new());
     }
     let path = variables.in_workspace(path);
-    let text = text_of(&path).map_err(|error| file.mistake(error))?;
-    env_file::parse(&text).map_err(|line| {
-        file.mistake(format!("{}:{line}: expected NAME=value on one line", path.display()))
-    })
+    let text = variables.trust.text_of(&path).map_err(|error| file.mistake(error))?;
+    env_file::parse(&text, dialect.environment.syntax)
+        .map_err(|line| file.mistake(format!("{}:{line}: expected NAME=value", path.display())))
 }

@@ -1,7 +1,7 @@
 //! An entry that names a URL.
 
 use http::{HeaderName, HeaderValue};
-use url::Url;
+use url::{Position, Url};
 
 use super::keys::{Unread, expanded, named_variable};
 use super::{environment, oauth};
@@ -22,7 +22,7 @@ pub(super) fn read(
         _ => Default::default(),
     };
     let url = match Url::parse(&expanded(url, variables, Place::Url(&env))?) {
-        Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => parsed,
+        Ok(parsed) if matches!(parsed.scheme(), "http" | "https" | "unix" | "pipe") => parsed,
         Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
             return Err(url.mistake("expected a URL that starts with http:// or https://"));
         }
@@ -30,6 +30,13 @@ pub(super) fn read(
     };
     let mut entry = HttpEntry { transport, ..HttpEntry::new(url) };
 
+    if let Some(socket) = keys.take("socket") {
+        reach_through(&mut entry, &socket, variables)?;
+    }
+    if let Some(field) = dialect.keys.bearer_token.and_then(|key| keys.take(key)) {
+        let value = format!("Bearer {}", expanded(&field, variables, Place::Header(&env))?);
+        set_header(&mut entry, "Authorization", &field, &value)?;
+    }
     if let Some(headers) = keys.take_first(dialect.keys.headers) {
         for (name, field) in named(&headers)? {
             let value = expanded(&field, variables, Place::Header(&env))?;
@@ -48,7 +55,34 @@ pub(super) fn read(
         set_header(&mut entry, "Authorization", &field, &value)?;
     }
     oauth::read(&mut entry, keys, dialect, variables, &env)?;
+    // A login would go to `localhost` over TCP, which is another server.
+    entry.oauth_disabled |= !entry.url.scheme().starts_with("http");
     Ok(entry)
+}
+
+/// goose names a socket beside the URL, which then gives only the path and the `Host` header.
+fn reach_through(
+    entry: &mut HttpEntry,
+    socket: &Field<'_>,
+    variables: &mut Variables<'_>,
+) -> Checked<()> {
+    let path = expanded(socket, variables, Place::Other)?;
+    if path.is_empty() {
+        return Ok(());
+    }
+    if entry.url.scheme() != "http" {
+        return Err(socket.mistake("needs a URL that starts with http://"));
+    }
+    let file = Url::from_file_path(variables.expand_tilde(path));
+    let url = file.ok().and_then(|file| {
+        let request = &entry.url[Position::BeforePath..Position::AfterQuery];
+        Url::parse(&format!("unix://{}#{request}", file.path())).ok()
+    });
+    let url = url.ok_or_else(|| socket.mistake("expected an absolute path"))?;
+    let host = entry.url[Position::BeforeHost..Position::AfterPort].to_owned();
+    entry.headers.insert("Host".to_owned(), host);
+    entry.url = url;
+    Ok(())
 }
 
 fn named<'a>(headers: &Field<'a>) -> Checked<Vec<(&'a str, Field<'a>)>> {
@@ -63,6 +97,9 @@ fn set_header(entry: &mut HttpEntry, name: &str, field: &Field<'_>, value: &str)
     let value = value.trim();
     if HeaderValue::try_from(value).is_err() {
         return Err(field.mistake("holds a line break or another control character"));
+    }
+    if name.eq_ignore_ascii_case("authorization") && value.eq_ignore_ascii_case("bearer") {
+        return Err(field.mistake("has no token after `Bearer`: is its variable set?"));
     }
     entry.headers.insert(name.to_owned(), value.to_owned());
     Ok(())

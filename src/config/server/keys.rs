@@ -44,7 +44,7 @@ pub(super) fn expanded(
     variables: &mut Variables<'_>,
     place: Place<'_>,
 ) -> Checked<String> {
-    variables.expand(field.text()?, place).map_err(|problem| field.mistake(problem))
+    variables.expand(field.text()?, field.file(), place).map_err(|problem| field.mistake(problem))
 }
 
 /// The value of the variable that a field names.

@@ -11,7 +11,10 @@ use keys::{Unread, expanded};
 
 use super::dialect::Dialect;
 use super::entry::{Entry, HttpTransport};
+use super::environment::Inherited;
 use super::field::{Checked, Field};
+use super::rules::ToolRules;
+use super::tree::{Kind, Node};
 use super::variables::{Place, Variables};
 use crate::error::excerpt;
 
@@ -19,23 +22,27 @@ pub(super) fn read(
     server: Field<'_>,
     dialect: &Dialect,
     variables: &mut Variables<'_>,
+    inherited: &Inherited,
     starts_in_workspace: bool,
 ) -> Checked<Entry> {
     let mut keys = Unread::of(&server)?;
-    for (key, when_off) in [("disabled", true), ("enabled", false)] {
-        if keys.take(key).map(|switch| switch.flag()).transpose()? == Some(when_off) {
-            return Ok(Entry::Disabled);
-        }
+    if !is_on(&mut keys)? {
+        return Ok(Entry::Disabled);
     }
     if let Some(reason) = (dialect.built_in)(&server) {
         return Err(server.mistake(reason));
     }
     dialect.keys.nested.map_or(Ok(()), |key| keys.flatten(key))?;
     let mut options = options::read(&mut keys, dialect)?;
+    note_inputs(server.node, variables);
 
     let mut entry = match target(&server, &mut keys, dialect, variables)? {
         Target::Command(command) => {
-            Entry::Stdio(stdio::read(&command, &mut keys, dialect, variables, starts_in_workspace)?)
+            let mut stdio =
+                stdio::read(&command, &mut keys, dialect, variables, starts_in_workspace)?;
+            stdio.inherited = inherited.clone();
+            stdio.inherited.removed = environment::removed(&server, dialect);
+            Entry::Stdio(stdio)
         }
         Target::Url(url, transport) => {
             Entry::Http(http::read(&url, transport, &mut keys, dialect, variables)?)
@@ -48,6 +55,30 @@ pub(super) fn read(
         *own = options;
     }
     Ok(entry)
+}
+
+/// Reads only an entry's rules for tools. `None` if it is switched off.
+pub(super) fn restrictions(server: &Field<'_>, dialect: &Dialect) -> Checked<Option<ToolRules>> {
+    let mut keys = Unread::of(server)?;
+    is_on(&mut keys)?.then(|| options::tools(&mut keys, dialect)).transpose()
+}
+
+fn is_on(keys: &mut Unread<'_>) -> Checked<bool> {
+    for (key, when_off) in [("disabled", true), ("enabled", false)] {
+        if keys.take(key).map(|switch| switch.flag()).transpose()? == Some(when_off) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn note_inputs(node: &Node, variables: &mut Variables<'_>) {
+    match &node.kind {
+        Kind::Text(text) => variables.note_inputs(text),
+        Kind::List(items) => items.iter().for_each(|it| note_inputs(it, variables)),
+        Kind::Map(members) => members.values().for_each(|it| note_inputs(it, variables)),
+        _ => {}
+    }
 }
 
 enum Target<'a> {

@@ -8,13 +8,14 @@ use std::time::Duration;
 use super::keys::Unread;
 use crate::config::dialect::{Dialect, MILLISECONDS, SECONDS};
 use crate::config::field::{Checked, Field};
-use crate::config::options::{EntryOptions, ToolRules};
+use crate::config::options::EntryOptions;
+use crate::config::rules::ToolRules;
 
 const ALLOWED_TOOLS: [&str; 3] = ["includeTools", "enabled_tools", "enabledTools"];
 const DENIED_TOOLS: [&str; 3] = ["excludeTools", "disabled_tools", "disabledTools"];
 
 /// Each key that makes an entry invalid, the value for which it does not, and the reason.
-const REFUSED: [(&str, &str, &str); 9] = [
+const REFUSED: [(&str, &str, &str); 8] = [
     ("sandboxEnabled", "false", "this program has no sandbox to run the server in"),
     ("experimental_environment", "local", "this program starts servers on this machine only"),
     ("environment_id", "local", "this program starts servers on this machine only"),
@@ -23,7 +24,6 @@ const REFUSED: [(&str, &str, &str); 9] = [
     ("authProviderType", "dynamic_discovery", "this program has no Google credentials"),
     ("oidc", "false", "this program has no GitHub OIDC token"),
     ("oauthGrantType", "authorization_code", "the secret for this grant is in the host's keychain"),
-    ("socket", "", "this program does not reach a URL through a Unix socket"),
 ];
 
 pub(super) fn read(keys: &mut Unread<'_>, dialect: &Dialect) -> Checked<EntryOptions> {
@@ -33,11 +33,12 @@ pub(super) fn read(keys: &mut Unread<'_>, dialect: &Dialect) -> Checked<EntryOpt
         }
     }
     let mut options = EntryOptions { tools: tools(keys, dialect)?, ..EntryOptions::default() };
+    options.shared = keys.take("shared").map_or(Ok(false), |it| it.flag())?;
     timeouts(keys, dialect, &mut options)?;
     Ok(options)
 }
 
-fn tools(keys: &mut Unread<'_>, dialect: &Dialect) -> Checked<ToolRules> {
+pub(super) fn tools(keys: &mut Unread<'_>, dialect: &Dialect) -> Checked<ToolRules> {
     let mut rules = ToolRules::default();
     for list in ALLOWED_TOOLS.iter().filter_map(|key| keys.take(key)) {
         // Gemini CLI also accepts `name(...)`.
@@ -54,7 +55,7 @@ fn tools(keys: &mut Unread<'_>, dialect: &Dialect) -> Checked<ToolRules> {
         rules.allow_only(available);
     }
     for list in DENIED_TOOLS.iter().filter_map(|key| keys.take(key)) {
-        rules.deny("", list.texts()?);
+        rules.deny(list.texts()?);
     }
     Ok(rules)
 }
@@ -74,7 +75,8 @@ fn timeouts(keys: &mut Unread<'_>, dialect: &Dialect, options: &mut EntryOptions
         }
         None => {}
     }
-    let in_milliseconds = time(keys.take("startup_timeout_ms"), MILLISECONDS)?;
+    let in_milliseconds =
+        time(keys.take_first(&["startup_timeout_ms", "connectionTimeout"]), MILLISECONDS)?;
     let startup = time(keys.take("startup_timeout_sec"), SECONDS)?.or(in_milliseconds);
     options.startup_timeout = startup.or(options.startup_timeout);
     options.request_timeout =

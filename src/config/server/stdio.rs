@@ -33,7 +33,7 @@ pub(super) fn read(
     }
 
     let mut argument = |field: &Field<'_>, text: &str| {
-        let text = variables.expand(text, Place::Argument(&entry.env));
+        let text = variables.expand(text, field.file(), Place::Argument(&entry.env));
         let mut text = text.map_err(|problem| field.mistake(problem))?;
         if dialect.tilde_in_arguments {
             text = variables.expand_tilde(text);
@@ -49,8 +49,9 @@ pub(super) fn read(
 }
 
 fn program(command: &Field<'_>, word: &str, variables: &mut Variables<'_>) -> Checked<String> {
-    let program =
-        variables.expand(word, Place::Other).map_err(|problem| command.mistake(problem))?;
+    let program = variables
+        .expand(word, command.file(), Place::Other)
+        .map_err(|problem| command.mistake(problem))?;
     Ok(variables.expand_tilde(program))
 }
 

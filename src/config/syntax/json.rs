@@ -1,11 +1,14 @@
 //! JSON with comments and trailing commas.
 
+use std::path::Path;
+use std::rc::Rc;
+
 use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions};
 
 use super::lines::Lines;
-use crate::config::tree::{Kind, Node};
+use crate::config::tree::{Kind, Members, Node};
 
 const OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -20,13 +23,13 @@ const OPTIONS: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-pub(in crate::config) fn parse(text: &str) -> Result<Option<Node>, String> {
+pub(in crate::config) fn parse(file: &Rc<Path>, text: &str) -> Result<Option<Node>, String> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &OPTIONS)
         .map_err(|e| format!("{}:{}: {}", e.line_display(), e.column_display(), e.kind()))?;
-    Ok(parsed.value.map(|root| node(root, &Lines::of(text))))
+    Ok(parsed.value.map(|root| node(root, file, &Lines::of(text))))
 }
 
-fn node(value: Value<'_>, lines: &Lines) -> Node {
+fn node(value: Value<'_>, file: &Rc<Path>, lines: &Lines) -> Node {
     let line = lines.at(value.start());
     let kind = match value {
         Value::NullKeyword(_) => Kind::Null,
@@ -34,12 +37,19 @@ fn node(value: Value<'_>, lines: &Lines) -> Node {
         Value::NumberLit(number) => Kind::Number(number.value.to_owned()),
         Value::StringLit(text) => Kind::Text(text.value.into_owned()),
         Value::Array(array) => {
-            Kind::List(array.elements.into_iter().map(|item| node(item, lines)).collect())
+            Kind::List(array.elements.into_iter().map(|item| node(item, file, lines)).collect())
         }
         Value::Object(object) => {
-            let members = object.properties.into_iter();
-            Kind::Map(members.map(|it| (it.name.into_string(), node(it.value, lines))).collect())
+            let mut members = Members::new();
+            for member in object.properties {
+                let value = node(member.value, file, lines);
+                if let Some(Node { line, .. }) = members.insert(member.name.into_string(), value) {
+                    let file = file.display();
+                    tracing::warn!(%file, line, "a key is given twice; the later one counts");
+                }
+            }
+            Kind::Map(Box::new(members))
         }
     };
-    Node { line, kind }
+    Node { file: file.clone(), line, kind }
 }

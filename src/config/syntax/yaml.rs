@@ -1,6 +1,8 @@
 //! YAML. The tree is built from the parser's events, which keep each scalar as it was written.
 
 use std::collections::HashMap;
+use std::path::Path;
+use std::rc::Rc;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
@@ -10,9 +12,9 @@ const MAX_DEPTH: usize = 128;
 /// Bounds what anchors and aliases copy, since nested aliases multiply.
 const MAX_COPIED_BYTES: usize = 16 << 20;
 
-pub(in crate::config) fn parse(text: &str) -> Result<Option<Node>, String> {
+pub(in crate::config) fn parse(file: &Rc<Path>, text: &str) -> Result<Option<Node>, String> {
     let mut builder =
-        Builder { parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0 };
+        Builder { file, parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0 };
     let mut root = None;
     loop {
         match builder.event()? {
@@ -30,6 +32,7 @@ pub(in crate::config) fn parse(text: &str) -> Result<Option<Node>, String> {
 }
 
 struct Builder<'a> {
+    file: &'a Rc<Path>,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     copied: usize,
@@ -53,6 +56,9 @@ impl<'a> Builder<'a> {
             return Err(too_deep(line));
         }
         let (kind, anchor) = match event {
+            Event::Scalar(text, ScalarStyle::Plain, _, None) if has_odd_space(&text) => {
+                return Err(format!("{line}: YAML takes this space for text"));
+            }
             Event::Scalar(text, ScalarStyle::Plain, anchor, None) => (plain(&text), anchor),
             Event::Scalar(text, _, anchor, _) => (Kind::Text(text.into_owned()), anchor),
             Event::SequenceStart(anchor, _) => {
@@ -68,7 +74,7 @@ impl<'a> Builder<'a> {
             }
             _ => return Ok(None),
         };
-        let node = Node { line, kind };
+        let node = Node { file: self.file.clone(), line, kind };
         if anchor != 0 {
             count_copy(&node, depth, line, &mut self.copied)?;
             self.anchors.insert(anchor, node.clone());
@@ -85,15 +91,24 @@ impl<'a> Builder<'a> {
                 _ => return Err(format!("{}: expected a string as a key", key.line)),
             };
             match (name.as_str(), self.next(depth)?) {
-                ("<<", Some(Node { kind: Kind::Map(members), .. })) => merged.extend(members),
+                ("<<", Some(Node { kind: Kind::Map(members), .. })) => merged.extend(*members),
                 ("<<", _) => return Err(format!("{}: expected one map after `<<`", key.line)),
                 (_, value) => own.extend(value.map(|value| (name, value))),
             }
         }
         // The last of two equal keys counts, so a map's own keys win over merged ones.
         merged.append(&mut own);
-        Ok(Kind::Map(merged))
+        Ok(Kind::map(merged))
     }
+}
+
+/// A no-break space that was meant as an indent, or as the space after `:` or `-`, becomes part of
+/// a key or a value, and the file means something else with no error.
+fn has_odd_space(text: &str) -> bool {
+    let is_odd = |c: char| c.is_whitespace() && !c.is_ascii();
+    text.starts_with(is_odd)
+        || text.ends_with(is_odd)
+        || text.split([':', '-']).skip(1).any(|after| after.starts_with(is_odd))
 }
 
 fn plain(text: &str) -> Kind {

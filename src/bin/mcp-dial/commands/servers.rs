@@ -1,10 +1,11 @@
 //! `servers` and `trust`.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use mcp_dial::config::{Entry, Scope};
+use mcp_dial::config::{Entry, Host, Loader, Scope};
 use mcp_dial::{Client, Config, json};
 use serde_json::Value;
 
@@ -13,8 +14,9 @@ use crate::configured::{self, Server};
 use crate::console::Console;
 use crate::dialer::Dialer;
 use crate::failure::{Failure, Kind, Result};
+use crate::inputs;
 use crate::logins::Prompt;
-use crate::target::Target;
+use crate::target::{Target, untrusted_files};
 use crate::text::{BOLD, DIM, GREEN, RED, Text, YELLOW, count};
 use crate::trust::{self, Snapshot};
 
@@ -34,15 +36,15 @@ enum State {
 pub async fn list(dialer: &Dialer) -> Result<()> {
     dialer.expect_many_servers()?;
     let console = &dialer.console;
-    let servers = &configured::servers(dialer.options.config.as_deref(), console)?;
+    let servers = &configured::servers(&dialer.options, console)?;
     if servers.is_empty() {
         console.note("No servers are configured. --config FILE names a file that lists some.");
     }
     let width = servers.iter().map(|it| it.name.chars().count()).max().unwrap_or_default();
-    let checks = servers.iter().enumerate().map(async |(index, server)| {
-        let is_shadowed = servers[..index].iter().any(|other| other.name == server.name);
-        (server, check(server, is_shadowed, dialer).await)
-    });
+    let mut names = HashSet::new();
+    let checks = servers.iter().map(|server| (server, !names.insert(&server.name)));
+    let checks = checks
+        .map(async |(server, is_shadowed)| (server, check(server, is_shadowed, dialer).await));
     let (mut checks, mut values) = (stream::iter(checks).buffered(SERVERS_AT_ONCE), Vec::new());
     while let Some((server, state)) = checks.next().await {
         values.push(state.to_json(server));
@@ -55,10 +57,13 @@ pub async fn list(dialer: &Dialer) -> Result<()> {
 
 async fn check(server: &Server, is_shadowed: bool, dialer: &Dialer) -> State {
     match server {
-        Server { untrusted: Some(_), .. } => return State::Untrusted,
+        _ if !server.untrusted.is_empty() => return State::Untrusted,
         _ if is_shadowed => return State::Shadowed,
         Server { entry: Entry::Disabled, .. } => return State::Disabled,
         _ => {}
+    }
+    if let Some(failure) = inputs::missing(server) {
+        return State::Failed(failure);
     }
     let target = Target::configured(server, &dialer.options);
     let of_entry = server.entry.options().and_then(|options| options.startup_timeout);
@@ -105,9 +110,14 @@ impl State {
             Self::Failed(Failure { message, hint, .. }) => {
                 (RED, String::new(), format!("{message}\n{}", hint.as_deref().unwrap_or_default()))
             }
-            Self::Untrusted => {
-                (YELLOW, String::new(), "read the file, and then run `mcp-dial trust`".into())
-            }
+            Self::Untrusted => (
+                YELLOW,
+                String::new(),
+                format!(
+                    "{}\nread each file, and then run `mcp-dial trust`",
+                    untrusted_files(server)
+                ),
+            ),
             Self::Shadowed => (DIM, String::new(), "another file has this name".into()),
             Self::Disabled => (DIM, String::new(), String::new()),
         };
@@ -122,6 +132,11 @@ pub async fn trust(mut files: Vec<PathBuf>, revoke: bool, console: &Console) -> 
     if files.is_empty() {
         let found = Config::discover().into_iter().filter(|file| file.scope != Scope::User);
         files.extend(found.map(|file| file.path));
+        let taking_part =
+            Host::ALL.iter().flat_map(|&host| configured::survey(host, &Loader::new()).1);
+        files.extend(taking_part.map(|file| file.path));
+        files.sort();
+        files.dedup();
     }
     if files.is_empty() {
         return Err(Failure::usage("there is no config file in this folder"));
@@ -131,7 +146,7 @@ pub async fn trust(mut files: Vec<PathBuf>, revoke: bool, console: &Console) -> 
             trust::revoke(file)?;
             console.note(format!("{} is no longer trusted.", file.display()));
         } else {
-            Snapshot::take(file)?.trust()?;
+            trust::approve(&[Snapshot::take(file)?])?;
             console.note(format!("{} is trusted until it changes.", file.display()));
         }
     }
