@@ -94,18 +94,20 @@ impl Environment {
     /// Adds the errors of env files that cannot be read to `skipped`.
     pub fn load(&self, stack: &Stack<'_>, trust: &Trust<'_>, skipped: &mut Vec<Error>) -> Loaded {
         let mut loaded = Loaded::default();
-        for file in locate::existing(self.files, stack.folders) {
+        for file in locate::existing(self.files, stack.folders).into_iter().rev() {
             let Ok(text) = text_of(&file.path).map_err(|error| skipped.push(error)) else {
                 continue;
             };
             let mut values = env_file::parse(&text, self.syntax).unwrap_or_default();
             values.retain(|name, _| (self.takes)(&file.path, name));
-            if file.project.is_some() && !trust.admits(&file.path, &text) {
+            if !trust.admits(&file, &text) {
                 loaded.withheld.extend(values.into_keys().map(|name| (name, file.path.clone())));
-            } else if self.last_file_only {
-                loaded = Loaded { values, ..Loaded::default() };
-            } else {
-                loaded.values.append(&mut values);
+                continue;
+            }
+            values.append(&mut loaded.values);
+            loaded.values = values;
+            if self.last_file_only {
+                break;
             }
         }
         for layer in stack.layers.iter().filter(|layer| layer.holds != Holds::Servers) {

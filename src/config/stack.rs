@@ -49,7 +49,7 @@ impl Layer {
 
     fn read(file: &Found, dialect: &Dialect, trust: &Trust<'_>) -> Result<Self> {
         let text = text_of(&file.path)?;
-        let is_trusted = file.project.is_none() || trust.admits(&file.path, &text);
+        let is_trusted = trust.admits(file, &text);
         let tree = document::parse(&file.path, &text, dialect.parser)?;
         let layer = Self::new(Some(file.path.clone()), tree, dialect);
         Ok(Self { project: file.project.clone(), holds: file.holds, is_trusted, ..layer })

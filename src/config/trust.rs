@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 
 use super::document::text_of;
+use super::locate::Found;
 
 /// The caller's decision on a project's file, from its path and its text.
 pub(super) type Approve = dyn Fn(&Path, &str) -> bool + Send + Sync;
@@ -22,10 +23,14 @@ pub(super) struct Trust<'a> {
 }
 
 impl Trust<'_> {
-    /// Decides on a project's file, and notes a refusal.
-    pub fn admits(&self, path: &Path, text: &str) -> bool {
-        let is_trusted = self.named_project.as_ref().is_some_and(|it| path.starts_with(it))
-            || self.approve.is_some_and(|approve| approve(path, text));
+    /// Decides on one of a host's files.
+    pub fn admits(&self, file: &Found, text: &str) -> bool {
+        file.project.is_none() || file.project == self.named_project || self.asks(&file.path, text)
+    }
+
+    /// Asks the caller, and notes a refusal.
+    fn asks(&self, path: &Path, text: &str) -> bool {
+        let is_trusted = self.approve.is_some_and(|approve| approve(path, text));
         if !is_trusted {
             self.refused.borrow_mut().insert(path.to_owned());
         }
@@ -36,7 +41,7 @@ impl Trust<'_> {
     pub fn text_of(&self, path: &Path) -> Result<String, String> {
         let path = PathBuf::from_iter(path.components());
         let text = text_of(&path).map_err(|error| error.to_string())?;
-        if self.is_in_project(&path) && !self.admits(&path, &text) {
+        if self.is_in_project(&path) && !self.asks(&path, &text) {
             return Err(format!("{} is not trusted", path.display()));
         }
         Ok(text)

@@ -1,5 +1,7 @@
 //! Which server a command line means.
 
+use std::path::PathBuf;
+
 use mcp_dial::config::{Entry, HttpEntry, Loader, StdioEntry};
 use mcp_dial::protocol::RpcError;
 use mcp_dial::url::{Host, Url};
@@ -221,7 +223,8 @@ fn question(server: &Server) -> Text {
     let loader = Loader::new().variables(by_name).trust(|_, _| true);
     let config = server.host.and_then(|host| loader.resolve(host).ok()).unwrap_or_default();
     for (name, entry) in config.servers {
-        let is_origin = |path| config.origins.get(&name).is_some_and(|it| it.path == *path);
+        let is_origin =
+            |path: &PathBuf| config.origins.get(&name).is_some_and(|it| it.path == *path);
         if name != server.name && !server.untrusted.iter().map(|it| &it.path).any(is_origin) {
             continue;
         }

@@ -128,11 +128,13 @@ fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
 
 fn finish(stack: &Stack<'_>, server: &Server<'_>, entry: &mut Entry) -> Checked<()> {
     if let Entry::Stdio(stdio) = entry {
-        let project = folder_variable("CLAUDE_PROJECT_DIR", stack.folders.project());
         stdio
             .inherited
             .added
-            .extend(project.into_iter().chain(server.extension().and_then(plugin_root)));
+            .extend(folder_variable("CLAUDE_PROJECT_DIR", stack.folders.project()));
+        if let Some((name, root)) = server.extension().and_then(plugin_root) {
+            stdio.env.entry(name).or_insert(root);
+        }
     }
     Ok(())
 }
