@@ -337,7 +337,7 @@ fn an_input_takes_its_answer_or_else_its_default() {
     let config = Config::parse(&file.to_string()).unwrap();
     assert_eq!(stdio(&config.servers["a"]).command, "eu");
     assert!(mistake(&config.servers["b"]).ends_with("${input:key} is not set"));
-    let [key, region] = &config.inputs["b"][..] else { panic!("{:?}", config.inputs) };
+    let [region, key] = &config.inputs["b"][..] else { panic!("{:?}", config.inputs) };
     assert_eq!((key.password, region.password, &*region.options.join(" ")), (true, false, "eu us"));
     let loader = Loader::new().variables(|name| name.strip_prefix("input:").map(str::to_uppercase));
     assert_eq!(stdio(&loader.parse(&file.to_string()).unwrap().servers["a"]).command, "REGION");

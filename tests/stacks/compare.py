@@ -5,6 +5,7 @@ registry are a port on loopback that refuses everything.
 """
 
 import argparse
+import contextlib
 import fnmatch
 import json
 import os
@@ -37,7 +38,8 @@ class Mock(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        with contextlib.suppress(ConnectionError):  # The client may have closed already.
+            self.wfile.write(body)
 
     def refuse(self):
         self.send_error(405)

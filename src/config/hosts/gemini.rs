@@ -50,7 +50,8 @@ pub(super) const DIALECT: Dialect = Dialect {
     variables: Style { form: Form::Shell, unset: Unset::EmptyInEnvAndHeaders, ..BRACES },
     own_variables: |layer, folders| {
         let workspace = folder_variable("workspacePath", folders.project());
-        let extension = folder_variable("extensionPath", layer.folder());
+        let extension =
+            folder_variable("extensionPath", layer.extension.as_ref().and(layer.folder()));
         extension_settings(layer, folders).into_iter().chain(workspace).chain(extension).collect()
     },
     environment: Environment {
