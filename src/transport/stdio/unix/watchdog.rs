@@ -16,8 +16,9 @@ use tokio::process::{Child, Command};
 const SCRIPT: &str = include_str!("watchdog.sh");
 const _: () = assert!(SCRIPT.len() < 4000);
 
-/// The share of the shutdown timeout for each of two steps. The rest allows for a busy machine.
-const STEP: f64 = 0.4;
+/// The shares of the shutdown timeout that pass before SIGTERM, and from then until SIGKILL. The
+/// rest allows for a busy machine.
+const WAITS: [f64; 2] = [0.2, 0.6];
 /// More than this is too much for some versions of `sleep`.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
@@ -40,8 +41,10 @@ impl Watchdog {
     }
 
     pub fn watch(mut self, group: Pid, shutdown_timeout: Duration) -> io::Result<Self> {
-        let step = shutdown_timeout.min(LONGEST_TIMEOUT).as_secs_f64() * STEP;
-        self.script.write_all(format!("group={group} step={step:.3}\n{SCRIPT}").as_bytes())?;
+        let seconds = shutdown_timeout.min(LONGEST_TIMEOUT).as_secs_f64();
+        let [term, kill] = WAITS.map(|share| share * seconds);
+        let script = format!("group={group} before_term={term:.3} before_kill={kill:.3}\n{SCRIPT}");
+        self.script.write_all(script.as_bytes())?;
         Ok(self)
     }
 

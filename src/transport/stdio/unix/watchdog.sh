@@ -1,7 +1,7 @@
 # shellcheck shell=sh
-# Ends the process group $group when this script's pipe closes. It waits $step seconds, sends
-# SIGTERM, waits as long again, and sends SIGKILL. The signals also go to the group's descendants
-# in other groups. A group that ends by itself keeps those, as one may be the user's browser.
+# Ends the process group $group when this script's pipe closes. It waits $before_term seconds, sends
+# SIGTERM, waits $before_kill seconds, and sends SIGKILL. The signals also go to the descendants in
+# other groups. A group that ends by itself keeps those, as one may be the user's browser.
 
 # Updates $detached, a list of ID@START_TIME. The time tells a process from a later one.
 find_detached() {
@@ -24,8 +24,8 @@ is_any_left() {
     [ -n "$detached" ] && find_detached && [ -n "$detached" ]
 }
 
-outlasts_step() {
-    sleep "$step" &
+outlasts() {
+    sleep "$1" &
     timer=$!
     while is_any_left; do
         kill -0 $timer || return 0
@@ -42,5 +42,5 @@ signal() {
 }
 
 trap '' HUP INT TERM
-trap 'outlasts_step && { signal TERM; outlasts_step; } && signal KILL' EXIT
+trap 'outlasts $before_term && { signal TERM; outlasts $before_kill; } && signal KILL' EXIT
 cd /
