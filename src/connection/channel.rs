@@ -36,7 +36,8 @@ pub(super) struct Channel {
     state: Mutex<State>,
     /// Held while the transport starts.
     starting: tokio::sync::Mutex<()>,
-    next_id: AtomicI64,
+    /// Shared by all connections of a client, so that ids order its calls and events.
+    pub next_id: Arc<AtomicI64>,
     /// How many attended calls wait for the connection, and so allow it a login.
     waiting: AtomicUsize,
 }
@@ -47,6 +48,7 @@ impl Channel {
         settings: Settings,
         observer: Option<Box<Observer>>,
         receiver: Weak<dyn Receiver>,
+        next_id: Arc<AtomicI64>,
     ) -> Self {
         Self {
             transport: transport.into(),
@@ -61,7 +63,7 @@ impl Channel {
             receiver,
             state: Mutex::new(State::new()),
             starting: tokio::sync::Mutex::default(),
-            next_id: AtomicI64::new(1),
+            next_id,
             waiting: AtomicUsize::new(0),
         }
     }
@@ -131,6 +133,12 @@ impl Channel {
             outcome = step => outcome,
             error = timer.expired() => Err(error),
         }
+    }
+
+    /// Adds to a timeout what a server that is still starting has printed.
+    pub fn explain_timeout(&self, error: Error) -> Error {
+        let output = (error.kind() == ErrorKind::Timeout).then(|| self.transport.startup_output());
+        output.flatten().into_iter().fold(error, Error::and)
     }
 
     /// Hands a message to the transport. What has no id gets an empty response.
