@@ -19,7 +19,8 @@ find_detached() {
 
 # Forgets the group once it is gone, since its id may then become a stranger's.
 is_any_left() {
-    [ -n "$group" ] && kill -0 "-$group" && return
+    # A child that has only just started may not have made its group yet.
+    [ -n "$group" ] && { kill -0 "-$group" || kill -0 "$group"; } && return
     group=
     [ -n "$detached" ] && find_detached && [ -n "$detached" ]
 }
