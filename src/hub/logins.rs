@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use serde::Deserialize;
-
 use crate::config::HttpEntry;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::oauth::{OAuth, Options};
 use crate::util::lock;
 
@@ -24,17 +22,10 @@ impl Logins {
 
     /// `None` if the entry switches logins off, or has credentials of its own and no `oauth`.
     pub fn of(&self, server: &str, entry: &HttpEntry) -> Result<Option<OAuth>> {
-        let has_own = entry.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
-        if entry.oauth_disabled || has_own && entry.oauth.is_none() {
+        if !entry.uses_oauth() {
             return Ok(None);
         }
-        // serde's message could quote the client's secret.
-        let invalid =
-            |_| Error::new(ErrorKind::InvalidInput, "a key of `oauth` has the wrong type");
-        let options =
-            entry.oauth.as_ref().map(Options::deserialize).transpose().map_err(invalid)?;
-        let options = options.unwrap_or_default();
-
+        let options = entry.oauth_options()?;
         let mut by_server = lock(&self.by_server);
         if let Some((_, oauth)) =
             by_server.get(server).filter(|(made_from, _)| *made_from == options)

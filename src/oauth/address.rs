@@ -8,11 +8,12 @@ use super::errors::refused;
 use crate::error::{Result, excerpt};
 use crate::transport::is_loopback;
 
-/// How far from this machine an address is.
+/// How far from this machine an address is. Metadata may lead to its own zone or a later one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Zone {
-    /// This machine and its own link, where clouds serve their credentials.
-    Local,
+    /// Where clouds serve their credentials. No metadata may lead here.
+    LinkLocal,
+    Loopback,
     Private,
     Public,
 }
@@ -21,7 +22,8 @@ impl Zone {
     fn of(address: IpAddr) -> Self {
         match address.to_canonical() {
             IpAddr::V4(v4) => match v4.octets() {
-                [0 | 127, ..] | [169, 254, ..] => Self::Local,
+                [169, 254, ..] => Self::LinkLocal,
+                [0 | 127, ..] => Self::Loopback,
                 [10 | 224.., ..]
                 | [100, 64..=127, ..]
                 | [172, 16..=31, ..]
@@ -35,18 +37,16 @@ impl Zone {
                 [0 | 0x64, 0 | 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
                     Self::of(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
                 }
-                [0xfe80..=0xfebf, ..] => Self::Local,
+                [0xfe80..=0xfebf, ..] => Self::LinkLocal,
                 [0x2000..=0x3fff, ..] => Self::Public,
                 _ => Self::Private,
             },
         }
     }
-
-    /// A name counts as public: its owner decides what it resolves to, and may change that.
-    fn of_host(url: &Url) -> Self {
-        host_address(url).map_or(Self::Public, Self::of)
-    }
 }
+
+/// The detail of an error for an address that a server on the same network could have named.
+pub(super) struct TooNear;
 
 fn host_address(url: &Url) -> Option<IpAddr> {
     match url.host()? {
@@ -71,25 +71,40 @@ pub(super) fn origin(url: &Url) -> String {
 pub(super) struct Target {
     pub url: Url,
     nearest: Zone,
+    /// Where the host was when it answered. Until then a name counts as public, since its owner
+    /// decides what it resolves to.
+    found_in: Option<Zone>,
     allow_private: bool,
 }
 
 impl Target {
     /// A URL that the caller chose, which may be at any address.
     pub fn chosen(url: Url, allow_private: bool) -> Result<Self> {
-        Self { url, nearest: Zone::Local, allow_private }.checked()
+        Self { allow_private, ..Self::unchecked(url) }.checked()
     }
 
     /// The MCP server's own URL, for a request that needs no TLS because it holds no secret or
     /// only what the transport would send there.
     pub fn unchecked(mut url: Url) -> Self {
         remove_userinfo(&mut url);
-        Self { url, nearest: Zone::Local, allow_private: false }
+        Self { url, nearest: Zone::LinkLocal, found_in: None, allow_private: false }
     }
 
     #[cfg(test)]
     pub fn public(url: Url) -> Self {
-        Self { url, nearest: Zone::Public, allow_private: false }
+        Self { nearest: Zone::Public, ..Self::unchecked(url) }
+    }
+
+    /// Notes the address that a connection to this target reached, if that is known. TLS has then
+    /// shown that the name's owner is there, which a look-up alone would not.
+    pub fn answered_from(self, address: Option<IpAddr>) -> Self {
+        let zone = address.map_or(Zone::Public, Zone::of);
+        Self { found_in: self.found_in.max(Some(zone)), ..self }
+    }
+
+    /// Whether a connection could show this target to be nearer than it counts as now.
+    pub fn is_unplaced(&self) -> bool {
+        self.found_in.is_none() && host_address(&self.url).is_none()
     }
 
     /// A URL that this target's server named. It may be no nearer than that server is.
@@ -97,12 +112,16 @@ impl Target {
         let url = self.url.join(text).map_err(|error| {
             refused(format!("{} named a URL that is not valid: {error}", origin(&self.url)))
         })?;
-        let nearest = if self.allow_private || url.host() == self.url.host() {
-            self.nearest
-        } else {
-            self.nearest.max(Zone::of_host(&self.url))
+        if url.host() == self.url.host() {
+            return Self { url, ..*self }.checked();
+        }
+        let zone = host_address(&self.url).map(Zone::of).or(self.found_in).unwrap_or(Zone::Public);
+        let nearest = match zone {
+            _ if self.allow_private => Zone::Loopback,
+            Zone::LinkLocal => Zone::Private,
+            zone => zone.max(self.nearest),
         };
-        Self { url, nearest, ..*self }.checked()
+        Self { url, nearest, found_in: None, ..*self }.checked()
     }
 
     /// Another path on the same server.
@@ -115,14 +134,23 @@ impl Target {
     }
 
     pub fn check_address(&self, address: IpAddr) -> Result<()> {
-        if Zone::of(address) >= self.nearest {
-            return Ok(());
+        let points_at = |what| {
+            refused(format!(
+                "the server's metadata points at {}, which is {what}",
+                origin(&self.url)
+            ))
+        };
+        match Zone::of(address) {
+            zone if zone >= self.nearest => Ok(()),
+            Zone::LinkLocal => Err(points_at("a link-local address")),
+            zone => {
+                let what =
+                    if zone == Zone::Loopback { "this machine" } else { "a private address" };
+                let advice = "if you trust it, set `allow_private_addresses` \
+                              (`allowPrivateAddresses` in a config file)";
+                Err(points_at(what).and(advice).with_detail(TooNear))
+            }
         }
-        Err(refused(format!(
-            "the server's metadata points at {}, which is a private address; \
-             `OAuth::allow_private_addresses` permits that",
-            origin(&self.url)
-        )))
     }
 
     fn checked(mut self) -> Result<Self> {
@@ -178,14 +206,39 @@ mod tests {
     #[test]
     fn a_public_server_cannot_name_a_private_address_unless_allowed() {
         let hosts = "localhost LOCALHOST 127.0.0.1 127.9.9.9 0.0.0.0 2130706433 0x7f.1 10.0.0.1 \
-            172.16.0.1 172.31.255.255 192.168.1.1 169.254.0.1 100.64.0.1 198.18.0.1 224.0.0.1 \
-            [::1] [::] [fe80::1] [fd00::1] [ff02::1] [::ffff:10.0.0.1] [::10.0.0.1] \
+            172.16.0.1 172.31.255.255 192.168.1.1 100.64.0.1 198.18.0.1 224.0.0.1 \
+            [::1] [::] [fd00::1] [ff02::1] [::ffff:10.0.0.1] [::10.0.0.1] \
             [64:ff9b::10.0.0.1] [2002:a00:1::] example.com@10.0.0.1";
         for host in hosts.split_whitespace() {
             let url = format!("https://{host}/token");
             let error = server(PUBLIC, false).link(&url).unwrap_err();
             assert!(error.to_string().contains("allow_private_addresses"), "{host}: {error}");
             assert!(server(PUBLIC, true).link(&url).is_ok(), "{host}");
+        }
+    }
+
+    #[test]
+    fn no_server_can_name_a_link_local_address() {
+        for from in [PUBLIC, "https://10.0.0.1", "http://127.0.0.1", "https://169.254.7.1"] {
+            for host in ["169.254.7.7", "[fe80::1]", "[::ffff:169.254.7.7]", "[2002:a9fe:707::]"] {
+                for allow_private in [false, true] {
+                    let error = server(from, allow_private).link(&format!("https://{host}"));
+                    assert!(error.unwrap_err().to_string().contains("link-local"), "{from} {host}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_name_is_as_near_as_the_farthest_address_that_it_answered_from() {
+        let (private, public) = (Some([10, 0, 0, 1].into()), Some([203, 0, 113, 7].into()));
+        let inside = server(PUBLIC, false).answered_from(private);
+        assert!(inside.link("https://10.0.0.2").is_ok());
+        assert!(inside.link("http://127.0.0.1").is_err());
+        for other in [public, None] {
+            assert!(inside.clone().answered_from(other).link("https://10.0.0.2").is_err());
+            let outside = server(PUBLIC, false).answered_from(other);
+            assert!(outside.answered_from(private).link("https://10.0.0.2").is_err());
         }
     }
 

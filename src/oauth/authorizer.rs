@@ -28,7 +28,7 @@ use super::scopes::split_scopes;
 use super::session::Session;
 use super::settings::Settings;
 use super::store::TokenStore;
-use crate::error::{BoxError, Result};
+use crate::error::{BoxError, Result, excerpt};
 use crate::transport::{Attempt, Authorizer, HttpStack, Verdict};
 use crate::util::lock;
 
@@ -135,7 +135,8 @@ impl OAuth {
     }
 
     /// Deals with this authorization server only. Without it, a registered client's secret or a
-    /// workload's JWT goes to the first one that an MCP server names, and then to no other.
+    /// workload's JWT goes to the first one that an MCP server names, and then to no other for as
+    /// long as the store has a token from that one.
     #[must_use]
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
         self.edit(|settings| settings.issuer = Some(issuer.into()))
@@ -162,10 +163,9 @@ impl OAuth {
         self.edit(|settings| settings.prefer_dpop = prefer)
     }
 
-    /// Lets a server's metadata point at private addresses, as on an intranet. Off by default.
-    ///
-    /// This lifts the whole address check, for every server that this value is used with. It
-    /// opens loopback and link-local addresses too, where clouds serve their credentials.
+    /// Lets a public server's metadata point at private addresses and at this machine, for every
+    /// server that this value is used with. Off by default. A server on an intranet does not need
+    /// it. Link-local addresses, where clouds serve their credentials, stay refused.
     #[must_use]
     pub fn allow_private_addresses(self, allow: bool) -> Self {
         self.edit(|settings| settings.allow_private = allow)
@@ -275,6 +275,9 @@ impl OAuth {
 
     /// Applies the `oauth` object of a config entry. What it leaves out stays as it is.
     pub fn options(mut self, options: &Options) -> Result<Self> {
+        for key in options.unknown_keys() {
+            tracing::warn!("`{}` is not an OAuth setting, and is ignored", excerpt(key));
+        }
         // A variable that is not set expands to an empty string.
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         match (given(&options.client_id), given(&options.client_secret)) {
@@ -285,6 +288,9 @@ impl OAuth {
             (None, Some(_)) => return Err(invalid("`clientSecret` needs a `clientId`")),
             (None, None) => {}
         }
+        if let Some(url) = given(&options.client_metadata_url) {
+            self = self.client_metadata_url(&url)?;
+        }
         let port = options.callback_port.filter(|_| !matches!(self.0.grant, Grant::Web(_)));
         let at_port = port.map(|port| format!("http://localhost:{port}/callback"));
         if let Some(uri) = given(&options.redirect_uri).or(at_port) {
@@ -294,6 +300,11 @@ impl OAuth {
             self = self.scopes(&options.scopes);
         }
         Ok(self.parameters(&options.parameters)?.edit(|it| {
+            if let Some(method) = options.secret_method {
+                it.client = it.client.take().map(|client| client.secret_method(method));
+            }
+            it.issuer = given(&options.issuer).or(it.issuer.take());
+            it.allow_private = options.allow_private_addresses.unwrap_or(it.allow_private);
             it.assume_pkce = options.assume_pkce.unwrap_or(it.assume_pkce);
             it.accept_issuer = given(&options.accept_issuer).or(it.accept_issuer.take());
             it.send_resource = options.resource.unwrap_or(it.send_resource);
@@ -310,7 +321,8 @@ impl OAuth {
     }
 
     /// Logs in to the MCP server at `url` now, also if there is a token or the server lets anyone in.
-    /// The old token stays until this succeeds.
+    /// The old token stays until this succeeds. If the server has refused that token for lack of a
+    /// scope, this asks for that scope and the token's own.
     ///
     /// It takes the place of a login that is under way, and dropping the future cancels it. Under
     /// [`web`](Self::web) it fails with a [`LoginRequired`](super::LoginRequired), as a call does.
@@ -340,18 +352,30 @@ impl OAuth {
     /// Forgets this identity's credentials for the MCP server at `url`, and then revokes them where
     /// the provider offers that (RFC 7009). A failed revocation is no error: see [`LoggedOut`].
     pub async fn log_out_of(&self, url: &str) -> Result<LoggedOut> {
-        let (this, endpoint) = (self.clone(), parse_endpoint(url)?);
-        run_to_end(async move {
-            logout::log_out_of(&this.0.context, &endpoint, || this.sessions()).await
-        })
-        .await
+        self.remove_and_revoke(Some(parse_endpoint(url)?)).await
     }
 
-    /// Forgets this identity's credentials for every server, also those that an earlier run left
-    /// in the store. It waits for renewals that are under way, and revokes nothing. A page that a
-    /// [`Login`] is showing can still be completed.
-    pub async fn log_out(&self) -> Result<()> {
-        logout::log_out_of_all(&self.0.context, || self.sessions()).await
+    /// Does what [`log_out_of`](Self::log_out_of) does for every server, also those that an earlier
+    /// run left in the store. It waits for renewals that are under way. A page that a [`Login`] is
+    /// showing can still be completed.
+    pub async fn log_out(&self) -> Result<LoggedOut> {
+        self.remove_and_revoke(None).await
+    }
+
+    /// Like [`log_out`](Self::log_out), but sends no request: **the tokens stay valid** for
+    /// whoever has a copy.
+    pub async fn forget_tokens(&self) -> Result<()> {
+        logout::remove(&self.0.context, None, || self.sessions()).await.map(drop)
+    }
+
+    async fn remove_and_revoke(&self, endpoint: Option<Url>) -> Result<LoggedOut> {
+        let this = self.clone();
+        run_to_end(async move {
+            let context = &this.0.context;
+            let removed = logout::remove(context, endpoint.as_ref(), || this.sessions()).await?;
+            Ok(logout::revoke_all(context, removed).await)
+        })
+        .await
     }
 
     fn with(grant: Grant, settings: Settings) -> Self {
@@ -403,6 +427,14 @@ impl Authorizer for OAuth {
 
     fn generation(&self, endpoint: &Url) -> u64 {
         self.session(endpoint).slot.state().generation
+    }
+
+    fn identity(&self, server: &Url) -> u64 {
+        self.session(server).slot.state().identity
+    }
+
+    async fn settle(&self, endpoint: &Url) {
+        self.session(endpoint).settle().await;
     }
 }
 

@@ -1,7 +1,8 @@
 //! The login of desktops and command lines: the user's browser, and a listener on loopback.
 
 use std::fmt;
-use std::io::Write;
+use std::io::{self, Write};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -27,7 +28,7 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// Listens at `http://127.0.0.1:<a free port>/callback`.
+    /// Listens at `http://127.0.0.1:<port>/callback`, on the last login's port or else a free one.
     pub fn new() -> Self {
         Self { redirect_uri: DEFAULT_REDIRECT.into(), show: Arc::new(print_and_open) }
     }
@@ -53,9 +54,7 @@ impl Browser {
 impl Login for Browser {
     async fn log_in(&self, request: &LoginRequest<'_>) -> Result<String, BoxError> {
         let redirect_uri = request.redirect_uri().unwrap_or(&self.redirect_uri);
-        let listening = listen(&loopback_url(redirect_uri)?).await;
-        let listener =
-            listening.map_err(|error| format!("could not listen for the redirect: {error}"))?;
+        let listener = listen(redirect_uri, request.registered_redirect_uri().await?).await?;
         let redirect_uri = with_port(redirect_uri, listener.local_addr()?.port());
         let url = request.authorization_url(&redirect_uri).await?;
         let state = Callback::parse(url.as_str()).state().cloned();
@@ -91,18 +90,41 @@ fn loopback_url(uri: &str) -> Result<Url> {
     Ok(url)
 }
 
-async fn listen(url: &Url) -> std::io::Result<TcpListener> {
-    TcpListener::bind(&*url.socket_addrs(|| None)?).await
+/// Many servers compare a redirect URI with its port, so port 0 first stands for the one that the
+/// client has `registered`.
+async fn listen(redirect_uri: &str, registered: Option<String>) -> Result<TcpListener, BoxError> {
+    let bind = async |url: Url| TcpListener::bind(&*url.socket_addrs(|| None)?).await;
+    if let Some(registered) = registered
+        && let Ok(url) = loopback_url(&registered)
+        && url.port().is_some_and(|port| with_port(redirect_uri, port) == registered)
+        && let Ok(listener) = bind(url).await
+    {
+        return Ok(listener);
+    }
+    let listening = bind(loopback_url(redirect_uri)?).await;
+    Ok(listening.map_err(|error| format!("could not listen for the redirect: {error}"))?)
 }
 
 fn print_and_open(url: &Url) {
-    let _ = writeln!(std::io::stderr(), "Log in with your browser at:\n\n    {url}\n");
+    let _ = writeln!(io::stderr(), "Log in with your browser at:\n\n    {url}\n");
     let url = url.to_string();
     tokio::task::spawn_blocking(move || {
-        if let Err(error) = open::that_detached(url) {
+        if let Err(error) = open_without_shell(&url) {
             tracing::debug!(kind = %error.kind(), "could not open a browser");
         }
     });
+}
+
+/// The URL is a server's, so the specification forbids handing it to a shell. On Windows, `open`'s
+/// feature `shellexecute-on-windows` makes this a system call. Under WSL it would still run
+/// PowerShell.
+fn open_without_shell(url: &str) -> io::Result<()> {
+    if cfg!(unix) && open::commands(url).iter().any(|it| it.get_program() == "powershell.exe") {
+        let mut command = Command::new("rundll32.exe");
+        command.args(["url.dll,FileProtocolHandler", url]);
+        return command.stdin(Stdio::null()).output().map(drop);
+    }
+    open::that_detached(url)
 }
 
 impl Default for Browser {

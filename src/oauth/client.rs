@@ -5,6 +5,7 @@ use std::fmt;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use oauth2::ClientSecret;
+use url::Url;
 use url::form_urlencoded::byte_serialize;
 
 use super::credentials::Registration;
@@ -29,7 +30,7 @@ pub struct RegisteredClient {
 enum Proof {
     None,
     Secret(ClientSecret, Option<SecretMethod>),
-    Key(Box<Signer>),
+    Key { signer: Box<Signer>, names_endpoint: bool },
 }
 
 /// How a client's secret is sent to a token endpoint.
@@ -56,8 +57,8 @@ impl RegisteredClient {
     /// A client that signs a JWT (`private_key_jwt`). `pem` is a PKCS #8 key, or PKCS #1 for RSA.
     /// `algorithm` is `ES256`, `ES384`, `EdDSA`, or `RS` or `PS` with 256, 384 or 512.
     pub fn with_private_key(id: impl Into<String>, pem: &str, algorithm: &str) -> Result<Self> {
-        let proof = Proof::Key(Box::new(Signer::from_pem(pem, algorithm)?));
-        Ok(Self { proof, ..Self::public(id) })
+        let signer = Box::new(Signer::from_pem(pem, algorithm)?);
+        Ok(Self { proof: Proof::Key { signer, names_endpoint: false }, ..Self::public(id) })
     }
 
     /// Sends the secret in this way, whatever the server's metadata offers.
@@ -72,8 +73,19 @@ impl RegisteredClient {
     /// Names the private key (`kid`), for a server that knows several.
     #[must_use]
     pub fn key_id(mut self, key_id: impl Into<String>) -> Self {
-        if let Proof::Key(signer) = &mut self.proof {
+        if let Proof::Key { signer, .. } = &mut self.proof {
             signer.header.kid = Some(key_id.into());
+        }
+        self
+    }
+
+    /// Gives the JWT the URL that it is sent to as its audience, as Okta requires. The default is
+    /// the issuer, because a provider could name another's endpoint and use the JWT there. So use
+    /// this key with one provider only.
+    #[must_use]
+    pub fn endpoint_as_audience(mut self, use_endpoint: bool) -> Self {
+        if let Proof::Key { names_endpoint, .. } = &mut self.proof {
+            *names_endpoint = use_endpoint;
         }
         self
     }
@@ -105,14 +117,16 @@ impl RegisteredClient {
         &self,
         form: &mut Form,
         issuer: &str,
+        endpoint: &Url,
         offered: &[String],
     ) -> Result<()> {
         match &self.proof {
             Proof::None => {}
-            Proof::Key(signer) => {
+            Proof::Key { signer, names_endpoint } => {
+                let audience = if *names_endpoint { endpoint.as_str() } else { issuer };
                 let kind = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
                 form.set("client_assertion_type", kind);
-                form.set_secret("client_assertion", &signer.client_assertion(&self.id, issuer)?);
+                form.set_secret("client_assertion", &signer.client_assertion(&self.id, audience)?);
             }
             Proof::Secret(secret, chosen) => {
                 let secret = secret.secret();

@@ -38,25 +38,51 @@ impl Context {
         }
     }
 
-    pub fn choose_issuer<'a>(&self, named: &'a [String]) -> Result<&'a str> {
+    /// The first of the issuers that the server at `endpoint` has `named` which may be used.
+    pub async fn choose_issuer<'a>(&self, endpoint: &Url, named: &'a [String]) -> Result<&'a str> {
         let first =
             named.first().ok_or_else(|| refused("the server names no authorization server"))?;
-        let Some(bound) = self.issuer.get() else { return Ok(first) };
-        let found = named.iter().find(|issuer| same_issuer(issuer, bound));
-        found.map(String::as_str).ok_or_else(|| {
-            let (bound, first) = (excerpt(bound), excerpt(first));
-            refused(format!(
-                "the credentials are for the issuer {bound}, but the server names {first}"
-            ))
-        })
+        let bound = match self.issuer.get() {
+            Some(issuer) => vec![issuer.clone()],
+            None => self.stored_issuers(endpoint).await?,
+        };
+        let Some(expected) = bound.first() else { return Ok(first) };
+        let found = named.iter().find(|issuer| bound.iter().any(|it| same_issuer(issuer, it)));
+        found.map(String::as_str).ok_or_else(|| other_issuer(expected, first))
     }
 
-    /// Ties the caller's client or workload JWT to the first issuer that sees it.
+    /// Ties the caller's client or workload JWT to the first issuer that sees it. Once a token is
+    /// saved, the store keeps that tie for later runs.
     pub fn bind_issuer(&self, issuer: &str) -> Result<()> {
-        if self.settings.client.is_some() || self.grant_name == "workload" {
-            self.issuer.get_or_init(|| issuer.to_owned());
+        if !self.has_own_credentials() {
+            return Ok(());
         }
-        self.choose_issuer(&[issuer.to_owned()]).map(drop)
+        let bound = self.issuer.get_or_init(|| issuer.to_owned());
+        if same_issuer(bound, issuer) { Ok(()) } else { Err(other_issuer(bound, issuer)) }
+    }
+
+    fn has_own_credentials(&self) -> bool {
+        self.settings.client.is_some() || self.grant_name == "workload"
+    }
+
+    /// The issuers that earlier runs have shown the caller's credentials to.
+    async fn stored_issuers(&self, endpoint: &Url) -> Result<Vec<String>> {
+        let keys = match &self.settings.client {
+            _ if !self.has_own_credentials() => return Ok(Vec::new()),
+            None => self.keys().await?,
+            Some(client) => {
+                // Unrelated providers may use one id, such as `mcp`. With no secret to protect, a
+                // client is therefore tied to an issuer for each server alone.
+                let is_secret = !client.is_public() || self.grant_name == "workload";
+                let mut keys = self.ask_store("read", 1, self.store.keys()).await?;
+                keys.retain(|key| {
+                    key.client.as_ref() == Some(&client.id)
+                        && (is_secret || covers(&key.resource, endpoint))
+                });
+                keys
+            }
+        };
+        Ok(keys.into_iter().map(|key| key.issuer).collect())
     }
 
     /// Where this identity files its credentials for one server.
@@ -127,4 +153,12 @@ impl Context {
             Error::caused_by(ErrorKind::Io, what, &*error).with_may_have_run(false)
         })
     }
+}
+
+fn other_issuer(bound: &str, named: &str) -> Error {
+    let (bound, named) = (excerpt(bound), excerpt(named));
+    refused(format!(
+        "the credentials are for the issuer {bound}, but the server names {named}; they were not \
+         sent, and if they do belong to that issuer, set it as `issuer`"
+    ))
 }

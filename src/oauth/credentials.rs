@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::{Duration, UNIX_EPOCH};
 
-use oauth2::{AccessToken, ClientSecret, RefreshToken};
+use oauth2::{AccessToken, ClientSecret, CsrfToken, RefreshToken};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -59,6 +59,13 @@ pub struct Credentials {
     /// Whether a login that was to replace these tokens has asked for their scopes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) scopes_retried: bool,
+    /// Scopes that the server has asked for since, which the next explicit login adds.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) missing_scopes: Scopes,
+    /// Tells one login or import from the next, and so perhaps one user from another. A refresh
+    /// and a step-up keep it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) login_id: Option<String>,
     #[serde(flatten)]
     pub(super) extra: JsonObject,
 }
@@ -74,6 +81,8 @@ pub(super) struct Registration {
     pub token_endpoint_auth_method: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redirect_uri: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub scopes: Scopes,
     #[serde(flatten)]
     pub extra: JsonObject,
 }
@@ -93,6 +102,8 @@ impl Credentials {
             dpop_key: None,
             servers: BTreeSet::new(),
             scopes_retried: false,
+            missing_scopes: Scopes::new(),
+            login_id: None,
             extra: JsonObject::new(),
         }
     }
@@ -156,6 +167,10 @@ impl Credentials {
             unix_time() >= self.obtained_at.saturating_add(life - (life / 4).min(60))
         })
     }
+}
+
+pub(super) fn new_login_id() -> Option<String> {
+    Some(CsrfToken::new_random().into_secret())
 }
 
 pub(super) fn unix_time() -> u64 {

@@ -2,19 +2,21 @@
 
 use url::Url;
 
-use super::address::{Target, covers, origin, same_issuer};
+use super::address::{Target, TooNear, covers, origin, same_issuer};
 use super::challenge::Challenge;
 use super::context::Context;
 use super::credentials::StoreKey;
 use super::document::Document;
 use super::errors::refused;
-use super::fetch::Fetcher;
+use super::fetch::{Fetcher, ServerError};
 use super::jose::Nonce;
 use super::metadata::{ResourceMetadata, ServerMetadata};
 use super::probe::Probe;
 use super::scopes::Scopes;
 use super::settings::Settings;
 use crate::error::{Result, excerpt};
+
+const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 
 /// An authorization server, as it serves one resource.
 pub(super) struct Authority {
@@ -48,8 +50,8 @@ impl Authority {
         let settings = &context.settings;
         let server = Target::chosen(endpoint.clone(), settings.allow_private)?;
         let known = last.and_then(|last| last.resource.as_ref()?.source.as_ref());
-        let (resource_source, resource) =
-            find_resource(&settings.fetcher, &server, challenge, known).await?;
+        let find = |server| find_resource(&settings.fetcher, server, challenge, known);
+        let (resource_source, resource) = from_server(settings, &server, find).await?;
         let Some(name) =
             resource.resources.iter().filter(|it| covers(it, endpoint)).max_by_key(|it| it.len())
         else {
@@ -59,8 +61,8 @@ impl Authority {
             )));
         };
 
-        let issuer = context.choose_issuer(&resource.authorization_servers)?;
-        let named_by = resource_source.as_ref().unwrap_or(&server);
+        let issuer = context.choose_issuer(endpoint, &resource.authorization_servers).await?;
+        let named_by = resource_source.clone().unwrap_or(server);
         let (source, metadata) =
             find_issuer(settings, named_by, issuer, resource_source.is_none()).await?;
         context.bind_issuer(issuer)?;
@@ -92,7 +94,8 @@ impl Authority {
         let settings = &context.settings;
         let server = Target::chosen(endpoint.clone(), settings.allow_private)?;
         let is_own_issuer = same_issuer(&key.issuer, &origin(endpoint));
-        let (source, metadata) = find_issuer(settings, &server, &key.issuer, is_own_issuer).await?;
+        let find = |server| find_issuer(settings, server, &key.issuer, is_own_issuer);
+        let (source, metadata) = from_server(settings, &server, find).await?;
         Self::new(key.clone(), source, metadata, None)
     }
 
@@ -132,22 +135,37 @@ impl Authority {
     }
 }
 
+/// Runs `find` on a URL that `server` named outside its metadata. If that leads to a private
+/// address, it runs once more after a connection has shown where the server itself is.
+async fn from_server<T, F: Future<Output = Result<T>>>(
+    settings: &Settings,
+    server: &Target,
+    find: impl Fn(Target) -> F,
+) -> Result<T> {
+    match find(server.clone()).await {
+        Err(error) if error.detail::<TooNear>().is_some() && server.is_unplaced() => {
+            let address = settings.fetcher.locate(&server.at(RESOURCE_METADATA)).await?;
+            find(server.clone().answered_from(address)).await
+        }
+        found => found,
+    }
+}
+
 /// The resource's metadata and where it is. A 2025-03-26 server has none and is its own issuer.
 async fn find_resource(
     fetcher: &Fetcher,
-    server: &Target,
+    server: Target,
     challenge: &Challenge,
     known: Option<&Target>,
 ) -> Result<(Option<Target>, ResourceMetadata)> {
-    const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
     let (origin, path) = (origin(&server.url), server.url.path());
     let named = challenge.resource_metadata.as_ref().map(|url| server.link(url)).transpose()?;
     // Some servers name it only to a request with no token.
     let named = named.or(known.cloned());
-    let usual = [format!("{WELL_KNOWN}{}", path.trim_end_matches('/')), WELL_KNOWN.to_owned()];
+    let usual = [path.trim_end_matches('/'), ""].map(|path| format!("{RESOURCE_METADATA}{path}"));
     let urls = named.clone().into_iter().chain(usual.map(|path| server.at(&path))).collect();
 
-    match first(fetcher, urls, ResourceMetadata::read).await? {
+    match first(fetcher, urls, known, ResourceMetadata::read).await? {
         Some((source, found)) => Ok((Some(source), found)),
         None if named.is_some() => {
             Err(refused(format!("the resource metadata that {origin} names is missing or broken")))
@@ -161,9 +179,9 @@ async fn find_resource(
 }
 
 /// The metadata of `issuer` and where it is.
-async fn find_issuer(
+pub(super) async fn find_issuer(
     settings: &Settings,
-    named_by: &Target,
+    named_by: Target,
     issuer: &str,
     may_have_none: bool,
 ) -> Result<(Target, ServerMetadata)> {
@@ -176,7 +194,8 @@ async fn find_issuer(
         location.at(&format!("/.well-known/openid-configuration{path}")),
         location.at(&format!("{path}/.well-known/openid-configuration")),
     ];
-    let Some((source, metadata)) = first(&settings.fetcher, urls, ServerMetadata::read).await?
+    let Some((source, metadata)) =
+        first(&settings.fetcher, urls, None, ServerMetadata::read).await?
     else {
         if may_have_none {
             return Ok((location, ServerMetadata::default_for(issuer)));
@@ -197,24 +216,32 @@ async fn find_issuer(
 }
 
 /// The first of `urls` that holds a `T`. `None` means that each said it has none: a server that
-/// is merely failing must not be taken for one without metadata, or with that of a later URL.
+/// is merely failing must not be taken for one without metadata.
+///
+/// Some servers answer 5xx for a path that they lack, so the search goes on after one. It ends if
+/// that comes from `known`, which had the document before: a later URL may have a different one.
 async fn first<T>(
     fetcher: &Fetcher,
     mut urls: Vec<Target>,
+    known: Option<&Target>,
     read: fn(&Document) -> Option<T>,
 ) -> Result<Option<(Target, T)>> {
     urls.dedup_by(|a, b| a.url == b.url);
-    let mut failure = None;
+    let (mut server_error, mut refusal) = (None, None);
     for url in &urls {
+        let is_known = known.is_some_and(|known| known.url == url.url);
         match fetcher.get(url).await {
             Ok((source, reply)) => {
                 if let Some(found) = read(&reply.document).filter(|_| reply.status.is_success()) {
                     return Ok(Some((source, found)));
                 }
             }
+            Err(error) if error.detail::<ServerError>().is_some() && !is_known => {
+                server_error = server_error.or(Some(error));
+            }
             Err(error) if error.is_retryable() => return Err(error),
-            Err(error) => failure = failure.or(Some(error)),
+            Err(error) => refusal = refusal.or(Some(error)),
         }
     }
-    failure.map_or(Ok(None), Err)
+    refusal.or(server_error).map_or(Ok(None), Err)
 }

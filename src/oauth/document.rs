@@ -38,6 +38,12 @@ impl Document {
         }
     }
 
+    /// A list whose items are left as they are.
+    #[cfg(feature = "server")]
+    pub fn objects(&self, name: &str) -> Option<Vec<Value>> {
+        self.0.get(name)?.as_array().cloned()
+    }
+
     pub fn list_has(&self, name: &str, item: &str) -> bool {
         self.list(name).is_some_and(|items| items.iter().any(|it| it == item))
     }

@@ -1,5 +1,6 @@
 //! The HTTP requests of authorization, each bounded in time and size.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -40,10 +41,17 @@ pub(super) struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub document: Document,
+    /// The address that answered, if it is known.
+    from: Option<IpAddr>,
 }
 
-/// The detail of an error for which the server blames itself, without saying that it will pass.
-pub(super) struct ServerError;
+/// The detail of an error for which the server blames itself.
+#[derive(PartialEq)]
+pub(super) enum ServerError {
+    /// It does not say that this will pass.
+    Unexplained,
+    Temporary,
+}
 
 impl Fetcher {
     /// Fetches a public document. Returns where it was found, since its links start from there.
@@ -57,6 +65,7 @@ impl Fetcher {
         for _ in 0..=MAX_REDIRECTS {
             let get = || self.exchange(Method::GET, &target, headers.clone(), Bytes::new());
             let reply = retrying(get).await?;
+            target = target.answered_from(reply.from);
             match location(reply.status, &reply.headers) {
                 Some(next) => target = target.link(next)?,
                 None => return Ok((target, reply)),
@@ -64,6 +73,12 @@ impl Fetcher {
         }
         let origin = origin(&target.url);
         Err(refused(format!("{origin} redirected its metadata more than {MAX_REDIRECTS} times")))
+    }
+
+    /// The address that answers a request to `target`, with whatever status.
+    pub async fn locate(&self, target: &Target) -> Result<Option<IpAddr>> {
+        let response = self.send(Method::GET, target, HeaderMap::new(), Bytes::new()).await?;
+        Ok(response.extensions().get().copied())
     }
 
     /// Follows no redirect, since the request holds secrets.
@@ -123,6 +138,7 @@ impl Fetcher {
                 status: head.status,
                 headers: head.headers,
                 document: Document::parse(&body),
+                from: head.extensions.get().copied(),
             })
         })
         .await
@@ -140,10 +156,10 @@ impl Fetcher {
         }
         let error =
             unavailable(format!("{origin} answered an authorization request with HTTP {status}"));
-        Err(if matches!(status.as_u16(), 500..=502) {
-            error.with_detail(ServerError)
-        } else {
-            error
+        Err(match status.as_u16() {
+            500..=502 => error.with_detail(ServerError::Unexplained),
+            503.. => error.with_detail(ServerError::Temporary),
+            _ => error,
         })
     }
 

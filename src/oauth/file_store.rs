@@ -1,8 +1,8 @@
 //! The token file. docs/authorization_reference.md states its format, which every later release must read.
 
 use std::fmt;
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
 use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,15 +12,17 @@ use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tempfile::NamedTempFile;
 
 use super::credentials::{Credentials, StoreKey};
 use super::store::TokenStore;
 use crate::error::BoxError;
+use crate::files;
 use crate::protocol::JsonObject;
 
 const VERSION: u64 = 1;
 const MAX_SIZE: u64 = 16 << 20;
+/// No write takes this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
 /// Keeps credentials in a JSON file that any number of processes may share.
@@ -112,7 +114,23 @@ impl FileStore {
             document.credentials.extend(entry.map(serde_json::to_value).transpose()?);
             let mut json = serde_json::to_vec_pretty(&document)?;
             json.push(b'\n');
-            write(path, &encoding.encode(json, &old)?)
+            let new = encoding.encode(json, &old)?;
+            check_size(&new)?;
+            files::replace(path, &new).map(drop)
+        })
+        .await
+    }
+
+    /// Deletes the copies that processes left when they were killed while writing. They hold tokens.
+    async fn remove_drafts(&self) -> Result<(), BoxError> {
+        if self.with_file(|path| Ok(drafts(path))).await?.is_empty() {
+            return Ok(());
+        }
+        // With this lock, no draft is that of a writer which still runs.
+        let writing = self.hold("write".into()).await?;
+        self.with_file(move |path| {
+            let _writing = writing;
+            drafts(path).iter().try_for_each(fs::remove_file)
         })
         .await
     }
@@ -136,7 +154,11 @@ impl TokenStore for FileStore {
         self.replace(key, None).await
     }
 
+    /// Each run starts with this and so does each logout, which makes it the place to tidy up.
     async fn keys(&self) -> Result<Vec<StoreKey>, BoxError> {
+        if let Err(error) = self.remove_drafts().await {
+            tracing::warn!(%error, "could not remove an unfinished copy of the token file");
+        }
         Ok(self.entries().await?.iter().filter_map(key_of).collect())
     }
 
@@ -204,17 +226,29 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     check_size(&bytes).map(|()| bytes)
 }
 
-fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    check_size(bytes)?;
-    let folder = path.parent().unwrap_or(path);
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    // Otherwise a power cut could bring back the old file, with a spent refresh token.
-    #[cfg(unix)]
-    File::open(folder)?.sync_all()?;
-    Ok(())
+fn drafts(path: &Path) -> Vec<PathBuf> {
+    let prefix = files::draft_prefix(path);
+    let siblings = path.parent().and_then(|folder| fs::read_dir(folder).ok());
+    let is_draft = |entry: &fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        name.starts_with(&prefix) || is_unnamed_draft(&name, entry).unwrap_or(false)
+    };
+    siblings.into_iter().flatten().flatten().filter(is_draft).map(|entry| entry.path()).collect()
+}
+
+/// Release 0.1 named its drafts `.tmpXXXXXX`, as other programs do. So they are told by how they
+/// begin, and by their age, since they may be those of another token file with another lock.
+fn is_unnamed_draft(name: &str, entry: &fs::DirEntry) -> io::Result<bool> {
+    const START: &[u8] = b"{\n  \"version\": 1,\n  \"credentials\": [";
+    if !name.starts_with(".tmp") || name.len() != ".tmpXXXXXX".len() {
+        return Ok(false);
+    }
+    let (metadata, mut start) = (entry.metadata()?, [0; START.len()]);
+    let is_old = metadata.modified()?.elapsed().is_ok_and(|age| age > ABANDONED_AFTER);
+    if metadata.is_file() && is_old {
+        File::open(entry.path())?.read_exact(&mut start)?;
+    }
+    Ok(start == START)
 }
 
 fn check_size(bytes: &[u8]) -> io::Result<()> {
@@ -231,9 +265,6 @@ pub(super) fn damaged(how: impl fmt::Display) -> io::Error {
 fn open_lock(path: &Path, name: &str) -> io::Result<File> {
     let mut folder = path.to_owned();
     folder.as_mut_os_string().push(".locks");
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(&folder)?;
+    files::create_folder(&folder)?;
     File::options().create(true).write(true).truncate(false).open(folder.join(name))
 }

@@ -28,6 +28,11 @@ impl<K: PartialEq + Send + 'static, T: Clone + Send + 'static> Gate<K, T> {
         Self(Arc::default())
     }
 
+    /// Returns once the work that is running has ended.
+    pub async fn idle(&self) {
+        drop(self.0.lock().await);
+    }
+
     /// Runs `work`, unless work for the same `key` has just ended, or any work failed while this
     /// caller was waiting. Work with no key always runs.
     pub async fn run(

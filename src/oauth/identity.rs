@@ -103,7 +103,8 @@ impl IdentityProvider {
         form.set_scopes(scopes);
         let answer = retrying(|| async {
             let mut form = form.clone();
-            self.client.authenticate(&mut form, self.token_endpoint.url.as_str(), &[])?;
+            let endpoint = &self.token_endpoint.url;
+            self.client.authenticate(&mut form, endpoint.as_str(), endpoint, &[])?;
             form.send(fetcher, &self.token_endpoint, None, Some("access_token")).await
         });
         Ok(answer.await?.text("access_token").unwrap_or_default())

@@ -64,9 +64,9 @@ impl Signer {
         Ok(Self { header, key })
     }
 
-    pub fn client_assertion(&self, client_id: &str, issuer: &str) -> Result<String> {
+    pub fn client_assertion(&self, client_id: &str, audience: &str) -> Result<String> {
         self.sign(
-            json!({"iss": client_id, "sub": client_id, "aud": issuer, "exp": unix_time() + 300}),
+            json!({"iss": client_id, "sub": client_id, "aud": audience, "exp": unix_time() + 300}),
         )
     }
 
@@ -99,7 +99,7 @@ impl Signer {
 }
 
 /// Without a provider, jsonwebtoken panics.
-fn check_provider() -> Result<()> {
+pub(super) fn check_provider() -> Result<()> {
     CryptoProvider::try_get_default().map(drop).ok_or_else(|| {
         invalid("jsonwebtoken has two backends; pick one with `CryptoProvider::install_default`")
     })

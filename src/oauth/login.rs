@@ -63,6 +63,13 @@ impl<'a> LoginRequest<'a> {
         self.context.settings.redirect_uri.as_deref()
     }
 
+    /// The redirect URI with which the client registered itself for an earlier login, if any. A
+    /// login that can use it again needs no new registration.
+    pub(super) async fn registered_redirect_uri(&self) -> Result<Option<String>> {
+        let stored = self.context.load(&self.plan.authority.key).await?;
+        Ok(stored.and_then(|stored| stored.registration?.redirect_uri))
+    }
+
     /// The page to show. It ends by sending the browser to `redirect_uri`, with which the client
     /// is registered if need be. That must use HTTPS, or HTTP on loopback.
     pub async fn authorization_url(&self, redirect_uri: &str) -> Result<Url> {

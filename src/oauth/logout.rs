@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures::future::join_all;
 use url::Url;
 
 use super::context::Context;
 use super::credentials::{Credentials, StoreKey};
 use super::discovery::Authority;
+use super::errors::refused;
 use super::registration::client_of;
 use super::session::Session;
 use super::token::Exchange;
 use crate::error::{Error, Result};
 
-/// What [`OAuth::log_out_of`](super::OAuth::log_out_of) did.
+/// What [`OAuth::log_out`](super::OAuth::log_out) or [`log_out_of`](super::OAuth::log_out_of) did.
 #[derive(Debug, Clone)]
 pub struct LoggedOut {
     was_logged_in: bool,
@@ -26,7 +28,7 @@ impl LoggedOut {
         self.was_logged_in
     }
 
-    /// Whether the authorization server revoked them. Not every server offers that.
+    /// Whether the authorization server revoked them all. Not every server offers that.
     pub fn revoked(&self) -> bool {
         matches!(self.revocation, Ok(true))
     }
@@ -38,59 +40,54 @@ impl LoggedOut {
     }
 }
 
-/// `sessions` is called once no renewal is under way.
-pub(super) async fn log_out_of_all(
-    context: &Context,
-    sessions: impl FnOnce() -> Vec<Arc<Session>>,
-) -> Result<()> {
-    let _alone = context.in_use.write().await;
-    sessions().iter().for_each(|session| session.forget());
-    for key in context.keys().await? {
-        let _lock = context.lock_in_store(&key).await?;
-        context.remove(&key).await?;
-    }
-    Ok(())
-}
+/// Credentials that were taken out of the store or out of use.
+type Removed = Vec<(StoreKey, Credentials)>;
 
-pub(super) async fn log_out_of(
+/// Takes the credentials for the server at `endpoint`, or with none for all servers, out of the
+/// store and out of every session that uses them. `sessions` is called once no renewal is under way.
+pub(super) async fn remove(
     context: &Context,
-    endpoint: &Url,
+    endpoint: Option<&Url>,
     sessions: impl FnOnce() -> Vec<Arc<Session>>,
-) -> Result<LoggedOut> {
-    let removed = remove(context, endpoint, sessions).await?;
-    let mut revocation = Ok(!removed.is_empty());
-    for (key, credentials) in &removed {
-        let revoked = revoke(context, endpoint, key, credentials).await;
-        revocation = revocation.and_then(|so_far| Ok(revoked? && so_far));
-    }
-    Ok(LoggedOut { was_logged_in: !removed.is_empty(), revocation })
-}
-
-/// Takes the server's credentials out of the store, and out of every session that uses them.
-async fn remove(
-    context: &Context,
-    endpoint: &Url,
-    sessions: impl FnOnce() -> Vec<Arc<Session>>,
-) -> Result<Vec<(StoreKey, Credentials)>> {
+) -> Result<Removed> {
     let _alone = context.in_use.write().await;
-    let keys = stored_keys(context, endpoint).await?;
     let mut removed = Vec::new();
-    for session in sessions() {
-        let token = session.slot.state().token;
-        let is_affected = token.as_ref().is_some_and(|token| keys.contains(&token.key));
-        if is_affected || session.slot.endpoint == *endpoint {
-            let unsaved = token.filter(|token| token.unsaved.load(Relaxed));
-            removed.extend(unsaved.map(|token| (token.key.clone(), token.credentials.clone())));
-            session.forget();
+    let mut forget = |session: &Session| {
+        let unsaved = session.slot.state().token.filter(|token| token.unsaved.load(Relaxed));
+        removed.extend(unsaved.map(|token| (token.key.clone(), token.credentials.clone())));
+        session.forget();
+    };
+    // The sessions go first, so that their tokens are out of use even if the store fails.
+    let (chosen, others): (Vec<_>, Vec<_>) = (sessions().into_iter())
+        .partition(|session| endpoint.is_none_or(|endpoint| session.slot.endpoint == *endpoint));
+    chosen.iter().for_each(|session| forget(session));
+    let keys = match endpoint {
+        Some(endpoint) => stored_keys(context, endpoint).await?,
+        None => context.keys().await?,
+    };
+    for session in others {
+        if session.slot.state().token.is_some_and(|token| keys.contains(&token.key)) {
+            forget(&session);
         }
     }
     for key in keys {
         let _lock = context.lock_in_store(&key).await?;
-        let latest = context.load(&key).await?;
+        // An entry that cannot be read cannot be revoked, but must go all the same.
+        let latest = context.load(&key).await.inspect_err(|error| {
+            tracing::warn!(%error, "forgetting tokens that cannot be read, and so not revoked");
+        });
         context.remove(&key).await?;
-        removed.extend(latest.map(|credentials| (key, credentials)));
+        removed.extend(latest.ok().flatten().map(|credentials| (key, credentials)));
     }
     Ok(removed)
+}
+
+/// Side by side, so that a provider that is down holds up no other.
+pub(super) async fn revoke_all(context: &Context, removed: Removed) -> LoggedOut {
+    let outcomes = join_all(removed.iter().map(|(key, it)| revoke(context, key, it))).await;
+    let was_logged_in = !removed.is_empty();
+    let revocation = outcomes.into_iter().try_fold(was_logged_in, |all, it| Ok(it? && all));
+    LoggedOut { was_logged_in, revocation }
 }
 
 async fn stored_keys(context: &Context, endpoint: &Url) -> Result<Vec<StoreKey>> {
@@ -105,14 +102,10 @@ async fn stored_keys(context: &Context, endpoint: &Url) -> Result<Vec<StoreKey>>
     Ok(entries.into_iter().map(|(key, _)| key).collect())
 }
 
-async fn revoke(
-    context: &Context,
-    endpoint: &Url,
-    key: &StoreKey,
-    credentials: &Credentials,
-) -> Result<bool> {
+async fn revoke(context: &Context, key: &StoreKey, credentials: &Credentials) -> Result<bool> {
+    let server = key.resource.parse().map_err(|_| refused("the stored resource is no URL"))?;
     let (settings, authority) =
-        (&context.settings, &Authority::of_stored(context, endpoint, key).await?);
+        (&context.settings, &Authority::of_stored(context, &server, key).await?);
     let client = client_of(credentials, settings, authority);
     Exchange { settings, authority, client: client.as_ref() }.revoke(credentials).await
 }

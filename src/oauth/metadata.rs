@@ -32,10 +32,15 @@ pub(super) struct ServerMetadata {
     pub registration_endpoint: Option<String>,
     pub device_endpoint: Option<String>,
     pub revocation_endpoint: Option<String>,
+    #[cfg(feature = "server")]
+    pub jwks_uri: Option<String>,
     pub pkce_methods: Vec<String>,
     pub auth_methods: Vec<String>,
     pub offers_dpop: bool,
     pub offers_offline_access: bool,
+    /// An OpenID provider ignores that scope without `prompt=consent` (OpenID Connect Core, section
+    /// 11). Entra ID does not, and there the parameter blocks users who may not give consent.
+    pub offline_access_needs_consent: bool,
     pub takes_client_documents: bool,
     pub sends_iss: bool,
     /// Whether the server published none of this.
@@ -45,6 +50,10 @@ pub(super) struct ServerMetadata {
 impl ServerMetadata {
     pub fn read(document: &Document) -> Option<Self> {
         let list = |name| document.list(name).unwrap_or_default();
+        let pkce_methods = list("code_challenge_methods_supported");
+        // Cognito lists no PKCE method either, and needs no such parameter either.
+        let is_like_entra =
+            document.text("cloud_instance_name").is_some() || pkce_methods.is_empty();
         Some(Self {
             issuer: document.text("issuer")?,
             token_endpoint: document.text("token_endpoint")?,
@@ -52,10 +61,13 @@ impl ServerMetadata {
             registration_endpoint: document.text("registration_endpoint"),
             device_endpoint: document.text("device_authorization_endpoint"),
             revocation_endpoint: document.text("revocation_endpoint"),
-            pkce_methods: list("code_challenge_methods_supported"),
+            #[cfg(feature = "server")]
+            jwks_uri: document.text("jwks_uri"),
+            pkce_methods,
             auth_methods: list("token_endpoint_auth_methods_supported"),
             offers_dpop: document.list_has("dpop_signing_alg_values_supported", "ES256"),
             offers_offline_access: document.list_has("scopes_supported", OFFLINE_ACCESS),
+            offline_access_needs_consent: !is_like_entra,
             takes_client_documents: document.flag("client_id_metadata_document_supported"),
             sends_iss: document.flag("authorization_response_iss_parameter_supported"),
             is_default: false,
@@ -70,6 +82,7 @@ impl ServerMetadata {
             authorization_endpoint: Some("/authorize".into()),
             registration_endpoint: Some("/register".into()),
             pkce_methods: vec!["S256".into()],
+            offline_access_needs_consent: true,
             is_default: true,
             ..Self::default()
         }

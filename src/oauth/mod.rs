@@ -32,6 +32,8 @@ mod form;
 mod gate;
 mod grant;
 mod identity;
+#[cfg(feature = "server")]
+mod issuer_keys;
 mod jose;
 #[cfg(feature = "keyring")]
 mod keyring_store;
@@ -66,6 +68,8 @@ pub use credentials::{Credentials, StoreKey};
 pub use device_code::DeviceCode;
 pub use file_store::FileStore;
 pub use identity::{IdentityProvider, JwtRequest};
+#[cfg(feature = "server")]
+pub(crate) use issuer_keys::IssuerKeys;
 #[cfg(feature = "keyring")]
 pub use keyring_store::KeyringStore;
 pub use login::{LoggedIn, Login, LoginRequest, LoginRequired, LoginStatus};

@@ -1,6 +1,7 @@
 //! Sends one HTTP request. All of OAuth's traffic passes through [`Network::send`].
 
-use std::sync::Arc;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
@@ -12,7 +13,8 @@ use reqwest::redirect::Policy;
 use super::address::{Target, origin};
 use super::errors::unavailable;
 use crate::error::{BoxError, Error, Result};
-use crate::transport::{Configure, HttpStack, http_client_builder};
+use crate::transport::{Configure, HttpBody, HttpStack, http_client_builder};
+use crate::util::lock;
 
 const AGENT: &str = concat!("mcp-dial/", env!("CARGO_PKG_VERSION"));
 
@@ -26,7 +28,8 @@ pub(super) struct Network {
 }
 
 impl Network {
-    /// Follows no redirect, and returns once the headers have come.
+    /// Follows no redirect, and returns once the headers have come. The response has the server's
+    /// `IpAddr` as an extension, unless a proxy or the caller's stack made the connection.
     pub async fn send(
         &self,
         target: &Target,
@@ -34,37 +37,59 @@ impl Network {
     ) -> Result<Response> {
         let (uri, origin) = (request.uri().to_string(), origin(&target.url));
         let failed = move |error| network_error(&error, &uri, &origin);
-        let stack = match &self.stack {
+        let response = match &self.stack {
             Some(stack) => {
                 let headers = request.headers_mut();
                 headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
                 headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-                stack.clone()
+                stack.send(request).await
             }
             None => {
                 let builder = http_client_builder(&target.url, &self.configure)?;
-                let builder = builder.dns_resolver(CheckedResolver(target.clone()));
-                let client = builder.redirect(Policy::none()).build();
-                Arc::new(client.map_err(|error| failed(error.into()))?)
+                send_checked(builder, target, request).await
             }
         };
-        let response = stack.send(request).await.map_err(&failed)?;
-        Ok(response.map(|body| body.map_err(failed).boxed()))
+        Ok(response.map_err(&failed)?.map(|body| body.map_err(failed).boxed()))
     }
+}
+
+async fn send_checked(
+    builder: reqwest::ClientBuilder,
+    target: &Target,
+    request: http::Request<Bytes>,
+) -> Result<http::Response<HttpBody>, BoxError> {
+    let resolved = Arc::<Mutex<Vec<IpAddr>>>::default();
+    let resolver = CheckedResolver { target: target.clone(), resolved: resolved.clone() };
+    let client = builder.dns_resolver(resolver).redirect(Policy::none()).build()?;
+    let mut response = client.execute(request.try_into()?).await?;
+    // Any other peer is a proxy, whose address says nothing about the server's.
+    let server = response.remote_addr().filter(|peer| {
+        lock(&resolved).contains(&peer.ip())
+            && Some(peer.port()) == target.url.port_or_known_default()
+    });
+    if let Some(server) = server {
+        response.extensions_mut().insert(server.ip());
+    }
+    Ok(http::Response::from(response).map(HttpBody::new))
 }
 
 /// Checks the addresses that the connection will use, so that a name cannot pass the check and
 /// then resolve to something else.
-struct CheckedResolver(Target);
+struct CheckedResolver {
+    target: Target,
+    /// The addresses of the target's own name.
+    resolved: Arc<Mutex<Vec<IpAddr>>>,
+}
 
 impl Resolve for CheckedResolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let target = self.0.clone();
+        let (target, resolved) = (self.target.clone(), self.resolved.clone());
         Box::pin(async move {
             let found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
             // Any other name is that of the user's own proxy.
             if target.url.host_str() == Some(name.as_str()) {
                 found.iter().try_for_each(|address| target.check_address(address.ip()))?;
+                lock(&resolved).extend(found.iter().map(SocketAddr::ip));
             }
             Ok(Box::new(found.into_iter()) as Addrs)
         })

@@ -7,15 +7,18 @@ use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, 
 use tokio::time::Instant;
 use url::Url;
 
+use super::address::origin;
 use super::client::RegisteredClient;
 use super::context::Context;
 use super::credentials::Credentials;
+use super::discovery::Authority;
 use super::errors::refused;
 use super::form::Form;
-use super::plan::Plan;
+use super::plan::{Plan, Purpose};
 use super::redirect::{Callback, parse_redirect, unknown_state};
 use super::registration::{client_of, configured_client, is_reusable, register};
 use super::scopes::OFFLINE_ACCESS;
+use super::settings::Settings;
 use super::slot::{Slot, Source};
 use super::token::Exchange;
 use crate::error::{Result, excerpt};
@@ -45,8 +48,9 @@ impl Pending {
             None => register(settings, authority, redirect_uri, scopes, None).await?,
         };
 
-        // Without it, an OpenID provider ignores that scope (OpenID Connect Core, section 11).
-        let consent = scopes.contains(OFFLINE_ACCESS).then_some(("prompt", "consent"));
+        let needs_consent =
+            scopes.contains(OFFLINE_ACCESS) && authority.metadata.offline_access_needs_consent;
+        let consent = needs_consent.then_some(("prompt", "consent"));
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let (mut url, state) = BasicClient::new(ClientId::new(client.id.clone()))
             .set_auth_uri(endpoint)
@@ -67,7 +71,7 @@ impl Pending {
     /// Trades the code in `callback` for tokens, and puts them to use.
     pub async fn finish(self, slot: &Slot, callback: &Callback) -> Result<()> {
         let (context, Plan { authority, scopes, .. }) = (&slot.context, &*self.plan);
-        self.verify(callback)?;
+        self.verify(&context.settings, callback)?;
         let mut form = Form::grant("authorization_code");
         form.set_secret("code", callback.code()?);
         form.set_secret("code_verifier", self.verifier.secret());
@@ -77,12 +81,12 @@ impl Pending {
         let old = context.load(&authority.key).await?;
         let exchange =
             Exchange { settings: &context.settings, authority, client: Some(&self.client) };
-        let new = exchange.redeem(form, scopes).await?.replacing(old);
+        let new = self.plan.label(exchange.redeem(form, scopes).await?.replacing(old));
         slot.adopt(authority, new, Source::Grant, scopes).await
     }
 
     /// Checks who answered before believing anything else in the answer (RFC 9207).
-    fn verify(&self, callback: &Callback) -> Result<()> {
+    fn verify(&self, settings: &Settings, callback: &Callback) -> Result<()> {
         if !self.is_answered_by(callback) {
             return Err(unknown_state());
         }
@@ -96,7 +100,23 @@ impl Pending {
             let issuer = excerpt(&metadata.issuer);
             return Err(refused(format!("the login's answer does not name {issuer} as its `iss`")));
         }
+        let is_trusted = settings.issuer.is_some() || settings.accept_issuer.is_some();
+        if callback.get("iss").is_none() && self.page_is_foreign() && !is_trusted {
+            let (page, issuer) = (origin(&self.url), excerpt(&key.issuer));
+            return Err(refused(format!(
+                "the login page at {page} is not on the origin of {issuer}, and its answer has no \
+                 `iss` to tie it to that issuer; if you trust the issuer, set it as `issuer`"
+            )));
+        }
         Ok(())
+    }
+
+    /// An issuer could name another provider's login page, to get that provider's code at its own
+    /// token endpoint. A page on the origin of the token endpoint, as Cognito's is, gets its own.
+    fn page_is_foreign(&self) -> bool {
+        let Authority { key, token_endpoint, .. } = &*self.plan.authority;
+        let is_beside = |other: &Url| other.origin() == self.url.origin();
+        !is_beside(&token_endpoint.url) && !key.issuer.parse().is_ok_and(|it| is_beside(&it))
     }
 }
 
@@ -109,7 +129,7 @@ async fn claim_stored(context: &Context, plan: &Plan) -> Result<Option<Credentia
     let Some(stored) = context.load(key).await? else { return Ok(None) };
     let mut claimed = stored.clone();
     let redirect_uri = claimed.registration.as_mut().and_then(|it| it.redirect_uri.take());
-    claimed.scopes_retried |= plan.replaces_token;
+    claimed.scopes_retried |= plan.purpose == Purpose::Replace;
     if redirect_uri.is_some() || claimed.scopes_retried != stored.scopes_retried {
         context.save(key, &claimed).await?;
     }

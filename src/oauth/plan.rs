@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::credentials::{Credentials, new_login_id};
 use super::discovery::Authority;
 use super::scopes::{OFFLINE_ACCESS, Scopes};
 use super::settings::Settings;
@@ -10,9 +11,18 @@ use super::settings::Settings;
 pub(super) struct Plan {
     pub authority: Arc<Authority>,
     pub scopes: Scopes,
-    /// Whether it replaces a dead token. Only one login asks for that token's scopes again, since
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Purpose {
+    /// The caller asked for it.
+    Explicit,
+    /// There is no token, or a dead one. Only one login asks for that token's scopes again, since
     /// a scope that the server has dropped would fail every login.
-    pub replaces_token: bool,
+    Replace,
+    /// It adds scopes to the login with this id.
+    StepUp(Option<String>),
 }
 
 impl Plan {
@@ -20,7 +30,7 @@ impl Plan {
         settings: &Settings,
         authority: Arc<Authority>,
         mut scopes: Scopes,
-        replaces_token: bool,
+        purpose: Purpose,
     ) -> Self {
         if !settings.offline_access {
             scopes.remove(OFFLINE_ACCESS);
@@ -28,7 +38,16 @@ impl Plan {
             // On its own it would take the place of the server's default scopes.
             scopes.insert(OFFLINE_ACCESS.into());
         }
-        Self { authority, scopes, replaces_token }
+        Self { authority, scopes, purpose }
+    }
+
+    /// Marks the credentials that this login brought as a new login's, unless it is a step-up.
+    pub fn label(&self, credentials: Credentials) -> Credentials {
+        let login_id = match &self.purpose {
+            Purpose::StepUp(id) => id.clone(),
+            Purpose::Explicit | Purpose::Replace => new_login_id(),
+        };
+        Credentials { login_id, ..credentials }
     }
 
     /// The extra parameters for the login page or the device endpoint. The caller's come last, and

@@ -39,6 +39,7 @@ pub(super) async fn prompt(
     };
     match answer {
         Answer::Device(new) => {
+            let new = plan.label(new);
             slot.lock_and_adopt(&plan.authority, new, Source::Grant, &plan.scopes).await?
         }
         Answer::Redirect(pending, callback) => pending.finish(slot, &callback).await?,

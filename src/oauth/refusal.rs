@@ -24,7 +24,9 @@ impl Refusal {
         let message =
             format!("{what}: {}", excerpt(&redact(&reason, secrets.iter().map(String::as_str))));
         match code.unwrap_or_default() {
-            code if code == "server_error" => unavailable(message).with_detail(ServerError),
+            code if code == "server_error" => {
+                unavailable(message).with_detail(ServerError::Unexplained)
+            }
             code if code == "temporarily_unavailable" => unavailable(message),
             code => with_advice(refused(message), &code).with_detail(Self(code)),
         }

@@ -48,7 +48,7 @@ pub(super) fn is_reusable(earlier: &Credentials, redirect_uri: &str, scopes: &Sc
         registration.redirect_uri.as_deref() == Some(redirect_uri)
             && registration.client_secret_expires_at.is_none_or(|end| end > unix_time())
             // A server may hold a client to the scopes that it registered with.
-            && scopes.is_subset(&earlier.scopes)
+            && scopes.is_subset(&(&registration.scopes | &earlier.scopes))
     })
 }
 
@@ -104,6 +104,7 @@ pub(super) async fn register(
         client_secret_expires_at: answer.seconds("client_secret_expires_at"),
         token_endpoint_auth_method: answer.text("token_endpoint_auth_method"),
         redirect_uri: Some(redirect_uri.to_owned()),
+        scopes: scopes.clone(),
         ..Registration::default()
     };
     Ok(RegisteredClient::dynamic(id, registration, offered))

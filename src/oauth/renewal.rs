@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::challenge::Challenge;
 use super::context::Context;
-use super::credentials::Credentials;
+use super::credentials::{Credentials, StoreKey};
 use super::discovery::Authority;
 use super::fetch::ServerError;
 use super::grant::Grant;
 use super::machine;
-use super::plan::Plan;
+use super::plan::{Plan, Purpose};
 use super::probe::Probe;
 use super::refusal::Refusal;
 use super::registration::client_of;
@@ -23,6 +23,8 @@ use crate::error::Result;
 
 /// After this many server errors in a row, a refresh token counts as dead.
 const MAX_SERVER_ERRORS: u32 = 3;
+/// A server that asks for ever new scopes must not fill the store.
+const MAX_MISSING_SCOPES: usize = 100;
 const SERVER_ERROR_BACKOFF: Backoff =
     Backoff::new(Duration::from_millis(500), Duration::from_secs(2));
 
@@ -105,13 +107,46 @@ pub(super) async fn renew(slot: &Slot, grant: &Grant, need: Need) -> Result<Next
     let before = if matches!(grant, Grant::Machine(_)) { asked } else { &asked | &granted };
     let scopes = select_scopes(context, &authority, &challenge, &before);
     let Grant::Machine(machine) = grant else {
-        let plan = Plan::new(&context.settings, authority, scopes, cause != Cause::MoreScopes);
-        return Ok(Next::LogIn(Arc::new(plan)));
+        let mut purpose = Purpose::Replace;
+        if cause == Cause::MoreScopes {
+            keep_missing_scopes(context, &authority.key, latest, &challenge.scopes).await;
+            purpose = Purpose::StepUp(token.and_then(|token| token.credentials.login_id.clone()));
+        }
+        return Ok(Next::LogIn(Arc::new(Plan::new(&context.settings, authority, scopes, purpose))));
     };
-    let new = machine::obtain(machine, &context.settings, &authority, &scopes).await?;
+    let mut new = machine::obtain(machine, &context.settings, &authority, &scopes).await?;
+    let replaced = latest.as_ref().or(token.map(|token| &token.credentials));
+    new.login_id = replaced.and_then(|replaced| replaced.login_id.clone());
     slot.adopt(&authority, new.replacing(latest), Source::Grant, &scopes)
         .await
         .map(|()| Next::Retry)
+}
+
+/// Stores what a refusal asked for, since the login may be left to another process.
+async fn keep_missing_scopes(
+    context: &Context,
+    key: &StoreKey,
+    stored: Option<Credentials>,
+    asked: &Scopes,
+) {
+    let Some(mut stored) = stored.filter(|it| !asked.is_subset(&it.missing_scopes)) else { return };
+    if stored.missing_scopes.len() >= MAX_MISSING_SCOPES {
+        stored.missing_scopes.clear();
+    }
+    stored.missing_scopes.extend(asked.iter().cloned());
+    if let Err(error) = context.save(key, &stored).await {
+        tracing::warn!(%error, "could not keep the scopes that the server asked for");
+    }
+}
+
+/// If the stored token lacks scopes, those and its own. Only one login asks for them, since a scope
+/// that the provider does not know would fail every login.
+pub(super) async fn take_wanted_scopes(context: &Context, key: &StoreKey) -> Result<Scopes> {
+    let _lock = context.lock(key).await?;
+    let stored = context.load(key).await?.filter(|stored| !stored.missing_scopes.is_empty());
+    let Some(mut stored) = stored else { return Ok(Scopes::new()) };
+    let wanted = &std::mem::take(&mut stored.missing_scopes) | &stored.scopes;
+    context.save(key, &stored).await.map(|()| wanted)
 }
 
 /// What the challenge asks for, with what the caller asks for and what was asked `before`.
@@ -183,7 +218,7 @@ async fn refresh(
         tracing::debug!(%error, "the refresh failed");
         // Some servers answer a dead refresh token with a 500. That is a reason to log in only
         // once the access token is refused too, and while the metadata is being served.
-        if cause != Cause::Refused || error.detail::<ServerError>().is_none() {
+        if cause != Cause::Refused || error.detail() != Some(&ServerError::Unexplained) {
             break error;
         }
         let wait = backoff.fail(None);

@@ -12,7 +12,7 @@ use url::Url;
 use super::address::origin;
 use super::challenge::Challenge;
 use super::context::Context;
-use super::credentials::Credentials;
+use super::credentials::{Credentials, new_login_id};
 use super::discovery::Authority;
 use super::errors::refused;
 use super::gate::{Gate, run_to_end};
@@ -21,15 +21,15 @@ use super::jose::DPOP;
 use super::login::{LoggedIn, LoginRequired, LoginStatus};
 use super::machine;
 use super::pending::Pending;
-use super::plan::Plan;
+use super::plan::{Plan, Purpose};
 use super::probe::Probe;
 use super::prompt::prompt;
 use super::redirect::Callback;
-use super::renewal::{Cause, Need, Next, renew, select_scopes};
-use super::scopes::Scopes;
+use super::renewal::{Cause, Need, Next, renew, select_scopes, take_wanted_scopes};
+use super::scopes::{Scopes, join_scopes};
 use super::slot::{Slot, Source, State, Token};
 use super::web::WebLogins;
-use crate::error::Result;
+use crate::error::{Result, excerpt};
 use crate::transport::{Attempt, Verdict};
 use crate::util::lock;
 
@@ -79,8 +79,33 @@ impl Session {
         }
     }
 
-    /// Returns whether to send the request again.
+    /// Returns whether to send the request again. If it fails for lack of scopes, the error names
+    /// them, which the server's own refusal does only in a header.
     pub async fn challenged(
+        self: &Arc<Self>,
+        attempt: &Attempt<'_>,
+        verdict: &Verdict<'_>,
+    ) -> Result<bool> {
+        let again = self.recover(attempt, verdict).await;
+        let Challenge { insufficient_scope, scopes, .. } = Challenge::parse(verdict.headers);
+        let Some(scopes) = join_scopes(&scopes).filter(|_| insufficient_scope) else {
+            return again;
+        };
+        let wanted = format!("the request needs a token with the scope `{}`", excerpt(&scopes));
+        match again {
+            Ok(true) => Ok(true),
+            Ok(false) => Err(refused(wanted).with_status(verdict.status, None)),
+            Err(error) => Err(error.and(wanted)),
+        }
+    }
+
+    /// Waits for a renewal that is under way, for as long as one request may take.
+    pub async fn settle(&self) {
+        let limit = self.slot.context.settings.fetcher.timeout;
+        let _ = tokio::time::timeout(limit, self.renewals.idle()).await;
+    }
+
+    async fn recover(
         self: &Arc<Self>,
         attempt: &Attempt<'_>,
         verdict: &Verdict<'_>,
@@ -146,13 +171,12 @@ impl Session {
     pub async fn log_in(self: &Arc<Self>) -> Result<LoggedIn> {
         let context = &self.slot.context;
         let (authority, challenge) = Authority::ask_server(context, &self.slot.endpoint).await?;
-        let scopes = select_scopes(context, &authority, &challenge, &Scopes::new());
-        let resource = authority.key.resource.clone();
+        let wanted = take_wanted_scopes(context, &authority.key).await?;
+        let scopes = select_scopes(context, &authority, &challenge, &wanted);
+        let (resource, purpose) = (authority.key.resource.clone(), Purpose::Explicit);
         let plan = Arc::new(match self.grant {
-            Grant::Machine(_) => {
-                Plan { authority: authority.into(), scopes, replaces_token: false }
-            }
-            _ => Plan::new(&context.settings, authority.into(), scopes, false),
+            Grant::Machine(_) => Plan { authority: authority.into(), scopes, purpose },
+            _ => Plan::new(&context.settings, authority.into(), scopes, purpose),
         });
 
         let cancel = self.cancel_earlier_logins().child_token();
@@ -166,6 +190,7 @@ impl Session {
     pub async fn import(self: &Arc<Self>, credentials: Credentials) -> Result<()> {
         let Slot { context, endpoint, .. } = &self.slot;
         let authority = Arc::new(Authority::ask_server(context, endpoint).await?.0);
+        let credentials = Credentials { login_id: new_login_id(), ..credentials };
         self.slot.lock_and_adopt(&authority, credentials, Source::Import, &Scopes::new()).await
     }
 
@@ -195,7 +220,7 @@ impl Session {
         };
         self.restored.get_or_init(restore).await;
 
-        let State { generation, token: Some(token) } = self.slot.state() else { return };
+        let State { generation, token: Some(token), .. } = self.slot.state() else { return };
         let can_renew = token.authority.is_some() || token.credentials.refresh_token.is_some();
         let is_due = token.credentials.is_expiring() && !token.early_renewal_failed.load(Relaxed);
         let cause = if is_due && can_renew {
@@ -229,7 +254,7 @@ impl Session {
         if status == StatusCode::FORBIDDEN && !challenge.insufficient_scope {
             return Diagnosis::GiveUp;
         }
-        let State { generation, token } = self.slot.state();
+        let State { generation, token, .. } = self.slot.state();
         if token.as_ref().map(|token| &token.header) != sent.get(AUTHORIZATION) {
             return Diagnosis::Retry;
         }
@@ -263,8 +288,8 @@ impl Session {
     }
 
     async fn run_login(&self, plan: &Arc<Plan>, cancel: &CancellationToken) -> Result<bool> {
-        let (context, Plan { authority, scopes, replaces_token }) = (&*self.slot.context, &**plan);
-        if let Some(token) = self.slot.state().token.filter(|_| *replaces_token) {
+        let (context, Plan { authority, scopes, purpose }) = (&*self.slot.context, &**plan);
+        if let Some(token) = self.slot.state().token.filter(|_| *purpose == Purpose::Replace) {
             token.scopes_retried.store(true, Relaxed);
         }
         match &self.grant {
@@ -277,6 +302,7 @@ impl Session {
             }
             Grant::Machine(machine) => {
                 let new = machine::obtain(machine, &context.settings, authority, scopes).await?;
+                let new = plan.label(new);
                 self.slot.lock_and_adopt(authority, new, Source::Grant, scopes).await.map(|()| true)
             }
         }

@@ -28,6 +28,8 @@ pub(super) struct Slot {
 pub(super) struct State {
     /// Counts changes, so that work which had to wait can tell that it is no longer needed.
     pub generation: u64,
+    /// Counts the changes after which the user behind the token may be another.
+    pub identity: u64,
     pub token: Option<Arc<Token>>,
 }
 
@@ -76,6 +78,11 @@ impl Token {
             source,
         })
     }
+
+    /// What a refresh and a step-up leave as it is, also when another process does them.
+    fn login(&self) -> (&StoreKey, Option<&str>) {
+        (&self.key, self.credentials.login_id.as_deref())
+    }
 }
 
 impl Slot {
@@ -89,8 +96,12 @@ impl Slot {
 
     pub fn change(&self, edit: impl FnOnce(&mut Option<Arc<Token>>)) {
         let mut state = lock(&self.state);
+        let before = state.token.clone();
         edit(&mut state.token);
         state.generation += 1;
+        if before.as_deref().map(Token::login) != state.token.as_deref().map(Token::login) {
+            state.identity += 1;
+        }
     }
 
     /// The headers that authorize one request.
@@ -107,7 +118,7 @@ impl Slot {
     }
 
     /// Takes the newest token that an earlier run stored for this server, with no request. It runs
-    /// before the first request, so nothing is cached yet and the generation stays.
+    /// before the first request, so nothing is cached yet and both counts stay.
     pub async fn restore(&self) -> Result<()> {
         if !is_secure(&self.endpoint) {
             return Ok(());

@@ -85,7 +85,12 @@ impl Exchange<'_> {
         retrying(|| async {
             let mut form = form.clone();
             if let Some(client) = self.client {
-                client.authenticate(&mut form, &metadata.issuer, &metadata.auth_methods)?;
+                client.authenticate(
+                    &mut form,
+                    &metadata.issuer,
+                    &endpoint.url,
+                    &metadata.auth_methods,
+                )?;
             }
             form.send(&self.settings.fetcher, endpoint, dpop_key.map(|key| (key, nonce)), wanted)
                 .await

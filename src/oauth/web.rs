@@ -7,7 +7,7 @@ use url::Url;
 
 use super::context::Context;
 use super::pending::Pending;
-use super::plan::Plan;
+use super::plan::{Plan, Purpose};
 use super::redirect::Callback;
 use crate::error::Result;
 use crate::util::lock;
@@ -26,9 +26,11 @@ impl WebLogins {
         plan: &Arc<Plan>,
         redirect_uri: &str,
     ) -> Result<Url> {
+        let is_step_up = |plan: &Plan| matches!(plan.purpose, Purpose::StepUp(_));
         let fits = |pending: &&Pending| {
             pending.plan.authority.key == plan.authority.key
                 && pending.plan.scopes.is_superset(&plan.scopes)
+                && is_step_up(&pending.plan) == is_step_up(plan)
                 && pending.since.elapsed() < context.settings.login_timeout / 2
         };
         if let Some(pending) = lock(&self.0).iter().find(fits) {

@@ -6,9 +6,9 @@ use http::Extensions;
 
 /// An authenticated caller. Sessions, tasks and signed input rounds belong to its name.
 ///
-/// It comes from [`bearer_token`](super::ServerOptions::bearer_token) or
-/// [`verify_bearer`](super::ServerOptions::verify_bearer). If neither is set, a layer of your own
-/// can put one into the extensions of the HTTP request.
+/// It comes from [`bearer_token`](super::ServerOptions::bearer_token),
+/// [`verify_bearer`](super::ServerOptions::verify_bearer) or `protected_resource`. If none is set, a
+/// layer of your own can put one into the extensions of the HTTP request.
 #[derive(Debug, Clone)]
 pub struct Identity {
     name: Arc<str>,

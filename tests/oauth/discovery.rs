@@ -1,6 +1,6 @@
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Redirect};
+use axum::response::{IntoResponse, Redirect, Response};
 use mcp_dial::ErrorKind;
 use mcp_dial::oauth::OAuth;
 use serde_json::json;
@@ -56,17 +56,38 @@ async fn failing_metadata_is_not_taken_for_a_server_without_any() {
 }
 
 #[tokio::test]
-async fn other_metadata_stands_in_for_what_is_missing_but_not_for_what_is_failing() {
+async fn other_metadata_stands_in_for_what_is_missing() {
     let mock = Mock::start().await;
     mock.world().canned.insert(RESOURCE, || StatusCode::NOT_FOUND.into_response());
     call(&mock.client(&person())).await.unwrap();
     mock.world().canned.insert(ROOT, || StatusCode::NOT_FOUND.into_response());
     refused(call(&mock.client(&person())).await, "missing or broken");
+}
 
+#[tokio::test]
+async fn a_server_error_at_one_url_does_not_hide_the_metadata_at_the_next() {
+    let faults: [fn() -> Response; 2] = [
+        || StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        || StatusCode::SERVICE_UNAVAILABLE.into_response(),
+    ];
+    for fault in faults {
+        let mock = Mock::start().await;
+        mock.world().canned.insert(RESOURCE, fault);
+        mock.world().canned.insert("/.well-known/oauth-authorization-server/a", fault);
+        mock.world().issuer_document = "/.well-known/openid-configuration";
+        call(&mock.client(&person())).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn other_metadata_does_not_replace_what_was_found_before_and_is_now_failing() {
     let mock = Mock::start().await;
+    let client = mock.client(&person());
+    call(&client).await.unwrap();
+    mock.expire_access_tokens();
     mock.world().canned.insert(RESOURCE, || StatusCode::BAD_GATEWAY.into_response());
-    fails(call(&mock.client(&person())).await, ErrorKind::Connect, "502");
-    assert!(!mock.world().paths.contains(&ROOT.to_owned()));
+    fails(call(&client).await, ErrorKind::Connect, "502");
+    assert_eq!((mock.requests_to(ROOT), mock.logins()), (0, 1));
 }
 
 #[tokio::test]

@@ -159,6 +159,33 @@ async fn logging_out_of_one_server_revokes_its_tokens_and_leaves_the_others() {
 }
 
 #[tokio::test]
+async fn logging_out_revokes_the_tokens_of_every_server_and_forgetting_revokes_none() {
+    let (mocks, store) = ([Mock::start().await, Mock::start().await], MemoryStore::new());
+    let run = || person().store(store.clone());
+    let log_in = async || {
+        for mock in &mocks {
+            mock.world().issuer_patch = json!({"revocation_endpoint": "/revoke"});
+            run().log_in(&mock.url("/mcp")).await.unwrap();
+        }
+    };
+    let valid = || mocks.each_ref().map(|mock| mock.world().refresh_tokens.len());
+
+    log_in().await;
+    assert!(run().log_out().await.unwrap().revoked());
+    assert_eq!((valid(), store.keys().await.unwrap().len()), ([0, 0], 0));
+
+    log_in().await;
+    mocks[0].world().canned.insert("/revoke", || StatusCode::BAD_GATEWAY.into_response());
+    let done = run().log_out().await.unwrap();
+    assert!(done.was_logged_in() && !done.revoked() && done.revocation_error().is_some());
+    assert_eq!((valid(), store.keys().await.unwrap().len()), ([1, 0], 0));
+
+    log_in().await;
+    run().forget_tokens().await.unwrap();
+    assert_eq!((valid(), store.keys().await.unwrap().len()), ([2, 1], 0));
+}
+
+#[tokio::test]
 async fn tokens_are_forgotten_also_where_they_cannot_be_revoked() {
     let (mock, oauth) = (Mock::start().await, person());
     let url = mock.url("/mcp");

@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use mcp_dial::ErrorKind;
@@ -41,6 +42,9 @@ const VERSION_1: &str = r#"{
     }
   ]
 }"#;
+
+/// Written by the command of e78ace8, against the mock. Never edit the files in that folder.
+const PLAIN_FILE: &str = include_str!("e78ace8/tokens.json");
 
 pub fn new_path() -> (TempDir, PathBuf) {
     let folder = TempDir::new().unwrap();
@@ -118,6 +122,54 @@ async fn only_the_owner_can_read_the_file_and_a_link_to_it_stays() {
 }
 
 #[tokio::test]
+async fn a_logout_deletes_the_drafts_of_killed_writers_and_nothing_else() {
+    let (folder, path) = new_path();
+    let leave = |name: &str, text: &str, age: u64| {
+        let draft = folder.path().join(name);
+        fs::write(&draft, text).unwrap();
+        let file = fs::File::options().write(true).open(&draft).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
+        draft
+    };
+    let drafts = [
+        leave(".tokens.json.mcp-dial-0123456789abcdef", PLAIN_FILE, 0),
+        leave(".tmpAb12Cd", &PLAIN_FILE[..500], 3600),
+    ];
+    let others = [
+        leave(".other.json.mcp-dial-0123456789abcdef", PLAIN_FILE, 3600),
+        leave(".tmpFresh1", PLAIN_FILE, 0),
+        leave(".tmpOthers", &"another program's ".repeat(10), 3600),
+        leave("backup.json", PLAIN_FILE, 3600),
+    ];
+    person().store(FileStore::new(&path)).log_out().await.unwrap();
+    assert!(drafts.iter().all(|it| !it.exists()) && others.iter().all(|it| it.exists()));
+}
+
+/// Opens the file in `store`, which must hold what [`PLAIN_FILE`] does, and writes it back.
+pub async fn check_file_of_e78ace8(store: impl TokenStore) {
+    let released: Value = serde_json::from_str(PLAIN_FILE).unwrap();
+    for _before_and_after in 0..2 {
+        let mut entries = Vec::new();
+        for key in store.keys().await.unwrap() {
+            let credentials = store.load(&key).await.unwrap().unwrap();
+            store.save(&key, &credentials).await.unwrap();
+            let mut entry = json!(credentials);
+            entry["key"] = json!(key);
+            entries.push(entry);
+        }
+        assert_eq!(json!(entries), released["credentials"]);
+    }
+}
+
+#[tokio::test]
+async fn a_file_of_e78ace8_opens_whole() {
+    let (_folder, path) = new_path();
+    fs::write(&path, PLAIN_FILE).unwrap();
+    check_file_of_e78ace8(FileStore::new(&path)).await;
+    assert_eq!(fs::read_to_string(&path).unwrap(), PLAIN_FILE);
+}
+
+#[tokio::test]
 async fn writers_of_different_keys_lose_nothing() {
     let (_folder, path) = new_path();
     let mut entry = serde_json::from_str::<Value>(VERSION_1).unwrap()["credentials"][1].take();
@@ -189,7 +241,7 @@ async fn two_processes_share_each_rotation() {
             until(async || mock.refreshes() >= round && mock.world().refusals >= refusals + 2)
                 .await;
             // Without the lock, this is when the other would spend the token again.
-            tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+            tokio::time::sleep(Duration::from_millis(300)).await;
             drop(hold);
         };
         let (first, second, ()) = tokio::join!(process(), process(), overlap);

@@ -9,7 +9,7 @@ use mcp_dial::oauth::{Credentials, FileStore, KeyringStore, TokenStore};
 use serde_json::json;
 
 use crate::call;
-use crate::file::{key_for, new_path, read};
+use crate::file::{check_file_of_e78ace8, key_for, new_path, read};
 use crate::mock::{Mock, person};
 
 /// `CRED_MAX_CREDENTIAL_BLOB_SIZE`. A password takes two bytes for each character.
@@ -53,6 +53,15 @@ async fn a_plain_file_is_taken_over_and_encrypted_at_its_next_change() {
     }
     assert!(!fs::read_to_string(&path).unwrap().contains("secret-"));
     assert!(FileStore::new(&path).keys().await.unwrap_err().to_string().contains("KeyringStore"));
+}
+
+#[tokio::test]
+async fn a_file_of_e78ace8_opens_whole() {
+    let (_folder, path) = new_path();
+    fs::write(&path, include_str!("e78ace8/encrypted.json")).unwrap();
+    let store = store(&path);
+    key_entry(&path).set_password(include_str!("e78ace8/encrypted.key").trim()).unwrap();
+    check_file_of_e78ace8(store).await;
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use url::Url;
 
-use crate::mock::{Mock, Person, browser, client_at, fields, person, visit};
+use crate::mock::{Mock, Person, browser, client_at, fields, oauth_error, person, visit};
 use crate::{TIME_LIMIT, call, call_many, fails, refused, until};
 
 /// A desktop login whose pages go to the test.
@@ -109,6 +109,37 @@ async fn a_forged_answer_is_never_redeemed() {
 }
 
 #[tokio::test]
+async fn a_page_on_another_origin_must_name_the_issuer_unless_that_is_trusted() {
+    let (mock, other) = (Mock::start().await, Mock::start().await);
+    let patch = json!({
+        "authorization_endpoint": other.url("/authorize"),
+        "authorization_response_iss_parameter_supported": false,
+    });
+    mock.world().issuer_patch = patch;
+    mock.world().canned.insert("/token", || oauth_error("invalid_grant", "the code arrived"));
+    let silent = || OAuth::interactive(Person(|url| url.replace("iss=", "other=")));
+    refused(call(&mock.client(&silent())).await, "set it as `issuer`");
+    assert_eq!((other.logins(), mock.requests_to("/token")), (1, 0));
+    refused(call(&mock.client(&silent().issuer(mock.url("/a")))).await, "the code arrived");
+
+    // Where the token endpoint is there too, the code goes back to whoever made it.
+    let token_endpoint = json!(other.url("/token"));
+    mock.world().issuer_patch["token_endpoint"] = token_endpoint;
+    silent().log_in(&mock.url("/mcp")).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_code_goes_to_the_issuer_that_its_login_began_with() {
+    let (mock, other) = (Mock::start().await, Mock::start().await);
+    let oauth = OAuth::web("https://host.example/callback").unwrap();
+    let first = page_of(oauth.log_in(&mock.url("/mcp")).await);
+    mock.world().resource_patch = json!({"authorization_servers": [other.url("/a")]});
+    assert_ne!(page_of(oauth.log_in(&mock.url("/mcp")).await).origin(), first.origin());
+    oauth.finish_login(&visit(&first).await).await.unwrap();
+    assert_eq!((mock.requests_to("/token"), other.requests_to("/token")), (1, 0));
+}
+
+#[tokio::test]
 async fn the_listener_outlasts_stray_requests_and_closes_after_the_login() {
     let mock = Mock::start().await;
     let (oauth, mut pages) = desktop(Browser::new());
@@ -192,6 +223,31 @@ async fn a_redirect_uri_is_sent_as_written_but_for_port_0() {
     let sent = log_in("http://127.0.0.1:0/back").await;
     let with_no_path = sent.strip_suffix("/back").unwrap();
     assert_eq!(log_in(with_no_path).await, with_no_path);
+}
+
+#[tokio::test]
+async fn a_later_login_listens_where_the_client_is_registered_if_that_port_is_free() {
+    let (mock, store) = (Mock::start().await, MemoryStore::new());
+    // Many providers do not repeat `offline_access` among the scopes that they grant.
+    mock.world().issuer_patch = json!({"scopes_supported": ["offline_access"]});
+    mock.world().token_patch = json!({"scope": "read"});
+    let log_in = async || {
+        let (oauth, mut pages) = desktop(Browser::new());
+        let (oauth, url) = (oauth.store(store.clone()), mock.url("/mcp"));
+        let (login, listener) = tokio::join!(oauth.log_in(&url), async {
+            let page = next_page(&mut pages).await;
+            browser().get(visit(&page).await).send().await.unwrap();
+            redirect_uri(&page)
+        });
+        login.map(|_| listener).unwrap()
+    };
+    let first = log_in().await;
+    assert_eq!(log_in().await, first);
+    assert_eq!(mock.world().registrations.len(), 1);
+
+    let _taken = tokio::net::TcpListener::bind(("127.0.0.1", first.port().unwrap())).await.unwrap();
+    let moved = log_in().await;
+    assert_eq!(mock.world().registrations[1]["redirect_uris"], json!([moved.as_str()]));
 }
 
 #[tokio::test]
@@ -375,8 +431,8 @@ async fn a_login_at_one_server_leaves_what_is_cached_of_another() {
     assert_eq!(mock.world().paths.len(), requests);
 }
 
-fn legacy_client(mock: &Mock) -> Client {
-    let transport = StreamableHttp::new(mock.url("/mcp")).unwrap().authorizer(person());
+pub fn legacy_client(mock: &Mock, oauth: &OAuth) -> Client {
+    let transport = StreamableHttp::new(mock.url("/mcp")).unwrap().authorizer(oauth.clone());
     Client::builder().legacy_protocol_only().build(transport)
 }
 
@@ -384,7 +440,7 @@ fn legacy_client(mock: &Mock) -> Client {
 async fn a_background_stream_refreshes_but_opens_no_login_page() {
     let mock = Mock::start().await;
     mock.world().canned.insert("GET /mcp", || StatusCode::UNAUTHORIZED.into_response());
-    let client = legacy_client(&mock);
+    let client = legacy_client(&mock, &person());
     client.initialize().await.unwrap();
     // One discovery for the login, one for the refresh, and one that ends where a login would start.
     let discoveries = || mock.world().paths.iter().filter(|path| path.ends_with("/a")).count();
@@ -442,7 +498,7 @@ async fn a_hub_logs_in_to_start_a_server_but_not_to_keep_it() {
 #[tokio::test]
 async fn closing_spends_no_refresh_token() {
     let mock = Mock::start().await;
-    let client = legacy_client(&mock);
+    let client = legacy_client(&mock, &person());
     call(&client).await.unwrap();
     mock.expire_access_tokens();
     client.close().await.unwrap();

@@ -5,7 +5,7 @@ use axum::response::IntoResponse;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use mcp_dial::ErrorKind;
 use mcp_dial::oauth::{
-    FileStore, IdentityProvider, JwtRequest, OAuth, RegisteredClient, SecretMethod,
+    FileStore, IdentityProvider, JwtRequest, MemoryStore, OAuth, RegisteredClient, SecretMethod,
 };
 use serde_json::{Value, json};
 
@@ -100,6 +100,23 @@ async fn a_private_key_signs_an_assertion_for_the_issuer() {
 }
 
 #[tokio::test]
+async fn an_assertion_can_name_the_endpoint_that_it_is_sent_to() {
+    let mock = Mock::start().await;
+    mock.world().issuer_patch = json!({"revocation_endpoint": "/revoke"});
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+    let client = RegisteredClient::with_private_key("robot", &key.serialize_pem(), "ES256");
+    let oauth = OAuth::client_credentials(client.unwrap().endpoint_as_audience(true));
+    call(&mock.client(&oauth)).await.unwrap();
+    oauth.log_out().await.unwrap();
+
+    let world = mock.world();
+    for (form, path) in [(&world.token_requests[0], "/token"), (&world.revocations[0], "/revoke")] {
+        let jwt = jsonwebtoken::dangerous::insecure_decode::<Value>(&form["client_assertion"]);
+        assert_eq!(jwt.unwrap().claims["aud"], format!("{}{path}", world.base));
+    }
+}
+
+#[tokio::test]
 async fn a_workload_shows_its_jwt() {
     let mock = Mock::start().await;
     let oauth = OAuth::workload(|request| async move {
@@ -148,6 +165,42 @@ async fn a_secret_goes_to_one_issuer_only() {
     mock.world().tenant = "/b";
     refused(call(&client).await, "are for the issuer");
     assert_eq!(mock.world().token_requests.len(), 1);
+}
+
+#[tokio::test]
+async fn a_later_run_shows_its_credentials_to_the_stored_issuer_only() {
+    let secret = || RegisteredClient::with_secret("mine", "secret-mine");
+    let workload = OAuth::workload(|_| async { Ok("secret-jwt".to_owned()) });
+    for (first, later) in [
+        (robot(), robot()),
+        (workload.clone(), workload),
+        (person().client(secret()), person().client(secret())),
+        (person().client(secret()), OAuth::client_credentials(secret())),
+    ] {
+        let (mock, other, store) = (Mock::start().await, Mock::start().await, MemoryStore::new());
+        call(&mock.client(&first.store(store.clone()))).await.unwrap();
+        let run = || later.clone().store(store.clone());
+        mock.expire_access_tokens();
+        mock.world().tenant = "/b";
+        for server in [&mock, &other] {
+            refused(call(&server.client(&run())).await, "are for the issuer");
+            refused(run().log_in(&server.url("/mcp")).await, "set it as `issuer`");
+        }
+        let sent = |mock: &Mock| mock.world().token_requests.len();
+        assert_eq!((sent(&mock), sent(&other)), (1, 0));
+        call(&mock.client(&run().issuer(mock.url("/b")))).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_public_client_is_tied_to_an_issuer_for_each_server() {
+    let (mock, other, store) = (Mock::start().await, Mock::start().await, MemoryStore::new());
+    let run = || person().client(RegisteredClient::public("mcp")).store(store.clone());
+    call(&mock.client(&run())).await.unwrap();
+    call(&other.client(&run())).await.unwrap();
+    mock.expire_access_tokens();
+    mock.world().tenant = "/b";
+    refused(call(&mock.client(&run())).await, "are for the issuer");
 }
 
 #[tokio::test]

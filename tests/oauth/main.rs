@@ -8,14 +8,20 @@ mod explicit;
 mod file;
 #[cfg(feature = "hub")]
 mod hub;
+mod identity;
+#[cfg(all(target_os = "linux", feature = "rustls"))]
+mod intranet;
 #[cfg(feature = "keyring")]
 mod keyring;
 mod login;
 mod machine;
 mod mock;
+#[cfg(feature = "server")]
+mod protected;
 mod providers;
 mod refresh;
 mod restart;
+mod scopes;
 mod stack;
 
 use std::time::Duration;

@@ -26,6 +26,8 @@ pub struct World {
     pub base: String,
     /// The path of the issuer that the resource names.
     pub tenant: &'static str,
+    /// The well-known path of the issuer's metadata, without the tenant.
+    pub issuer_document: &'static str,
     pub lifetime: Option<u64>,
     pub deny_login: bool,
     pub refuse_every_token: bool,
@@ -61,6 +63,9 @@ pub struct World {
     pub device_requests: Vec<Fields>,
     pub revocations: Vec<Fields>,
     pub refusals: usize,
+    /// The `Cookie` of the last request that was let in. Each answer sets one that names its token.
+    pub cookie: Option<String>,
+    pub handshakes: usize,
     issued: usize,
 }
 
@@ -83,7 +88,9 @@ impl Mock {
     pub async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let base = format!("http://{}", listener.local_addr().unwrap());
-        let world = Arc::new(Mutex::new(World { base, tenant: "/a", ..World::default() }));
+        let issuer_document = "/.well-known/oauth-authorization-server";
+        let world =
+            Arc::new(Mutex::new(World { base, tenant: "/a", issuer_document, ..World::default() }));
         let mock = Self { world, hold: Arc::default(), events: broadcast::channel(16).0 };
         let app = Router::new().fallback(serve).with_state(mock.clone());
         tokio::spawn(axum::serve(listener, app).into_future());
@@ -205,8 +212,7 @@ async fn serve(
                 "resource": resource, "authorization_servers": [issuer], "scopes_supported": ["read"],
             });
             patched(document, &world.resource_patch)
-        } else if path.strip_prefix("/.well-known/oauth-authorization-server") == Some(world.tenant)
-        {
+        } else if path.strip_prefix(world.issuer_document) == Some(world.tenant) {
             let document = json!({
                 "issuer": issuer,
                 "authorization_endpoint": format!("{}/authorize", world.base),
@@ -249,7 +255,12 @@ async fn serve(
                 ("POST" | "DELETE", "/mcp" | "/other" | "/mcp/below") => {
                     match world.admit(path, &headers) {
                         Ok(token) => {
-                            ([("mcp-session-id", "1")], Json(answer(&body, &token))).into_response()
+                            let cookie = headers.get("cookie").map(|it| it.to_str().unwrap());
+                            world.cookie = cookie.map(str::to_owned);
+                            world.handshakes += usize::from(body.contains(r#""initialize""#));
+                            let cookie = format!("after={}", token.replace("secret-", ""));
+                            let headers = [("mcp-session-id", "1"), ("set-cookie", &cookie)];
+                            (headers, Json(answer(&body, &token))).into_response()
                         }
                         Err(refusal) => *refusal,
                     }
@@ -282,8 +293,8 @@ fn event_stream(events: broadcast::Receiver<String>) -> Response {
 }
 
 fn answer(request: &str, token: &str) -> Value {
-    let request: Value = serde_json::from_str(request).unwrap();
-    let result = match request["method"].as_str().unwrap() {
+    let request: Value = serde_json::from_str(request).unwrap_or_default();
+    let result = match request["method"].as_str().unwrap_or_default() {
         "server/discover" => json!({"supportedVersions": ["2026-07-28"], "capabilities": {}}),
         "initialize" => {
             json!({"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "mock", "version": "1"}})

@@ -88,6 +88,54 @@ async fn offline_access_comes_with_consent_unless_the_settings_say_otherwise() {
 }
 
 #[tokio::test]
+async fn entra_id_is_not_asked_for_a_consent_that_its_tenant_may_forbid() {
+    for sign in [
+        json!({"scopes_supported": ["offline_access"], "code_challenge_methods_supported": null}),
+        json!({"scopes_supported": ["offline_access"], "cloud_instance_name": "microsoftonline.com"}),
+    ] {
+        let mock = Mock::start().await;
+        mock.world().issuer_patch = sign;
+        call_with(&mock, json!({"assumePkce": true, "resource": false})).await.unwrap();
+        let login = mock.world().logins.pop().unwrap();
+        assert_eq!((&*login["scope"], login.get("prompt")), ("offline_access read", None));
+    }
+}
+
+#[tokio::test]
+async fn options_name_the_issuer_the_secret_method_and_the_metadata_document() {
+    let mock = Mock::start().await;
+    refused(call_with(&mock, json!({"issuer": mock.url("/b")})).await, "are for the issuer");
+    for method in ["post", "client_secret_post"] {
+        let options = json!({"clientId": "a", "clientSecret": "secret-a", "secretMethod": method});
+        call_with(&mock, options).await.unwrap();
+        assert_eq!(mock.world().token_requests.pop().unwrap()["client_secret"], "secret-a");
+    }
+    mock.world().issuer_patch = json!({"client_id_metadata_document_supported": true});
+    call_with(&mock, json!({"clientMetadataUrl": "https://host.example/a"})).await.unwrap();
+    assert_eq!(mock.world().logins.pop().unwrap()["client_id"], "https://host.example/a");
+}
+
+#[test]
+fn a_wrong_option_is_named_and_its_value_is_not() {
+    for (key, value) in [
+        ("clientSecret", json!(["secret-a"])),
+        ("secretMethod", json!("secret-a")),
+        ("scopes", json!({"secret-a": 1})),
+        ("callbackPort", json!("secret-a")),
+        ("callbackPort", json!(65536)),
+        ("allowPrivateAddresses", json!("secret-a")),
+        ("parameters", json!("secret-a")),
+    ] {
+        let error = serde_json::from_value::<Options>(json!({key: value})).unwrap_err().to_string();
+        assert!(error.contains(key) && !error.contains("secret-"), "{error}");
+    }
+    let error = serde_json::from_value::<Options>(json!("secret-a")).unwrap_err().to_string();
+    assert!(!error.contains("secret-"), "{error}");
+    let options: Options = serde_json::from_value(json!({"isuer": "x", "scopes": null})).unwrap();
+    assert_eq!(options.unknown_keys(), ["isuer"]);
+}
+
+#[tokio::test]
 async fn parameters_stay_text_and_cannot_replace_the_checks() {
     let mock = Mock::start().await;
     call_with(&mock, json!({"parameters": {"hint": "a&state=b #", "max_age": 0}})).await.unwrap();

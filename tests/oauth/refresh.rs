@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use mcp_dial::oauth::{Credentials, MemoryStore, StoreKey, TokenStore};
-use mcp_dial::{BoxError, Client, ErrorKind};
+use mcp_dial::{BoxError, Client, ErrorKind, Http};
 use serde_json::json;
 
 use crate::machine::robot;
@@ -74,6 +74,32 @@ async fn a_rotated_token_is_saved_though_its_caller_is_gone() {
     }
     drop((client, hold));
     until(async || json!(stored(&store).await)["refresh_token"] == "secret-refresh-2").await;
+}
+
+#[tokio::test]
+async fn closing_waits_until_a_rotated_token_is_saved() {
+    for path in ["/mcp", "/sse"] {
+        let (mock, store) = (Mock::start().await, MemoryStore::new());
+        let transport = Http::new(mock.url(path)).unwrap();
+        let client = Client::new(transport.authorizer(person().store(store.clone())));
+        call(&client).await.unwrap();
+        mock.expire_access_tokens();
+        let hold = mock.hold.write().await;
+        tokio::select! {
+            result = call(&client) => panic!("{result:?}"),
+            () = until(async || mock.refreshes() == 1) => {}
+        }
+        // Longer than closing waits for anything else.
+        let release = async {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            drop(hold);
+        };
+        let close = async {
+            client.close().await.unwrap();
+            assert_eq!(json!(stored(&store).await)["refresh_token"], "secret-refresh-2", "{path}");
+        };
+        tokio::join!(close, release);
+    }
 }
 
 #[tokio::test]

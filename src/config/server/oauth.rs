@@ -12,18 +12,44 @@ use crate::config::variables::{Place, Variables};
 use crate::protocol::JsonObject;
 
 /// Each of our keys, with its spellings inside `oauth` or `auth`.
-const KEYS: [(&str, &[&str]); 10] = [
+const KEYS: [(&str, &[&str]); 14] = [
     ("clientId", &["clientId", "client_id", "CLIENT_ID"]),
     ("clientSecret", &["clientSecret", "client_secret", "CLIENT_SECRET"]),
+    ("secretMethod", &["secretMethod", "secret_method"]),
+    ("clientMetadataUrl", &["clientMetadataUrl", "client_metadata_url"]),
+    ("issuer", &["issuer"]),
     ("scopes", &["scopes", "scope"]),
     ("redirectUri", &["redirectUri", "redirect_uri", "callback_url"]),
     ("callbackPort", &["callbackPort", "callback_port"]),
+    ("allowPrivateAddresses", &["allowPrivateAddresses", "allow_private_addresses"]),
     ("assumePkce", &["assumePkce", "assume_pkce"]),
     ("acceptIssuer", &["acceptIssuer", "accept_issuer"]),
     ("resource", &["resource"]),
     ("parameters", &["parameters"]),
     ("offlineAccess", &["offlineAccess", "offline_access"]),
 ];
+
+/// The objects that hold them.
+const OBJECTS: [&str; 2] = ["auth", "oauth"];
+
+#[cfg(feature = "oauth")]
+impl HttpEntry {
+    /// Whether the entry leaves authorization to OAuth. It does not if it switches logins off, or
+    /// has an `Authorization` header and no `oauth` object.
+    pub fn uses_oauth(&self) -> bool {
+        let has_own = self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
+        !self.oauth_disabled && (!has_own || self.oauth.is_some())
+    }
+
+    /// The settings for [`OAuth::options`](crate::oauth::OAuth::options), with the keys of the
+    /// file's `oauth` object that were not understood as its unknown ones.
+    pub fn oauth_options(&self) -> crate::Result<crate::oauth::Options> {
+        let unread = OBJECTS.iter().filter_map(|key| self.options.extra.get(*key)?.as_object());
+        let mut all: JsonObject = unread.flat_map(JsonObject::clone).collect();
+        all.extend(self.oauth.clone().unwrap_or_default());
+        crate::oauth::Options::from_json(&all)
+    }
+}
 
 pub(super) fn read(
     entry: &mut HttpEntry,
@@ -39,7 +65,7 @@ pub(super) fn read(
     if let Some(switch) = keys.take_if("oauth", |it| it.flag().is_ok()) {
         entry.oauth_disabled = !switch.flag()?;
     }
-    for key in ["auth", "oauth"] {
+    for key in OBJECTS {
         let Some(object) = keys.take_if(key, Field::is_map) else { continue };
         let mut inner = Unread::of(&object)?;
         entry.oauth_disabled |=
@@ -81,7 +107,9 @@ fn value(
             let port = text(field)?.parse::<u16>();
             port.map_err(|_| field.mistake("expected a port, from 0 to 65535"))?.into()
         }
-        "assumePkce" | "offlineAccess" | "resource" => field.flag()?.into(),
+        "allowPrivateAddresses" | "assumePkce" | "offlineAccess" | "resource" => {
+            field.flag()?.into()
+        }
         "parameters" => {
             let members = field.members()?.into_iter();
             let members = members.map(|(name, value)| Ok((name.to_owned(), text(&value)?.into())));

@@ -1,5 +1,6 @@
 //! Who may make a request: its host, its origin and its bearer token.
 
+use std::fmt::Display;
 use std::net::SocketAddrV4;
 
 use axum::response::{IntoResponse, Response};
@@ -29,6 +30,8 @@ where
     let origin = head.headers.get(ORIGIN).filter(|origin| is_named(origin, options)).cloned();
     let mut response = if origin.is_some() && head.method == Method::OPTIONS {
         preflight(&head.headers)
+    } else if let Some(metadata) = metadata(&head, options) {
+        metadata
     } else {
         match authenticate(&head, options).await {
             Ok(identity) => serve(head, identity).await.into_response(),
@@ -44,6 +47,26 @@ where
     response
 }
 
+/// Answers a request for any path but an endpoint's, which may be that of the resource's metadata.
+pub async fn other_path(head: Parts, options: &ServerOptions) -> Response {
+    let not_found = || StatusCode::NOT_FOUND.into_response();
+    if metadata(&head, options).is_none() {
+        return not_found();
+    }
+    guard(head, options, |_, _| std::future::ready(Ok(not_found()))).await
+}
+
+/// The resource's metadata, which needs no token, if that is what the request asks for.
+#[cfg_attr(not(feature = "oauth"), expect(unused_variables))]
+fn metadata(head: &Parts, options: &ServerOptions) -> Option<Response> {
+    #[cfg(feature = "oauth")]
+    if let Some(resource) = &options.secrets.resource {
+        let document = resource.metadata_at(head.uri.path())?;
+        return Some(super::reply::json(StatusCode::OK, document.to_string().into()));
+    }
+    None
+}
+
 async fn authenticate(
     head: &Parts,
     options: &ServerOptions,
@@ -54,24 +77,63 @@ async fn authenticate(
     let header = head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let token = match header.and_then(|value| value.trim().split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim(),
-        _ => return Err(challenge("Bearer")),
+        _ => return Err(challenge(options, Denial::NoToken)),
     };
     match options.secrets.identify(token).await {
-        Ok(Some(identity)) => Ok(Some(identity)),
-        Ok(None) => Err(challenge(r#"Bearer error="invalid_token""#)),
-        Err(error) => {
-            let message = "the token could not be checked (verify_bearer)";
-            tracing::warn!(%error, "{message}");
-            Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).into_response().into())
-        }
+        Ok(Some(identity)) => return Ok(Some(identity)),
+        Ok(None) => {}
+        Err(error) => return Err(unchecked("verify_bearer", &error)),
     }
+    #[cfg(feature = "oauth")]
+    if let Some(resource) = &options.secrets.resource {
+        use crate::server::auth::Rejection;
+        // Boxed, since every request's future would otherwise have room for a fetch of keys.
+        return Box::pin(resource.identify(token)).await.map(Some).map_err(|why| match why {
+            Rejection::Invalid(reason) => challenge(options, Denial::Invalid(Some(reason))),
+            Rejection::InsufficientScope => challenge(options, Denial::InsufficientScope),
+            Rejection::Unchecked(error) => unchecked("protected_resource", &error),
+        });
+    }
+    Err(challenge(options, Denial::Invalid(None)))
+}
+
+enum Denial {
+    NoToken,
+    /// With the reason, if there is more to say.
+    Invalid(Option<&'static str>),
+    #[cfg(feature = "oauth")]
+    InsufficientScope,
 }
 
 /// The refusal of RFC 6750.
-fn challenge(challenge: &'static str) -> Box<Response> {
-    let message = "the request needs a valid bearer token (bearer_token, verify_bearer)";
-    let refusal = Refusal::new(StatusCode::UNAUTHORIZED, message);
-    ([(WWW_AUTHENTICATE, challenge)], refusal).into_response().into()
+#[cfg_attr(not(feature = "oauth"), expect(unused_variables))]
+fn challenge(options: &ServerOptions, denial: Denial) -> Box<Response> {
+    let (status, error, reason) = match denial {
+        Denial::NoToken => (StatusCode::UNAUTHORIZED, None, None),
+        Denial::Invalid(reason) => (StatusCode::UNAUTHORIZED, Some("invalid_token"), reason),
+        #[cfg(feature = "oauth")]
+        Denial::InsufficientScope => {
+            (StatusCode::FORBIDDEN, Some("insufficient_scope"), Some("the token lacks a scope"))
+        }
+    };
+    let parameters = [("error", error), ("error_description", reason)].into_iter();
+    let parameters = parameters.filter_map(|(name, value)| Some((name, value?.to_owned())));
+    #[cfg(feature = "oauth")]
+    let parameters =
+        parameters.chain(options.secrets.resource.iter().flat_map(|it| it.challenge()));
+    let parameters = Vec::from_iter(parameters.map(|(name, value)| format!(" {name}=\"{value}\"")));
+    let header = [(WWW_AUTHENTICATE, format!("Bearer{}", parameters.join(",")))];
+    let message = reason.unwrap_or(
+        "the request needs a valid bearer token (bearer_token, verify_bearer, protected_resource)",
+    );
+    (header, Refusal::new(status, message)).into_response().into()
+}
+
+/// A client keeps its token after this status.
+fn unchecked(option: &str, error: &dyn Display) -> Box<Response> {
+    let message = format!("the token could not be checked ({option})");
+    tracing::warn!(%error, "{message}");
+    Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).into_response().into()
 }
 
 /// `*` accepts requests from any page, but lets none read the replies.
