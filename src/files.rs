@@ -31,7 +31,8 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let folder = path.parent().unwrap_or(&path);
     create_folder(folder)?;
 
-    let draft = folder.join(format!(".mcp-dial-{:016x}", RandomState::new().hash_one(&path)));
+    let draft =
+        folder.join(format!("{}{:016x}", draft_prefix(&path), RandomState::new().hash_one(&path)));
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -45,6 +46,11 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     // and some network file systems cannot sync a folder.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(file)
+}
+
+/// How the names of a file's drafts begin. They lie beside it, and stay if their writer is killed.
+pub(crate) fn draft_prefix(path: &Path) -> String {
+    format!(".{}.mcp-dial-", path.file_name().unwrap_or_default().to_string_lossy())
 }
 
 /// Makes a folder and its parents. On Unix only the owner can open those that are new.

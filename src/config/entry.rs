@@ -156,9 +156,8 @@ pub struct HttpEntry {
     pub headers: BTreeMap<String, String>,
     /// How to speak to it.
     pub transport: HttpTransport,
-    /// The settings for a login, under the same keys whatever the host: `clientId`,
-    /// `clientSecret`, `scopes`, `redirectUri`, `callbackPort`, `assumePkce`, `acceptIssuer`,
-    /// `resource`, `parameters` and `offlineAccess`.
+    /// The settings for a login, under the same keys whatever the host: the fields of
+    /// `oauth::Options` in camelCase, such as `clientId` and `scopes`.
     pub oauth: Option<JsonObject>,
     /// The entry says not to log in to this server.
     pub oauth_disabled: bool,

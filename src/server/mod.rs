@@ -20,6 +20,8 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "oauth")]
+mod auth;
 mod backend;
 mod budget;
 mod caller;
@@ -61,6 +63,8 @@ mod shutdown;
 mod subscriptions;
 mod tasks;
 
+#[cfg(feature = "oauth")]
+pub use auth::{Claims, ProtectedResource};
 pub use backend::{Backend, Description};
 pub use caller::Caller;
 pub use handle::Server;

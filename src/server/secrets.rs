@@ -19,6 +19,8 @@ pub struct Secrets {
     /// By hash, so that the time of a look-up tells nothing about a token.
     tokens: HashMap<[u8; 32], Identity>,
     pub verify: Option<Arc<Verify>>,
+    #[cfg(feature = "oauth")]
+    pub resource: Option<Arc<super::auth::ProtectedResource>>,
     /// The first signs `requestState`, and all verify it.
     pub state_keys: Vec<Vec<u8>>,
 }
@@ -30,6 +32,10 @@ impl Secrets {
     }
 
     pub fn requires_token(&self) -> bool {
+        #[cfg(feature = "oauth")]
+        if self.resource.is_some() {
+            return true;
+        }
         self.verify.is_some() || !self.tokens.is_empty()
     }
 

@@ -110,7 +110,7 @@ impl Dialer {
                 if let Some(json) = oauth {
                     entry.oauth.get_or_insert_default().extend(logins::parse_settings(json)?);
                 }
-                entry.oauth_disabled = !logins::uses_oauth(entry);
+                entry.oauth_disabled = !entry.uses_oauth();
             }
             _ => {}
         }
@@ -178,6 +178,7 @@ impl Dialer {
 
     pub async fn close(self) -> Result<()> {
         join_all(self.before_close.take()).await;
+        logins::finish_refreshes(&self.console).await;
         join_all(self.at_close.take()).await;
         Ok(self.recorder.map_or(Ok(()), Recorder::finish)?)
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use http::{Method, Request, StatusCode};
+use http::{Method, Request};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -144,6 +144,6 @@ async fn route(site: &Site, request: Request<Incoming>) -> Response {
         (_, HEALTH_PATH) if matches!(head.method, Method::GET | Method::HEAD) => {
             ([("cache-control", "no-store")], "ok\n").into_response()
         }
-        _ => StatusCode::NOT_FOUND.into_response(),
+        _ => access::other_path(head, options).await,
     }
 }
