@@ -120,6 +120,7 @@ class Codex:
     users = ("home/.codex/config.toml",)
     projects = tuple(f"{folder}/.codex/config.toml" for folder in ("work", *FOLDERS))
     own_variables = ()
+    masks_headers = False
 
     def __init__(self, program):
         self.program = program
@@ -196,6 +197,7 @@ class Opencode:
         for name in ("opencode.json", "opencode.jsonc", ".opencode/opencode.json")
     )
     own_variables = ("OPENCODE_PID",)
+    masks_headers = True
 
     def __init__(self, program):
         self.program = program
@@ -258,6 +260,8 @@ def compare_stack(host, dial, root, rng):
             return f"untrusted files changed {before} to {server}, in {machine.files}"
     machine.run(dial, "trust")
     ours = machine.dial(dial)
+    if host.masks_headers and REMOTE in ours:
+        ours[REMOTE]["headers"] = dict.fromkeys(ours[REMOTE]["headers"], "***")
     theirs = {name: server for name, server in host.servers(machine).items() if server["tools"]}
     return None if ours == theirs else f"in {machine.folder}\n  {theirs=}\n  {ours=}\n  files={machine.files}"
 
