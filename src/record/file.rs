@@ -8,7 +8,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::RawJson;
 
 const FORMAT: &str = "mcp-dial-recording";
-const VERSION: u32 = 1;
+/// Version 2 added the server's name to each line.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
@@ -22,12 +23,16 @@ impl Default for Header {
     }
 }
 
-/// A message that is not valid JSON is held as a string.
+/// One message, under `sent` or `received`. One that is not valid JSON is held as a string.
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Line {
-    Sent(RawJson),
-    Received(RawJson),
+#[serde(deny_unknown_fields)]
+pub(super) struct Line {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub server: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent: Option<RawJson>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub received: Option<RawJson>,
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Line>> {
@@ -38,7 +43,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Line>> {
     let text = std::fs::read_to_string(path).map_err(|cause| io_error(&what, cause))?;
     let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
     match Header::deserialize(&mut json) {
-        Ok(Header { format, version: VERSION }) if format == FORMAT => {}
+        Ok(Header { format, version: 1..=VERSION }) if format == FORMAT => {}
         Ok(Header { format, version }) if format == FORMAT => {
             return Err(invalid(&format!(
                 "it has version {version}, which needs a newer mcp-dial"

@@ -1,5 +1,5 @@
 use std::fmt;
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -9,35 +9,34 @@ use serde_json::Value;
 
 use super::file::{Header, Line, io_error};
 use crate::error::Result;
+use crate::files;
 use crate::intercept::{Direction, Message};
 use crate::util::lock;
 use crate::wire::Secrets;
 
-/// Writes the messages of one client to a file, each as it passes.
+/// Writes the messages of a client, or of a hub's clients, to a file, each as it passes.
 ///
 /// Headers are not written, and the connection's own secrets are blanked out of the messages, as
 /// by [`Message::redacted`]. Name any others, such as a password among a tool's arguments, with
-/// [`redact`](Self::redact).
+/// [`redact`](Self::redact). Clones write to the same file.
+#[derive(Clone)]
 pub struct Recorder(Arc<Mutex<Output>>);
 
 struct Output {
     /// The first error takes the file's place, so that no recording has a hole in it.
     file: io::Result<File>,
     secrets: Secrets,
+    /// How many callbacks were made without a name.
+    unnamed: usize,
 }
 
 impl Recorder {
-    /// Creates the file, or empties it. On Unix only its owner can read a new one.
+    /// Creates the file, or replaces it. On Unix only its owner can read it.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
-        let mut options = OpenOptions::new();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.write(true).create(true).truncate(true).open(&path);
-        let file =
-            file.and_then(|mut file| write_line(&mut file, &Header::default()).map(|()| file));
+        let file = encode(&Header::default()).and_then(|it| files::replace(path.as_ref(), &it));
         let what = format!("cannot write the recording {}", path.as_ref().display());
         let file = Ok(file.map_err(|cause| io_error(&what, cause))?);
-        Ok(Self(Arc::new(Mutex::new(Output { file, secrets: Secrets::default() }))))
+        Ok(Self(Arc::new(Mutex::new(Output { file, secrets: Secrets::default(), unnamed: 0 }))))
     }
 
     /// Blanks out one more secret, of six bytes or more. On replay, any text matches in its place.
@@ -47,10 +46,19 @@ impl Recorder {
         self
     }
 
-    /// The callback for [`ClientBuilder::on_message`](crate::ClientBuilder::on_message).
+    /// The callback for one client's [`on_message`](crate::ClientBuilder::on_message). A second
+    /// callback records its server under the name `2`, a third under `3`, and so on.
     pub fn callback(&self) -> impl Fn(&Message<'_>) + Send + Sync + use<> {
-        let output = self.0.clone();
-        move |message| lock(&output).record(message)
+        let mut output = lock(&self.0);
+        output.unnamed += 1;
+        self.callback_for(&output.unnamed.to_string())
+    }
+
+    /// Like [`callback`](Self::callback), for one of several servers.
+    /// [`Replay::open_server`](super::Replay::open_server) finds its messages by this name.
+    pub fn callback_for(&self, server: &str) -> impl Fn(&Message<'_>) + Send + Sync + use<> {
+        let (output, server) = (self.0.clone(), server.to_owned());
+        move |message| lock(&output).record(&server, message)
     }
 
     /// Ends the recording, and says whether all of it was written.
@@ -61,24 +69,25 @@ impl Recorder {
 }
 
 impl Output {
-    fn record(&mut self, message: &Message<'_>) {
+    fn record(&mut self, server: &str, message: &Message<'_>) {
         let Ok(file) = &mut self.file else { return };
         // In JSON a line break can only stand between tokens.
         let text = self.secrets.redact_json(&message.redacted()).replace(['\n', '\r'], " ");
         let json = serde_json::from_str(&text).unwrap_or_else(|_| Value::from(text).into());
-        let line = match message.direction() {
-            Direction::Sent => Line::Sent(json),
-            Direction::Received => Line::Received(json),
+        let (sent, received) = match message.direction() {
+            Direction::Sent => (Some(json), None),
+            Direction::Received => (None, Some(json)),
         };
-        if let Err(cause) = write_line(file, &line) {
+        let line = encode(&Line { server: server.to_owned(), sent, received });
+        if let Err(cause) = line.and_then(|line| file.write_all(&line)) {
             tracing::warn!(%cause, "the recording has stopped");
             self.file = Err(cause);
         }
     }
 }
 
-fn write_line(file: &mut File, line: &impl Serialize) -> io::Result<()> {
-    file.write_all((serde_json::to_string(line)? + "\n").as_bytes())
+fn encode(line: &impl Serialize) -> io::Result<Vec<u8>> {
+    Ok((serde_json::to_string(line)? + "\n").into_bytes())
 }
 
 impl fmt::Debug for Recorder {

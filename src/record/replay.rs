@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::Path;
 use std::sync::Mutex;
@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::file;
+use super::file::{self, Line};
 use super::matching::{differences, essence};
 use super::script::{self, Scene, number, subscription_id};
 use crate::error::{Error, ErrorKind, Result, excerpt};
@@ -38,11 +38,32 @@ struct State {
 }
 
 impl Replay {
-    /// Reads the file that a [`Recorder`](super::Recorder) wrote.
+    /// Reads the file that a [`Recorder`](super::Recorder) wrote of one server.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let scenes = script::scenes(file::read(path.as_ref())?);
+        let lines = file::read(path.as_ref())?;
+        match servers(&lines) {
+            all if all.len() > 1 => Err(unrecorded(format!(
+                "the recording has the servers {all:?}; choose one with `Replay::open_server`"
+            ))),
+            _ => Ok(Self::new(lines)),
+        }
+    }
+
+    /// Reads what [`Recorder::callback_for`](super::Recorder::callback_for) wrote under this name.
+    pub fn open_server(path: impl AsRef<Path>, server: &str) -> Result<Self> {
+        let mut lines = file::read(path.as_ref())?;
+        let all = servers(&lines);
+        if !all.contains(server) {
+            return Err(unrecorded(format!("the recording has no server {server:?}, but {all:?}")));
+        }
+        lines.retain(|line| line.server == server);
+        Ok(Self::new(lines))
+    }
+
+    fn new(lines: Vec<Line>) -> Self {
+        let scenes = script::scenes(lines);
         let state = State { unplayed: (0..scenes.len()).collect(), ..State::default() };
-        Ok(Self { scenes, state: state.into() })
+        Self { scenes, state: state.into() }
     }
 
     fn take_scene(&self, message: &Value) -> Result<&Scene> {
@@ -107,6 +128,10 @@ impl Replay {
         inbox.deliver(&message.to_string().into(), |_, _| {});
         answered
     }
+}
+
+fn servers(lines: &[Line]) -> BTreeSet<&str> {
+    lines.iter().map(|line| line.server.as_str()).collect()
 }
 
 fn unrecorded(message: impl Into<String>) -> Error {

@@ -36,9 +36,11 @@ struct Sorter {
 pub(super) fn scenes(lines: Vec<Line>) -> Vec<Scene> {
     let mut sorter = Sorter::default();
     for line in lines {
-        match line {
-            Line::Sent(json) => sorter.sent(&json.parse().unwrap_or_default()),
-            Line::Received(json) => drop(sorter.received(&json)),
+        if let Some(json) = line.sent {
+            sorter.sent(&json.parse().unwrap_or_default());
+        }
+        if let Some(json) = line.received {
+            sorter.received(&json);
         }
     }
     sorter.scenes

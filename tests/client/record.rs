@@ -159,7 +159,88 @@ fn a_file_that_is_no_recording_of_this_version_is_refused_by_name() {
         Replay::open(&file)
     };
     open(format!("\u{feff}{}\r\n\r\n{{\"sent\": {{}}}}\r\n", header(1))).unwrap();
-    assert_fails(open(header(2)), ErrorKind::InvalidInput, "version 2");
+    assert_fails(open(header(3)), ErrorKind::InvalidInput, "version 3");
     assert_fails(open(String::new()), ErrorKind::InvalidInput, "header");
     assert_fails(open(header(1) + "\n{\"sent\": {"), ErrorKind::InvalidInput, "line 2");
+}
+
+#[cfg(unix)]
+#[test]
+fn only_its_owner_can_read_a_recording_that_replaces_a_file() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let file = NamedTempFile::new().unwrap();
+    std::fs::set_permissions(&file, PermissionsExt::from_mode(0o644)).unwrap();
+    Recorder::create(&file).unwrap().finish().unwrap();
+    assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[tokio::test]
+async fn two_clients_that_share_a_recorder_are_replayed_apart() {
+    let file = NamedTempFile::new().unwrap();
+    let recorder = Recorder::create(&file).unwrap();
+    for answer in ["first", "second"] {
+        let builder = host().on_message(recorder.callback());
+        let (peer, client) = Peer::pair_with(Wire::Io, Era::Modern, builder).await;
+        peer.always("tools/call", text(answer));
+        client.call_tool("work", ()).await.unwrap();
+    }
+    for (server, answer) in [("2", "second"), ("1", "first")] {
+        let client = Client::connect(Replay::open_server(&file, server).unwrap()).await.unwrap();
+        assert_eq!(client.call_tool("work", ()).await.unwrap().text(), answer);
+    }
+    assert_fails(Replay::open(&file), ErrorKind::InvalidInput, r#"the servers {"1", "2"}"#);
+    assert_fails(Replay::open_server(&file, "3"), ErrorKind::InvalidInput, "no server");
+}
+
+#[cfg(feature = "hub")]
+#[tokio::test]
+async fn a_hub_is_replayed_with_its_interceptors() {
+    use mcp_dial::{Config, Hub};
+
+    let file = NamedTempFile::new().unwrap();
+    let (north, south) = (
+        Peer::start(Wire::Streamable, Era::Legacy).await,
+        Peer::start(Wire::Streamable, Era::Legacy).await,
+    );
+    for (peer, answer) in [(&north, "snow"), (&south, "sun")] {
+        peer.always("tools/list", tools(&["weather", "wipe"]));
+        peer.always("tools/call", text(answer));
+    }
+    let servers = json!({"north": {"url": north.url()}, "south": {"url": south.url()}});
+    let config = Config::parse(&json!({"mcpServers": servers}).to_string()).unwrap();
+    let guarded = Hub::builder().intercept(|_, request, next| async move {
+        match request.name().as_deref() {
+            Some("wipe") => Err("off limits".into()),
+            _ => Ok(next.run(request).await?),
+        }
+    });
+    let ask = async |hub: &Hub, tool| hub.call_tool(tool, ()).await.map(|it| it.text().to_string());
+
+    let recorder = Recorder::create(&file).unwrap();
+    let recording = guarded
+        .clone()
+        .configure_client(move |server, client| client.on_message(recorder.callback_for(server)));
+    let hub = recording.connect(config.clone()).await;
+    assert_eq!(ask(&hub, "north__weather").await.unwrap(), "snow");
+    assert_eq!(ask(&hub, "south__weather").await.unwrap(), "sun");
+    hub.close().await;
+    // A request that reached a server would now get this.
+    [&north, &south].map(|peer| peer.always("tools/call", text("not replayed")));
+
+    let path = file.path().to_owned();
+    let replaying = guarded.replace_transport(move |server| Replay::open_server(&path, server));
+    let hub = replaying.connect(config).await;
+    assert_eq!(ask(&hub, "south__weather").await.unwrap(), "sun");
+    assert_eq!(ask(&hub, "north__weather").await.unwrap(), "snow");
+    assert_fails(ask(&hub, "north__wipe").await, ErrorKind::Refused, "off limits");
+}
+
+/// Release 0.1.0 wrote the file, with `mcp-dial call --record`.
+#[tokio::test]
+async fn a_recording_of_version_1_is_replayed() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/client/recording-0.1.0.jsonl");
+    let client = Client::connect(Replay::open(path).unwrap()).await.unwrap();
+    assert!(client.list_tools().await.unwrap().iter().any(|tool| tool.name == "echo"));
+    assert_eq!(client.call_tool("echo", json!({"text": "hi"})).await.unwrap().text(), "hi");
 }
