@@ -9,12 +9,8 @@ use super::names::NameRule;
 use super::provider::{Api, Provider};
 use super::repair::{Repair, RepairKind};
 use super::schema::{self, Repaired, Undo};
-use super::text;
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{JsonObject, Tool};
-
-/// Some deployments of Chat Completions refuse a longer description.
-const MAX_CHAT_DESCRIPTION: usize = 1024;
+use crate::protocol::{ExactObject, JsonObject, RawJson, Tool};
 
 /// A list of tools, repaired for a provider. It serializes to the `tools` of a request, which in
 /// Bedrock are those of its `toolConfig`.
@@ -90,9 +86,8 @@ impl Definition {
             schema::repair(&tool.input_schema, provider, &mut repairs);
         let api = provider.api();
         let description = description(api, tool, &mut schema, &mut repairs);
-        let mut name = tool.name.clone();
-        if !NameRule::for_tools(api).accepts(&name) {
-            name = NameRule::for_tools(api).hashed(&name);
+        let name = NameRule::for_tools(api).offered(&tool.name);
+        if name != tool.name {
             let message = format!("the tool is offered as `{name}`");
             repairs.push(Repair::new(RepairKind::Renamed, "", message));
         }
@@ -143,41 +138,26 @@ impl Definition {
 
     /// Converts the arguments that a model wrote into those that the tool takes. It does not
     /// validate them. An error is [`InvalidInput`](ErrorKind::InvalidInput), worded for the model.
-    pub fn restore(&self, mut arguments: Value) -> Result<JsonObject> {
+    pub fn restore(&self, arguments: impl Into<RawJson>) -> Result<ExactObject> {
         let invalid = |message| Error::new(ErrorKind::InvalidInput, message);
-        self.undo.apply(&mut arguments, "arguments").map_err(invalid)?;
-        match arguments {
-            Value::Object(arguments) => Ok(arguments),
-            _ => Err(invalid("the arguments must be a JSON object".into())),
-        }
+        let restored = self.undo.apply(arguments.into(), "arguments").map_err(invalid)?;
+        restored.parse().map_err(|_| invalid("the arguments must be a JSON object".into()))
     }
 }
 
-/// The tool's description, which is never empty. Text may move between it and the schema's.
+/// The tool's description, which is never empty.
 fn description(api: Api, tool: &Tool, schema: &mut JsonObject, log: &mut Vec<Repair>) -> String {
     let texts = [tool.description.as_deref(), tool.title.as_deref(), Some(&tool.name)];
     let own = texts.into_iter().flatten().find(|text| !text.trim().is_empty()).unwrap_or("A tool.");
-    let mut record = |message| log.push(Repair::new(RepairKind::Rewritten, "", message));
-    match api {
-        Api::Bedrock => match schema.remove("description") {
-            Some(Value::String(more)) => {
-                record("moved the schema's description into the tool's");
-                format!("{own}\n\nAbout the arguments: {more}")
-            }
-            _ => own.to_owned(),
-        },
-        Api::Chat if own.chars().count() > MAX_CHAT_DESCRIPTION => {
-            let start = text::start(own, MAX_CHAT_DESCRIPTION);
-            let word_end = start.rfind(char::is_whitespace).filter(|end| *end > start.len() / 2);
-            let (start, rest) = own.split_at(word_end.unwrap_or(start.len()));
-            if let Some(Value::String(more)) = schema.insert("description".into(), rest.into()) {
-                schema::describe(schema, &more);
-            }
-            record("moved the end of the description into the schema's");
-            start.to_owned()
-        }
-        _ => own.to_owned(),
+    // Amazon's own models refuse a description at the top of a schema, and Ollama drops it.
+    if matches!(api, Api::Bedrock | Api::Chat)
+        && let Some(Value::String(more)) = schema.remove("description")
+    {
+        let message = "moved the schema's description into the tool's";
+        log.push(Repair::new(RepairKind::Rewritten, "", message));
+        return format!("{own}\n\nAbout the arguments: {more}");
     }
+    own.to_owned()
 }
 
 pub(super) fn is_for_model(tool: &Tool) -> bool {

@@ -1,4 +1,4 @@
-//! Which images, sounds and documents each provider takes in a tool's result.
+//! Which images, sounds and documents each provider takes.
 
 use super::provider::Api;
 

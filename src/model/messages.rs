@@ -1,146 +1,169 @@
-//! Writes the replies to a model's calls as the provider's messages.
+//! Writes what a model is shown as the provider's messages.
+
+use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Value, json};
 
-use super::calls::ModelCall;
 use super::media::{Format, Kind};
 use super::provider::Api;
-use super::reply::{Part, Reply};
+use super::shown::{Part, Shown};
+
+/// What answers one call.
+pub(super) struct Answer<'a> {
+    pub id: Option<&'a str>,
+    pub name: &'a str,
+    pub shown: Shown,
+}
 
 /// The messages that answer one turn's calls, in the order of the calls.
-pub(super) fn write(api: Api, replies: &[(&ModelCall, Reply)]) -> Vec<Value> {
-    if replies.is_empty() {
+pub(super) fn answers(api: Api, answers: &[Answer]) -> Vec<Value> {
+    if answers.is_empty() {
         return Vec::new();
     }
-    let each = |write: fn(&ModelCall, &Reply) -> Value| -> Vec<Value> {
-        replies.iter().map(|(call, reply)| write(call, reply)).collect()
-    };
-    match api {
-        Api::Chat => chat(replies),
+    let each = |write: fn(&Answer) -> Value| Vec::from_iter(answers.iter().map(write));
+    let mut messages = match api {
+        Api::Chat => each(chat),
         Api::Responses => each(responses),
         Api::Anthropic => vec![json!({"role": "user", "content": each(anthropic)})],
         Api::Bedrock => vec![json!({"role": "user", "content": each(bedrock)})],
-        Api::Gemini => {
-            // A function response holds no audio, so that follows the responses.
-            let audio = replies.iter().flat_map(|(_, reply)| media(reply));
-            let audio = audio.filter(|(format, _)| format.kind == Kind::Audio).map(inline_data);
-            let parts: Vec<_> = each(gemini).into_iter().chain(audio).collect();
-            vec![json!({"role": "user", "parts": parts})]
-        }
+        Api::Gemini => vec![json!({"role": "user", "parts": each(gemini)})],
+    };
+    // A tool message holds only text. Gemini 2.5 refuses media in or beside a function response.
+    if matches!(api, Api::Chat | Api::Gemini) {
+        messages.extend(message(api, false, &attachments(answers), Vec::new()));
     }
-}
-
-/// A tool message holds only text, so media follow in one user message.
-fn chat(replies: &[(&ModelCall, Reply)]) -> Vec<Value> {
-    let (mut messages, mut attached) = (Vec::new(), Vec::new());
-    for (call, reply) in replies {
-        messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": as_text(reply)}));
-        if media(reply).next().is_some() {
-            let id = call.id.as_deref().unwrap_or_default();
-            let label = format!("Attached by the tool call {id}, and not by the user:");
-            attached.push(json!({"type": "text", "text": label}));
-        }
-        attached.extend(media(reply).map(chat_attachment));
-    }
-    messages.extend((!attached.is_empty()).then(|| json!({"role": "user", "content": attached})));
     messages
 }
 
-fn chat_attachment((format, data): (Format, &str)) -> Value {
-    let (kind, attachment) = match format.kind {
-        Kind::Image => ("image_url", json!({"url": data_url(format, data)})),
-        Kind::Audio => ("input_audio", json!({"data": data, "format": format.name})),
-        Kind::Pdf => {
-            ("file", json!({"filename": "result.pdf", "file_data": data_url(format, data)}))
+/// A message of the user or the assistant, which may have `calls` in the provider's form.
+pub(super) fn message(api: Api, is_assistant: bool, parts: &[Part], calls: Vec<Value>) -> Vec<Value> {
+    if parts.is_empty() && calls.is_empty() {
+        return Vec::new();
+    }
+    let role = if is_assistant { "assistant" } else { "user" };
+    let blocks = parts.iter().map(|part| block(api, part));
+    match api {
+        Api::Chat => {
+            let calls = Some(calls).filter(|calls| !calls.is_empty());
+            let content = text_or_blocks(api, parts);
+            vec![without_nulls(json!({"role": role, "content": content, "tool_calls": calls}))]
         }
-    };
-    json!({"type": kind, kind: attachment})
-}
-
-fn responses(call: &ModelCall, reply: &Reply) -> Value {
-    let item = |part: &Part| match *part {
-        Part::Media(format, data) => {
-            let url = data_url(format, data);
-            match format.kind {
-                Kind::Image => json!({"type": "input_image", "image_url": url}),
-                Kind::Audio => json!({"type": "input_audio", "audio_url": url}),
-                Kind::Pdf => {
-                    json!({"type": "input_file", "filename": "result.pdf", "file_data": url})
-                }
-            }
+        Api::Responses => {
+            let said = json!({"role": role, "content": text_or_blocks(api, parts)});
+            (!parts.is_empty()).then_some(said).into_iter().chain(calls).collect()
         }
-        _ => json!({"type": "input_text", "text": part_text(part)}),
-    };
-    let output: Value = match media(reply).next() {
-        Some(_) => reply.parts.iter().map(item).collect(),
-        None => as_text(reply).into(),
-    };
-    json!({"type": "function_call_output", "call_id": call.id, "output": output})
+        Api::Gemini => {
+            let role = if is_assistant { "model" } else { role };
+            vec![json!({"role": role, "parts": Value::from_iter(blocks.chain(calls))})]
+        }
+        Api::Anthropic | Api::Bedrock => {
+            vec![json!({"role": role, "content": Value::from_iter(blocks.chain(calls))})]
+        }
+    }
 }
 
-fn anthropic(call: &ModelCall, reply: &Reply) -> Value {
-    let block = |part: &Part| match *part {
-        Part::Media(format, data) => json!({
-            "type": if format.kind == Kind::Pdf { "document" } else { "image" },
-            "source": {"type": "base64", "media_type": format.mime_type, "data": data},
-        }),
-        _ => json!({"type": "text", "text": part_text(part)}),
-    };
-    let content: Value = reply.parts.iter().map(block).collect();
-    json!({
-        "type": "tool_result",
-        "tool_use_id": call.id,
-        "content": content,
-        "is_error": reply.is_error,
-    })
+/// The media of all answers, under a line for each call.
+fn attachments(answers: &[Answer]) -> Vec<Part> {
+    let mut parts = Vec::new();
+    for Answer { id, name, shown } in answers.iter().filter(|it| has_media(&it.shown.parts)) {
+        let call = id.unwrap_or(name);
+        parts.push(Part::Text(format!("Attached by the tool call {call}, and not by the user:")));
+        parts.extend(shown.parts.iter().filter(|part| matches!(part, Part::Media(..))).cloned());
+    }
+    parts
 }
 
-fn gemini(call: &ModelCall, reply: &Reply) -> Value {
-    let output = match reply.parts.as_slice() {
+fn chat(Answer { id, shown, .. }: &Answer) -> Value {
+    json!({"role": "tool", "tool_call_id": id, "content": as_text(&shown.parts)})
+}
+
+fn responses(Answer { id, shown, .. }: &Answer) -> Value {
+    let output = text_or_blocks(Api::Responses, &shown.parts);
+    json!({"type": "function_call_output", "call_id": id, "output": output})
+}
+
+fn anthropic(Answer { id, shown, .. }: &Answer) -> Value {
+    let content: Value = shown.parts.iter().map(|part| block(Api::Anthropic, part)).collect();
+    json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": shown.is_error})
+}
+
+fn gemini(Answer { id, name, shown }: &Answer) -> Value {
+    let output = match shown.parts.as_slice() {
         // Gemini reads a `$ref` in a response as the name of an attachment.
-        [Part::Json(data)] if !data.to_string().contains("\"$ref\":") => (*data).clone(),
-        _ => as_text(reply).into(),
+        [Part::Json(data)] if !data.to_string().contains("\"$ref\":") => data.clone(),
+        parts => as_text(parts).into(),
     };
-    let key = if reply.is_error { "error" } else { "output" };
-    let parts = media(reply).filter(|(format, _)| format.kind != Kind::Audio).map(inline_data);
-    let parts = Some(parts.collect::<Vec<_>>()).filter(|parts| !parts.is_empty());
-    let response =
-        json!({"id": call.id, "name": call.name, "response": {key: output}, "parts": parts});
+    let key = if shown.is_error { "error" } else { "output" };
+    let response = json!({"id": id, "name": name, "response": {key: output}});
     json!({"functionResponse": without_nulls(response)})
 }
 
-fn bedrock(call: &ModelCall, reply: &Reply) -> Value {
-    let block = |(index, part): (usize, &Part)| match *part {
-        Part::Text(ref text) => json!({"text": text}),
+fn bedrock(Answer { id, shown, .. }: &Answer) -> Value {
+    let content = shown.parts.iter().map(|part| match part {
         Part::Json(data) => json!({"json": data}),
-        Part::Media(format, data) if format.kind == Kind::Pdf => {
-            // A document's name must be unique in the conversation, and has few allowed characters.
-            let id = call.id.as_deref().unwrap_or_default();
-            let id = id.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-            let name = format!("result {id} {index}");
-            json!({"document": {"format": format.name, "name": name, "source": {"bytes": data}}})
-        }
-        Part::Media(format, data) => {
-            json!({"image": {"format": format.name, "source": {"bytes": data}}})
-        }
-    };
-    let content: Value = reply.parts.iter().enumerate().map(block).collect();
+        part => block(Api::Bedrock, part),
+    });
     // Only some models take a status, so a success goes without.
-    let status = reply.is_error.then_some("error");
-    let result = json!({"toolUseId": call.id, "content": content, "status": status});
+    let status = shown.is_error.then_some("error");
+    let result = json!({"toolUseId": id, "content": Value::from_iter(content), "status": status});
     json!({"toolResult": without_nulls(result)})
 }
 
-fn media<'a>(reply: &'a Reply) -> impl Iterator<Item = (Format, &'a str)> {
-    reply.parts.iter().filter_map(|part| match *part {
-        Part::Media(format, data) => Some((format, data)),
-        _ => None,
-    })
+fn block(api: Api, part: &Part) -> Value {
+    match (api, part) {
+        (_, Part::Media(format, data)) => media_block(api, *format, data),
+        (Api::Chat | Api::Anthropic, _) => json!({"type": "text", "text": part_text(part)}),
+        (Api::Responses, _) => json!({"type": "input_text", "text": part_text(part)}),
+        (Api::Gemini | Api::Bedrock, _) => json!({"text": part_text(part)}),
+    }
 }
 
-/// A reply as one text, which marks the place of each attachment.
-fn as_text(reply: &Reply) -> String {
-    reply.parts.iter().map(part_text).collect::<Vec<_>>().join("\n")
+fn media_block(api: Api, Format { kind, mime_type, name }: Format, data: &str) -> Value {
+    let url = || format!("data:{mime_type};base64,{data}");
+    match (api, kind) {
+        (Api::Chat, Kind::Image) => json!({"type": "image_url", "image_url": {"url": url()}}),
+        (Api::Chat, Kind::Audio) => {
+            json!({"type": "input_audio", "input_audio": {"data": data, "format": name}})
+        }
+        (Api::Chat, Kind::Pdf) => {
+            json!({"type": "file", "file": {"filename": "result.pdf", "file_data": url()}})
+        }
+        (Api::Responses, Kind::Image) => {
+            json!({"type": "input_image", "image_url": url(), "detail": "auto"})
+        }
+        (Api::Responses, Kind::Audio) => json!({"type": "input_audio", "audio_url": url()}),
+        (Api::Responses, Kind::Pdf) => {
+            json!({"type": "input_file", "filename": "result.pdf", "file_data": url()})
+        }
+        (Api::Anthropic, _) => json!({
+            "type": if kind == Kind::Pdf { "document" } else { "image" },
+            "source": {"type": "base64", "media_type": mime_type, "data": data},
+        }),
+        (Api::Gemini, _) => json!({"inlineData": {"mimeType": mime_type, "data": data}}),
+        (Api::Bedrock, Kind::Pdf) => {
+            // A document's name must be unique in the conversation.
+            let unique = format!("document {:016x}", RandomState::new().hash_one(()));
+            json!({"document": {"format": name, "name": unique, "source": {"bytes": data}}})
+        }
+        (Api::Bedrock, _) => json!({"image": {"format": name, "source": {"bytes": data}}}),
+    }
+}
+
+/// A plain string is what every compatible endpoint takes, so blocks are only for media.
+fn text_or_blocks(api: Api, parts: &[Part]) -> Value {
+    match has_media(parts) {
+        true => parts.iter().map(|part| block(api, part)).collect(),
+        false => as_text(parts).into(),
+    }
+}
+
+fn has_media(parts: &[Part]) -> bool {
+    parts.iter().any(|part| matches!(part, Part::Media(..)))
+}
+
+/// One text, which marks the place of each attachment.
+fn as_text(parts: &[Part]) -> String {
+    parts.iter().map(part_text).collect::<Vec<_>>().join("\n")
 }
 
 fn part_text(part: &Part) -> String {
@@ -151,15 +174,7 @@ fn part_text(part: &Part) -> String {
     }
 }
 
-fn data_url(format: Format, data: &str) -> String {
-    format!("data:{};base64,{data}", format.mime_type)
-}
-
-fn inline_data((format, data): (Format, &str)) -> Value {
-    json!({"inlineData": {"mimeType": format.mime_type, "data": data}})
-}
-
-fn without_nulls(mut object: Value) -> Value {
+pub(super) fn without_nulls(mut object: Value) -> Value {
     if let Value::Object(members) = &mut object {
         members.retain(|_, value| !value.is_null());
     }

@@ -36,6 +36,11 @@ impl NameRule {
             && self.starts_well(name)
     }
 
+    /// The name itself, or a substitute if the rule refuses it.
+    pub fn offered(self, name: &str) -> String {
+        if self.accepts(name) { name.to_owned() } else { self.hashed(name) }
+    }
+
     /// The closest name that the rule accepts.
     pub fn closest(self, name: &str) -> String {
         let mut closest: String =

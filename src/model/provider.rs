@@ -57,8 +57,17 @@ impl Provider {
         }
     }
 
+    /// The same API without strict mode.
+    pub(super) fn plain(self) -> Self {
+        match self {
+            Self::OpenAiChatStrict => Self::OpenAiChat,
+            Self::OpenAiResponsesStrict => Self::OpenAiResponses,
+            other => other,
+        }
+    }
+
     pub(super) fn is_strict(self) -> bool {
-        matches!(self, Self::OpenAiChatStrict | Self::OpenAiResponsesStrict)
+        self != self.plain()
     }
 
     /// How many tools one request may define.

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::calls::parse_arguments;
-use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{CallToolResult, Content, JsonObject, Tool};
+use super::json;
+use super::response::parse_arguments;
+use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::protocol::{CallToolResult, Content, ExactObject, RawJson, Tool, ToolAnnotations};
 
 pub(super) const SEARCH: &str = "search_tools";
 pub(super) const CALL: &str = "call_tool";
@@ -26,32 +27,39 @@ pub(super) fn tools() -> [Tool; 2] {
     });
     let call = json!({
         "name": {"type": "string", "description": "The tool's name, as the search gave it."},
-        "arguments": {"type": "object", "description": "They must fit the tool's inputSchema."},
+        "arguments": {
+            "type": "object",
+            "description": "They must fit the tool's inputSchema.",
+            "additionalProperties": true,
+        },
     });
     let about_search = "Finds tools among the many that are available, and gives the name, \
         description and inputSchema of each. Search before you say that you cannot do something.";
-    [
-        tool(SEARCH, about_search, query, &["query"]),
-        tool(CALL, "Calls a tool that search_tools has found.", call, &["name", "arguments"]),
-    ]
+    let mut search = tool(SEARCH, about_search, query, &["query"]);
+    search.annotations = Some(ToolAnnotations { read_only_hint: Some(true), ..Default::default() });
+    [search, tool(CALL, "Calls a tool that search_tools has found.", call, &["name", "arguments"])]
 }
 
 /// The query and the limit of a search.
-pub(super) fn read_search(arguments: &JsonObject) -> Result<(&str, usize)> {
+pub(super) fn read_search(arguments: &ExactObject) -> Result<(&str, usize)> {
     let limit =
         arguments.get("limit").and_then(Value::as_f64).map_or(DEFAULT_LIMIT, |it| it as u64);
     Ok((text(arguments, "query")?, limit.clamp(1, MAX_LIMIT) as usize))
 }
 
 /// The name and the arguments of the tool to call.
-pub(super) fn read_call(arguments: &JsonObject) -> Result<(String, JsonObject)> {
-    match parse_arguments(arguments.get("arguments").unwrap_or(&Value::Null))? {
-        Value::Object(inner) => Ok((text(arguments, "name")?.to_owned(), inner)),
-        _ => Err(Error::new(ErrorKind::InvalidInput, "`arguments` must be a JSON object")),
+pub(super) fn read_call(arguments: &ExactObject) -> Result<(String, ExactObject)> {
+    let invalid = |message: String| Error::new(ErrorKind::InvalidInput, message);
+    if let Some(stray) = arguments.keys().find(|key| !matches!(key.as_str(), "name" | "arguments")) {
+        let stray = excerpt(stray);
+        return Err(invalid(format!("put {stray:?} inside `arguments`, and not beside `name`")));
     }
+    let inner = parse_arguments(arguments.get_raw("arguments")).map_err(invalid)?;
+    let inner = inner.parse().map_err(|cause| invalid(format!("wrong arguments: {cause}")))?;
+    Ok((text(arguments, "name")?.to_owned(), inner))
 }
 
-fn text<'a>(arguments: &'a JsonObject, name: &str) -> Result<&'a str> {
+fn text<'a>(arguments: &'a ExactObject, name: &str) -> Result<&'a str> {
     let missing = || Error::new(ErrorKind::InvalidInput, format!("`{name}` must be a string"));
     arguments.get(name).and_then(Value::as_str).ok_or_else(missing)
 }
@@ -64,10 +72,9 @@ pub(super) fn found(tools: &[&Tool], max_text: usize) -> CallToolResult {
     let names_size: usize = tools.iter().map(|tool| only_named(tool).len() + 1).sum();
     let mut room = max_text.saturating_sub(names_size);
     let lines = tools.iter().enumerate().map(|(rank, tool)| {
-        let (Tool { name, description, .. }, schema) =
-            (tool, tool.input_schema.parse::<Value>().ok());
-        let line =
-            json!({"name": name, "description": description, "inputSchema": schema}).to_string();
+        let about = json!({"name": tool.name, "description": tool.description});
+        let line: RawJson = json::with(&about, "inputSchema", &tool.input_schema);
+        let line = json::replace(&line, |_| None);
         let fits = rank == 0 || line.len() <= room;
         room = room.saturating_sub(if fits { line.len() } else { 0 });
         Content::text(if fits { line } else { only_named(tool) })

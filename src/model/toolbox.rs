@@ -1,33 +1,35 @@
 //! Offers a source's tools to a model, and runs its calls.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use futures::future::{BoxFuture, FutureExt, join_all};
-use serde_json::Value;
-use tokio::sync::Semaphore;
+use futures::future::{BoxFuture, FutureExt, pending};
+use serde::Serialize;
 
-use super::calls::{self, ModelCall};
 use super::catalog::Catalog;
+use super::converter::Converter;
 use super::definitions::Definitions;
-use super::provider::{Api, Provider};
-use super::reply::{Limits, Writer};
+use super::provider::Provider;
+use super::response::{self, WrittenCall, invalid};
 use super::source::ToolSource;
-use super::turn::{Outcome, Turn};
-use super::{messages, search_mode};
+use super::turn::{Action, Outcome, Reply, ToolCall, Turn, Version};
+use super::{json, messages, schedule, search_mode, shown};
 use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
-use crate::protocol::{CallToolResult, JsonObject, Tool};
+use crate::protocol::{CallToolResult, ExactObject, RawJson, Tool};
 use crate::util::lock;
 
 type Caller =
-    dyn Fn(String, JsonObject) -> BoxFuture<'static, Result<CallToolResult>> + Send + Sync;
+    dyn Fn(String, ExactObject) -> BoxFuture<'static, Result<CallToolResult>> + Send + Sync;
 type Ranker =
     dyn Fn(Arc<[Tool]>, String) -> BoxFuture<'static, Result<Vec<String>, BoxError>> + Send + Sync;
 
 /// The tools of a client or a hub, in the form of one provider.
 ///
-/// Put [`definitions`](Self::definitions) in each request, and hand each answer to
-/// [`run`](Self::run). It holds no conversation, so many can share it.
+/// Put [`definitions`](Self::definitions) in each request, and hand each response to
+/// [`run`](Self::run). To ask a person in between, take its steps yourself: [`read`](Self::read),
+/// [`execute_all`](Self::execute_all) and [`answer`](Self::answer). A toolbox holds no
+/// conversation, so many can share it.
 ///
 /// ```no_run
 /// use mcp_dial::model::{Provider, Toolbox};
@@ -37,11 +39,10 @@ type Ranker =
 /// # async fn run(client: mcp_dial::Client, mut messages: Vec<Value>) -> mcp_dial::Result<()> {
 /// let toolbox = Toolbox::new(client, Provider::OpenAiChat);
 /// let request = json!({"messages": messages, "tools": toolbox.definitions().await?});
-/// let message = ask_model(request).await;
+/// let response = ask_model(request).await;
 ///
-/// let turn = toolbox.run(&message).await?;
-/// messages.push(message);
-/// messages.extend(turn.messages);
+/// let turn = toolbox.run(&response).await?;
+/// messages.extend(turn.history());
 /// # Ok(()) }
 /// ```
 #[must_use]
@@ -50,7 +51,7 @@ pub struct Toolbox {
     provider: Provider,
     concurrency: usize,
     search_above: usize,
-    limits: Limits,
+    converter: Converter,
     caller: Option<Box<Caller>>,
     ranker: Option<Box<Ranker>>,
     search_tools: Definitions,
@@ -64,25 +65,15 @@ struct State {
     offered_search: Option<bool>,
 }
 
-/// A call of the model's that was understood.
-enum Action {
-    Search(JsonObject),
-    Call(String, JsonObject),
-}
-
 impl Toolbox {
     /// Takes a [`Client`](crate::Client), a `Hub`, or another source. It sends nothing yet.
     pub fn new(source: impl ToolSource, provider: Provider) -> Self {
-        // Most of OpenAI's models refuse a request that holds audio.
-        let hears = !matches!(provider.api(), Api::Chat | Api::Responses);
-        let allows_media =
-            Arc::new(move |mime_type: &str| hears || !mime_type.starts_with("audio/"));
         Self {
             source: Box::new(source),
             provider,
             concurrency: 8,
             search_above: provider.max_tools(),
-            limits: Limits { text: 50_000, media: 5_000_000, allows_media },
+            converter: Converter::new(provider),
             caller: None,
             ranker: None,
             search_tools: Definitions::new(provider, &search_mode::tools()),
@@ -90,31 +81,31 @@ impl Toolbox {
         }
     }
 
-    /// Sets how many calls of one message run at once. The default is 8. With 1, they run in the
-    /// model's order.
+    /// Sets how many calls of one message may run at once. The default is 8. With 1, all of them
+    /// run in the model's order.
     pub fn concurrency(mut self, calls: usize) -> Self {
-        self.concurrency = calls.clamp(1, Semaphore::MAX_PERMITS);
+        self.concurrency = calls.max(1);
         self
     }
 
-    /// Sets how many bytes of text of one result the model is shown. The default is 50,000.
-    pub fn max_text_size(mut self, bytes: usize) -> Self {
-        self.limits.text = bytes;
-        self
+    /// See [`Converter::max_text_size`].
+    pub fn max_text_size(self, bytes: usize) -> Self {
+        Self { converter: self.converter.max_text_size(bytes), ..self }
     }
 
-    /// Sets how many bytes of images, audio and PDFs of one result the model is shown, counted in
-    /// base64. The default is 5,000,000. Pass 0 for a model that reads only text.
-    pub fn max_media_size(mut self, bytes: usize) -> Self {
-        self.limits.media = bytes;
-        self
+    /// See [`Converter::max_media_size`].
+    pub fn max_media_size(self, bytes: usize) -> Self {
+        Self { converter: self.converter.max_media_size(bytes), ..self }
     }
 
-    /// Says which media types the model takes, of those that the provider has a form for. By
-    /// default that is all of them, except audio for OpenAI.
-    pub fn allow_media(mut self, allows: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        self.limits.allows_media = Arc::new(allows);
-        self
+    /// See [`Converter::max_image_side`].
+    pub fn max_image_side(self, pixels: usize) -> Self {
+        Self { converter: self.converter.max_image_side(pixels), ..self }
+    }
+
+    /// See [`Converter::allow_media`].
+    pub fn allow_media(self, allows: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { converter: self.converter.allow_media(allows), ..self }
     }
 
     /// With more tools than this, the model is offered only `search_tools` and `call_tool`. The
@@ -138,22 +129,22 @@ impl Toolbox {
         self
     }
 
-    /// Makes each call through `call`, to ask for approval or to set a [`Call`](crate::Call)'s
-    /// options. It gets the tool's real name and arguments, in search mode too.
+    /// Makes each call through `call`, say to set a [`Call`](crate::Call)'s options. It gets the
+    /// tool's real name and arguments, in search mode too. To refuse a call, give an error of the
+    /// kind [`Refused`](ErrorKind::Refused).
     ///
     /// ```no_run
     /// # use mcp_dial::model::{Provider, Toolbox};
-    /// # use std::time::Duration;
     /// # fn run(client: mcp_dial::Client) {
     /// let toolbox = Toolbox::new(client.clone(), Provider::Anthropic);
     /// let toolbox = toolbox.call_with(move |name, arguments| {
-    ///     client.call_tool(name, arguments).timeout(Duration::from_secs(300))
+    ///     client.call_tool(name, arguments).on_progress(|p| eprintln!("{}", p.progress))
     /// });
     /// # }
     /// ```
     pub fn call_with<F>(
         mut self,
-        call: impl Fn(String, JsonObject) -> F + Send + Sync + 'static,
+        call: impl Fn(String, ExactObject) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<CallToolResult>> + Send + 'static,
@@ -171,32 +162,103 @@ impl Toolbox {
         Ok(if searches { &self.search_tools } else { catalog.definitions(self.provider) }.clone())
     }
 
-    /// Runs the tool calls in a model's message, or in the whole response around it, and words
-    /// their results. Dropping the future cancels the calls.
-    ///
-    /// A call that fails becomes a message like any other. `Err` means that `message` is not in
-    /// the provider's form, and that nothing ran.
-    pub async fn run(&self, message: &Value) -> Result<Turn> {
-        let calls = calls::read(self.provider, message)?;
-        if calls.is_empty() {
-            return Ok(Turn::default());
-        }
-        let catalog = self.catalog().await.map_err(|error| error.with_may_have_run(false));
-        let permits = Semaphore::new(self.concurrency);
-        let runs = calls.iter().map(|call| async {
-            let _permit = permits.acquire().await;
-            self.run_one(call, &catalog).await
-        });
-        let mut outcomes = join_all(runs).await;
+    /// Takes a whole turn: it [reads](Self::read) a response, [executes](Self::execute_all) its
+    /// calls and [answers](Self::answer) them. A call that fails is answered like any other. After
+    /// `Err`, nothing has run.
+    pub async fn run(&self, response: &(impl Serialize + ?Sized)) -> Result<Turn> {
+        self.run_until(response, pending::<()>()).await
+    }
 
-        let mut writer = Writer::new(self.provider.api(), &self.limits);
-        let mut replies = Vec::new();
-        for (call, Outcome { result, is_partial, .. }) in calls.iter().zip(&mut outcomes) {
-            let reply = writer.reply(result);
-            *is_partial = reply.is_partial;
-            replies.push((call, reply));
+    /// Like [`run`](Self::run), but when `stop` ends, the calls under way are cancelled. The turn
+    /// keeps what has finished, and answers the other calls as interrupted.
+    pub async fn run_until(
+        &self,
+        response: &(impl Serialize + ?Sized),
+        stop: impl Future,
+    ) -> Result<Turn> {
+        let response = response::read(self.provider, &json::given(response)?)?;
+        let mut stop = std::pin::pin!(stop);
+        let Some(catalog) = self.catalog_for(response.calls.len(), &mut stop).await else {
+            let reply = self.reply(response, &Err(invalid("the turn was interrupted"))).await;
+            let outcomes = Vec::from_iter(reply.calls.iter().map(|it| Outcome::interrupted(it, false)));
+            return Ok(self.answer(reply, outcomes));
+        };
+        let reply = self.reply(response, &catalog).await;
+        let outcomes = self.schedule(&reply.calls, &catalog, stop).await;
+        Ok(self.answer(reply, outcomes))
+    }
+
+    /// The first step of a turn: reads a response, and finds the tool for each call. It runs none.
+    ///
+    /// `response` is the whole response: a `Value`, a `RawJson`, or its text. A `Value` has already
+    /// rounded any number past 64 bits. The message alone is taken too, but does not say whether
+    /// it was cut off.
+    ///
+    /// It fails if the provider answered with an error, if the response is malformed, or if the
+    /// model was stopped before it wrote anything. A wrong call has a
+    /// [`problem`](ToolCall::problem) instead.
+    pub async fn read(&self, response: &(impl Serialize + ?Sized)) -> Result<Reply> {
+        let response = response::read(self.provider, &json::given(response)?)?;
+        let catalog = self.current_catalog(response.calls.len()).await;
+        Ok(self.reply(response, &catalog).await)
+    }
+
+    /// The second step, for one call. Dropping the future cancels it.
+    ///
+    /// The tool does not run if it is gone, or if its schema or annotations have changed since the
+    /// call was read.
+    pub async fn execute(&self, call: &ToolCall) -> Outcome {
+        Outcome::new(call, self.perform(call, &self.current_catalog(1).await).await)
+    }
+
+    /// The second step, for all calls of a reply. Read-only calls run side by side, and any other
+    /// keeps its place among the calls to its server.
+    ///
+    /// When `stop` ends, the calls that have not finished are cancelled, and their outcomes are
+    /// [`Interrupted`](super::Status::Interrupted). Pass `std::future::pending::<()>()` for none.
+    pub async fn execute_all(&self, calls: &[ToolCall], stop: impl Future) -> Vec<Outcome> {
+        let mut stop = std::pin::pin!(stop);
+        match self.catalog_for(calls.len(), &mut stop).await {
+            Some(catalog) => self.schedule(calls, &catalog, stop).await,
+            None => self.schedule(calls, &Err(invalid("the turn was interrupted")), async {}).await,
         }
-        Ok(Turn { messages: messages::write(self.provider.api(), &replies), outcomes })
+    }
+
+    /// The third step: writes the messages that answer a reply's calls. The outcomes may come in
+    /// any order. A call that has none is answered as interrupted, and as one that may have run.
+    pub fn answer(&self, reply: Reply, outcomes: impl IntoIterator<Item = Outcome>) -> Turn {
+        let mut given: HashMap<_, _> =
+            outcomes.into_iter().map(|it| ((it.position, it.id.clone()), it)).collect();
+        let (mut writer, mut outcomes, mut answers) = (self.converter.writer(), vec![], vec![]);
+        for call in &reply.calls {
+            let mut outcome = given.remove(&(call.position, call.id.clone())).unwrap_or_else(|| {
+                let refused = call.refusal().map(|error| Outcome::new(call, Err(error)));
+                refused.unwrap_or_else(|| Outcome::interrupted(call, true))
+            });
+            let shown = writer.outcome(&outcome.result);
+            outcome.is_partial = shown.is_partial;
+            answers.push(messages::Answer { id: call.id.as_deref(), name: &call.name, shown });
+            outcomes.push(outcome);
+        }
+        let messages = messages::answers(self.provider.api(), &answers);
+        Turn { reply, messages, outcomes }
+    }
+
+    /// The catalog for this many calls, or `None` if `stop` ends first.
+    async fn catalog_for(&self, calls: usize, stop: impl Future) -> Option<Result<Arc<Catalog>>> {
+        tokio::select! {
+            biased;
+            catalog = self.current_catalog(calls) => Some(catalog),
+            _ = stop => None,
+        }
+    }
+
+    /// Without calls, the source is not asked.
+    async fn current_catalog(&self, calls: usize) -> Result<Arc<Catalog>> {
+        if calls == 0 {
+            return Ok(Arc::new(Catalog::new(Arc::new([]))));
+        }
+        self.catalog().await.map_err(|error| error.with_may_have_run(false))
     }
 
     /// The source's present tools. What was worked out for them is kept while they stay the same.
@@ -208,50 +270,91 @@ impl Toolbox {
         Ok(catalog)
     }
 
-    async fn run_one(&self, call: &ModelCall, catalog: &Result<Arc<Catalog>>) -> Outcome {
-        let (mut tool_name, mut arguments) = (call.name.clone(), JsonObject::new());
-        let run = async {
-            let catalog = catalog.as_ref().map_err(Error::clone)?;
-            match self.understand(call, catalog).await? {
-                Action::Search(query) => {
-                    arguments = query;
-                    self.search(&arguments, catalog).await.map_err(|it| it.with_may_have_run(false))
-                }
-                Action::Call(name, restored) => {
-                    (tool_name, arguments) = (name.clone(), restored.clone());
-                    match &self.caller {
-                        Some(caller) => caller(name, restored).await,
-                        None => self.source.call_tool(&name, restored).await,
-                    }
-                }
-            }
-        };
-        let result = run.await;
-        Outcome { id: call.id.clone(), tool_name, arguments, result, is_partial: false }
+    async fn reply(&self, response: response::Response, catalog: &Result<Arc<Catalog>>) -> Reply {
+        let response::Response { messages, text, stop, calls: written, .. } = response;
+        let mut calls = Vec::new();
+        for (position, WrittenCall { id, name, arguments, .. }) in written.into_iter().enumerate() {
+            let (tool, action) = (None, Action::Call);
+            let mut call =
+                ToolCall { version: Version, position, id, name, tool, arguments: ExactObject::new(), action };
+            call.action = match catalog {
+                Ok(catalog) => (self.understand(&mut call, arguments, catalog).await)
+                    .unwrap_or_else(|error| Action::Reject(error.to_string())),
+                Err(error) => Action::Unavailable(shown::cause(error)),
+            };
+            calls.push(call);
+        }
+        Reply { version: Version, messages, text, stop, calls }
     }
 
-    async fn understand(&self, call: &ModelCall, catalog: &Catalog) -> Result<Action> {
+    /// Sets the call's tool and arguments, as far as they can be known.
+    async fn understand(
+        &self,
+        call: &mut ToolCall,
+        written: Result<RawJson, String>,
+        catalog: &Catalog,
+    ) -> Result<Action> {
         let offered_search = lock(&self.state).offered_search;
         if !offered_search.unwrap_or(catalog.visible.len() > self.search_above) {
             let Some(definition) = catalog.definitions(self.provider).get(&call.name) else {
                 return Err(self.unknown_tool(&call.name, catalog, false).await);
             };
-            let arguments = definition.restore(call.arguments()?)?;
-            return Ok(Action::Call(definition.tool_name().to_owned(), arguments));
+            call.tool = catalog.get(definition.tool_name()).cloned();
+            call.arguments = definition.restore(written.map_err(invalid)?)?;
+            return Ok(Action::Call);
         }
         let Some(definition) = self.search_tools.get(&call.name) else {
             let (search, call) = (search_mode::SEARCH, search_mode::CALL);
-            let message = format!("find a tool with {search}, and call it through {call}");
-            return Err(Error::new(ErrorKind::InvalidInput, message));
+            return Err(invalid(format!("find a tool with {search}, and call it through {call}")));
         };
-        let arguments = definition.restore(call.arguments()?)?;
+        let arguments = definition.restore(written.map_err(invalid)?)?;
         if call.name == search_mode::SEARCH {
-            return Ok(Action::Search(arguments));
+            (call.tool, call.arguments) = (search_mode::tools().into_iter().next(), arguments);
+            return Ok(Action::Search);
         }
         let (name, arguments) = search_mode::read_call(&arguments)?;
-        match catalog.get(&name) {
-            Some(_) => Ok(Action::Call(name, arguments)),
+        (call.tool, call.arguments) = (catalog.get(&name).cloned(), arguments);
+        match call.tool {
+            Some(_) => Ok(Action::Call),
             None => Err(self.unknown_tool(&name, catalog, true).await),
+        }
+    }
+
+    async fn schedule(
+        &self,
+        calls: &[ToolCall],
+        catalog: &Result<Arc<Catalog>>,
+        stop: impl Future,
+    ) -> Vec<Outcome> {
+        let execute = |call| async move { Outcome::new(call, self.perform(call, catalog).await) };
+        schedule::run(calls, self.concurrency, &*self.source, execute, stop).await
+    }
+
+    async fn perform(
+        &self,
+        call: &ToolCall,
+        catalog: &Result<Arc<Catalog>>,
+    ) -> Result<CallToolResult> {
+        // The source's own error tells the host more than what the call has kept of it.
+        let catalog = match (call.refusal(), catalog) {
+            (Some(_), Err(error)) if matches!(call.action, Action::Unavailable(_)) => {
+                return Err(error.clone());
+            }
+            (Some(refusal), _) => return Err(refusal),
+            (None, catalog) => catalog.as_ref().map_err(Error::clone)?,
+        };
+        if call.action == Action::Search {
+            let found = self.search(&call.arguments, catalog).await;
+            return found.map_err(|error| error.with_may_have_run(false));
+        }
+        let (name, arguments) = (call.tool_name(), call.arguments.clone());
+        let is_unchanged = catalog.get(name).zip(call.tool.as_ref()).is_some_and(|(now, then)| {
+            now.input_schema == then.input_schema && now.annotations == then.annotations
+        });
+        match &self.caller {
+            _ if !is_unchanged => Err(invalid("it has changed or gone since the call was made")),
+            Some(caller) => caller(name.to_owned(), arguments).await,
+            None => self.source.call_tool(name, arguments).await,
         }
     }
 
@@ -270,7 +373,7 @@ impl Toolbox {
         Error::new(ErrorKind::InvalidInput, message)
     }
 
-    async fn search(&self, arguments: &JsonObject, catalog: &Catalog) -> Result<CallToolResult> {
+    async fn search(&self, arguments: &ExactObject, catalog: &Catalog) -> Result<CallToolResult> {
         let (query, limit) = search_mode::read_search(arguments)?;
         let found = match &self.ranker {
             None => catalog.search().await?.find(query, limit),
@@ -282,7 +385,7 @@ impl Toolbox {
                 names.iter().filter_map(|name| catalog.get(name)).take(limit).collect()
             }
         };
-        Ok(search_mode::found(&found, self.limits.text))
+        Ok(search_mode::found(&found, self.converter.limits.text))
     }
 }
 

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_dial::model::Provider::{self, *};
-use mcp_dial::model::Toolbox;
+use mcp_dial::model::{Status, ToolSource, Toolbox};
 use mcp_dial::server::{Registry, ToolCall, text_result};
 use mcp_dial::{Client, Error, ErrorKind, Hub, Stdio, json};
 use serde_json::Value;
 use tokio::sync::{Semaphore, mpsc};
 
-use crate::support::{client_of, echoing, for_apps_only, message, told, tool};
+use crate::support::{client_of, echoing, for_apps_only, message, read_only, told, tool};
 
 fn registry() -> Registry {
     let schema = json!({"type": "object", "properties": {"q": {"type": "string"}, "n": {"type": "integer"}}});
@@ -56,15 +56,10 @@ async fn each_provider_is_answered_in_its_own_form() {
 async fn a_message_without_calls_ends_the_loop_and_a_wrong_one_is_an_error() {
     for provider in Provider::ALL {
         let toolbox = Toolbox::new(client_of(&registry()), *provider);
-        for done in [message(*provider, &[]), json!({"role": "assistant", "content": "Done."})] {
-            assert!(toolbox.run(&done).await.unwrap().messages.is_empty());
-        }
+        let turn = toolbox.run(&message(*provider, &[])).await.unwrap();
+        assert!(turn.is_final() && turn.history().next().is_none(), "{provider}");
         let other = if *provider == Bedrock { Anthropic } else { Bedrock };
-        for wrong in [
-            json!({"error": {"message": "quota"}}),
-            json!("text"),
-            message(other, &[("a", json!({}))]),
-        ] {
+        for wrong in [json!("text"), message(other, &[("a", json!({}))])] {
             assert_eq!(toolbox.run(&wrong).await.unwrap_err().kind(), ErrorKind::InvalidInput);
         }
     }
@@ -162,7 +157,7 @@ async fn a_failure_says_whether_the_tool_may_have_run() {
 
 // Time is paused, so a timeout passes only once every task waits.
 #[tokio::test(start_paused = true)]
-async fn calls_run_together_up_to_the_limit_and_are_answered_in_order() {
+async fn read_only_calls_run_together_up_to_the_limit_and_are_answered_in_order() {
     let (started, mut starts) = mpsc::unbounded_channel();
     let gates: Arc<[Semaphore]> = (0..5).map(|_| Semaphore::new(0)).collect();
     let (registry, waiting) = (Registry::new(), Arc::clone(&gates));
@@ -175,7 +170,7 @@ async fn calls_run_together_up_to_the_limit_and_are_answered_in_order() {
             Ok(text_result(n.to_string()))
         }
     };
-    registry.add_proxy_tool(tool("wait", "Waits.", json!({})), wait).unwrap();
+    registry.add_proxy_tool(read_only(tool("wait", "Waits.", json!({}))), wait).unwrap();
     let toolbox = Toolbox::new(client_of(&registry), OpenAiChat).concurrency(2);
     let calls: Vec<_> = (0..5).map(|n| ("wait", json!({"n": n}))).collect();
     let turn = tokio::spawn(async move { toolbox.run(&message(OpenAiChat, &calls)).await });
@@ -199,4 +194,109 @@ async fn calls_run_together_up_to_the_limit_and_are_answered_in_order() {
         );
     }
     assert_eq!(answers.len(), 5);
+}
+
+/// Tools that log when each call starts and ends. A call takes as many seconds as its `n` says.
+fn logging(log: &Arc<std::sync::Mutex<Vec<String>>>) -> Registry {
+    let registry = Registry::new();
+    for tool in [tool("edit", "Edits.", json!({})), read_only(tool("read", "Reads.", json!({})))] {
+        let log = Arc::clone(log);
+        let work = move |call: ToolCall| {
+            let log = Arc::clone(&log);
+            async move {
+                let n = call.arg_f64("n").unwrap() as u64;
+                log.lock().unwrap().push(format!("+{n}"));
+                tokio::time::sleep(Duration::from_secs(n)).await;
+                log.lock().unwrap().push(format!("-{n}"));
+                Ok(text_result("done"))
+            }
+        };
+        registry.add_proxy_tool(tool, work).unwrap();
+    }
+    registry
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_may_write_keeps_its_place_on_its_server() {
+    let log = Arc::default();
+    let hub = Hub::default();
+    hub.add_client("a", client_of(&logging(&log)));
+    hub.add_client("b", client_of(&logging(&log)));
+    hub.settled().await;
+    let toolbox = Toolbox::new(hub.and(logging(&log)), OpenAiChat);
+    for (calls, expected) in [
+        ([("a__edit", 3), ("a__edit", 2), ("a__read", 1)], "+3 -3 +2 -2 +1 -1"),
+        ([("a__read", 3), ("a__read", 2), ("a__edit", 1)], "+3 +2 -2 -3 +1 -1"),
+        ([("a__edit", 5), ("b__edit", 2), ("b__edit", 1)], "+5 +2 -2 +1 -1 -5"),
+        // A source that names no server may share its state with any.
+        ([("a__edit", 3), ("read", 2), ("b__edit", 1)], "+3 -3 +2 -2 +1 -1"),
+    ] {
+        let calls = calls.map(|(name, n)| (name, json!({"n": n})));
+        toolbox.run(&message(OpenAiChat, &calls)).await.unwrap();
+        assert_eq!(std::mem::take(&mut *log.lock().unwrap()).join(" "), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_call_that_reports_progress_does_not_time_out() {
+    let registry = Registry::new();
+    let work = |call: ToolCall| async move {
+        for step in 1..=11 {
+            tokio::time::sleep(Duration::from_secs(6)).await;
+            call.progress(step.into(), None).await;
+        }
+        Ok(text_result("done"))
+    };
+    registry.add_proxy_tool(tool("work", "Works.", json!({})), work).unwrap();
+    let hub = Hub::default();
+    hub.add_client("a", client_of(&registry));
+    hub.settled().await;
+    assert_eq!(told(&Toolbox::new(hub, OpenAiChat), "a__work", json!({})).await, "done");
+    let toolbox = Toolbox::new(client_of(&registry), OpenAiChat);
+    assert_eq!(told(&toolbox, "work", json!({})).await, "done");
+}
+
+#[tokio::test]
+async fn a_refusal_by_the_host_is_a_call_that_did_not_run() {
+    let refuse = |_, _| async { Err(Error::new(ErrorKind::Refused, "not today")) };
+    let server = mcp_dial::server::Server::from_registry("test", "1", &registry());
+    let guarded = Client::builder().intercept(|request, next| async move {
+        match request.method() {
+            "tools/call" => Err("not today".into()),
+            _ => Ok(next.run(request).await?),
+        }
+    });
+    for toolbox in [
+        Toolbox::new(registry(), OpenAiChat).call_with(refuse),
+        Toolbox::new(guarded.build(mcp_dial::InProcess::new(server)), OpenAiChat),
+    ] {
+        let turn = toolbox.run(&message(OpenAiChat, &[("find_notes", json!({}))])).await.unwrap();
+        let text = turn.messages[0]["content"].as_str().unwrap();
+        assert!(text.starts_with("The tool did not run: ") && text.ends_with("not today"), "{text}");
+        assert_eq!(turn.outcomes[0].status(), Status::Denied);
+    }
+}
+
+#[tokio::test]
+async fn arguments_keep_their_digits_on_every_way_to_the_tool() {
+    const DIGITS: &str = "[100000000000000000001,0.1234567890123456789012]";
+    let schema = json!({"properties": {"n[]": {"type": "array", "items": {"type": "number"}}, "more": {}}});
+    let registry = echoing([tool("t", "A tool.", schema)]);
+    for &provider in Provider::ALL {
+        let name = match provider {
+            Anthropic | Gemini | Bedrock => "n__",
+            _ => "n[]",
+        };
+        let direct = ("t", json!({name: [777]}));
+        let searched = ("call_tool", json!({"name": "t", "arguments": r#"{"n[]":[777]}"#}));
+        for (call, above) in [(direct, 9), (searched, 0)] {
+            let text = message(provider, &[call]).to_string().replace("[777]", DIGITS);
+            let toolbox = Toolbox::new(client_of(&registry), provider).search_above(above);
+            let turn = toolbox.run(&text).await.unwrap();
+            let echoed = turn.outcomes[0].result.as_ref().unwrap().text();
+            assert_eq!(echoed, format!(r#"t {{"n[]":{DIGITS}}}"#), "{provider}");
+            let kept = json!(turn.reply.messages).to_string().replace('"', "");
+            assert!(kept.contains(DIGITS), "{kept}");
+        }
+    }
 }

@@ -6,7 +6,7 @@ use mcp_dial::protocol::{JsonObject, RawJson, Tool};
 use mcp_dial::{ErrorKind, json};
 use serde_json::Value;
 
-use crate::support::{define, for_apps_only, schema_of, tool};
+use crate::support::{awkward_tools, define, for_apps_only, schema_of, tool};
 
 fn object(properties: Value, required: &[&str]) -> Value {
     json!({"type": "object", "properties": properties, "required": required})
@@ -122,7 +122,7 @@ fn a_recursive_reference_is_shown_once() {
     let mut schema =
         object(json!({"tree": {"$ref": "#/$defs/Node"}, "far": {"$ref": "urn:other"}}), &[]);
     schema["$defs"] = json!({"Node": node});
-    let definition = define(OpenAiChat, schema);
+    let definition = define(Anthropic, schema);
     let path = "/properties/tree/properties/children/items";
     let note = "Recursive: it has the same schema as /properties/tree.";
     assert_eq!(
@@ -200,19 +200,69 @@ fn no_description_is_empty_and_none_is_lost() {
     assert_eq!(json!(bare)[0]["toolSpec"]["description"], "ping\n\nAbout the arguments: None.");
 
     let long = "größe ".repeat(400);
-    let function =
-        json!(Definitions::new(OpenAiChat, &[tool("t", &long, json!({}))]))[0]["function"].take();
-    let [start, rest] =
-        [&function, &function["parameters"]].map(|it| it["description"].as_str().unwrap());
-    assert!(start.chars().count() <= 1024);
-    assert_eq!(format!("{start}{rest}"), long);
+    for provider in [OpenAiChat, OpenAiChatStrict] {
+        let tools = [tool("t", &long, json!({"description": "None."}))];
+        let function = json!(Definitions::new(provider, &tools))[0]["function"].take();
+        assert_eq!(function["description"], format!("{long}\n\nAbout the arguments: None."));
+        assert_eq!(function["parameters"].get("description"), None);
+    }
+}
+
+#[test]
+fn chat_completions_gets_only_keywords_that_ollama_passes_on() {
+    let definitions = Definitions::new(OpenAiChat, &awkward_tools());
+    let properties = &schema_of(definitions.get("one_of_const").unwrap())["properties"];
+    assert_eq!(properties["mode"], json!({"type": "string", "enum": ["fast"]}));
+    assert_eq!(properties["parent"]["anyOf"][1]["properties"]["kind"], json!({"enum": ["db"]}));
+    assert_eq!(properties["limit"]["description"], "default: 10\nmaximum: 50\nminimum: 1");
+
+    let parts = json!({"allOf": [{"type": "object"}, {"properties": {"a": {"type": "array"}}}]});
+    let definition = define(OpenAiChat, object(json!({"p": parts}), &[]));
+    let list = json!({"type": "array", "items": {"description": "Any value."}});
+    let expected = json!({"type": "object", "properties": {"a": list}});
+    assert_eq!(schema_of(&definition)["properties"]["p"], expected);
+}
+
+#[test]
+fn what_an_endpoint_cannot_compile_is_said_in_words() {
+    for (member, is_kept) in [
+        (r#""maximum":9007199254740991"#, true),
+        (r#""maximum":9223372036854775807"#, false),
+        (r#""minimum":-1e+300"#, false),
+        (r#""maxLength":100"#, true),
+        (r#""maxLength":10000"#, false),
+        (r#""pattern":"^[a-z0-9_-]+(\\.[a-z]{2,8}|x)?$""#, true),
+        (r#""pattern":"[a-z]""#, false),
+        (r#""pattern":"^a|b$""#, false),
+        (r#""pattern":"^\\d+$""#, false),
+        (r#""pattern":"^[\\w]$""#, false),
+        (r#""pattern":"^.*$""#, false),
+        (r#""pattern":"^(a{50}){50}$""#, false),
+    ] {
+        let schema = format!(r#"{{"properties":{{"p":{{{member}}}}}}}"#);
+        let tools = [Tool::new("t", serde_json::from_str::<RawJson>(&schema).unwrap())];
+        let definitions = Definitions::new(Anthropic, &tools);
+        let offered = &schema_of(definitions.get("t").unwrap())["properties"]["p"];
+        let words = json!({"description": member[1..].replacen("\":", ": ", 1)});
+        let kept: Value = format!("{{{member}}}").parse().unwrap();
+        assert_eq!(*offered, if is_kept { kept } else { words });
+    }
+}
+
+#[test]
+fn a_long_number_in_a_schema_keeps_its_digits() {
+    let schema = r#"{"properties":{"p":{"type":"integer","enum":[100000000000000000001]}}}"#;
+    let tools = [Tool::new("t", serde_json::from_str::<RawJson>(schema).unwrap())];
+    let definitions = Definitions::new(Anthropic, &tools);
+    let expected = json!({"type": "integer", "description": r#"enum: ["100000000000000000001"]"#});
+    assert_eq!(schema_of(definitions.get("t").unwrap())["properties"]["p"], expected);
 }
 
 #[test]
 fn tools_for_apps_and_repeated_names_are_left_out() {
     let plain = |name| tool(name, "A tool.", json!({}));
     let mut both = plain("both");
-    both.meta = json!({"ui": {"visibility": ["app", "model"]}}).as_object().cloned();
+    both.meta = json!({"ui": {"visibility": ["app", "model"]}}).as_object().cloned().map(Into::into);
     let tools = [plain("a"), for_apps_only(plain("refresh")), both, plain("a")];
     let definitions = Definitions::new(OpenAiChat, &tools);
     assert_eq!(definitions.iter().map(Definition::name).collect::<Vec<_>>(), ["a", "both"]);

@@ -1,15 +1,21 @@
 //! The features `model` and `skills`. The ignored tests need Python and Node, or outside data:
-//! `tests/model/run` and `tests/model/evaluate.py` run them.
+//! `tests/model/run`, `.ci/live` and `tests/model/evaluate.py` run them.
 #![cfg(all(feature = "hub", feature = "model", feature = "server", feature = "skills"))]
 
 mod agent;
 mod calls;
+mod conversion;
 mod definitions;
 mod evaluation;
 mod generator;
+mod live;
+mod responses;
 mod results;
 mod round_trip;
 mod sdks;
 mod search;
 mod skills;
+mod sources;
+mod steps;
+mod streams;
 mod support;

@@ -2,24 +2,28 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use mcp_dial::json;
 use mcp_dial::model::Provider::{self, *};
 use mcp_dial::model::{Toolbox, Turn};
+use mcp_dial::{Client, InProcess, json};
 use serde_json::Value;
 
-use crate::support::{giving, message, told};
+use crate::support::{echoing, giving, message, told, tool};
 
-const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
+/// The start of an image of 1 by 1 pixels, in each format.
+pub const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR\0\0\0\x01\0\0\0\x01";
+const JPEG: &[u8] = b"\xff\xd8\xff\xc0\0\x0b\x08\0\x01\0\x01\x01\x01\x11\0";
+const GIF: &[u8] = b"GIF89a\x01\0\x01\0\0\0\0";
+const WEBP: &[u8] = b"RIFF\0\0\0\0WEBPVP8X\x0a\0\0\0\0\0\0\0\0\0\0\0\0\0";
 
-fn text(text: &str) -> Value {
+pub fn text(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
-fn media(kind: &str, mime_type: &str, bytes: &[u8]) -> Value {
+pub fn media(kind: &str, mime_type: &str, bytes: &[u8]) -> Value {
     json!({"type": kind, "mimeType": mime_type, "data": BASE64_STANDARD.encode(bytes)})
 }
 
-fn blob(mime_type: &str, bytes: &[u8]) -> Value {
+pub fn blob(mime_type: &str, bytes: &[u8]) -> Value {
     let resource =
         json!({"uri": "file:///a", "mimeType": mime_type, "blob": BASE64_STANDARD.encode(bytes)});
     json!({"type": "resource", "resource": resource})
@@ -32,9 +36,9 @@ pub fn samples() -> Vec<Value> {
         text(" \n"),
         text(&"é".repeat(40_000)),
         media("image", "image/png", PNG),
-        media("image", "image/png", b"\xff\xd8\xff\xe0"),
-        media("image", "image/gif", b"GIF89a"),
-        media("image", "image/webp", b"RIFF\0\0\0\0WEBP"),
+        media("image", "image/png", JPEG),
+        media("image", "image/gif", GIF),
+        media("image", "image/webp", WEBP),
         media("image", "image/svg+xml", b"<svg/>"),
         media("image", "image/bmp", b"BM"),
         media("audio", "audio/wav", b"RIFF\0\0\0\0WAVE"),
@@ -99,7 +103,7 @@ async fn an_image_takes_each_providers_form_under_its_true_type() {
     let url = format!("data:image/png;base64,{data}");
     for (provider, place, expected) in [
         (OpenAiChat, "/1/content/1", json!({"type": "image_url", "image_url": {"url": url}})),
-        (OpenAiResponses, "/0/output/1", json!({"type": "input_image", "image_url": url})),
+        (OpenAiResponses, "/0/output/1", json!({"type": "input_image", "image_url": url, "detail": "auto"})),
         (
             Anthropic,
             "/0/content/0/content/1",
@@ -107,7 +111,7 @@ async fn an_image_takes_each_providers_form_under_its_true_type() {
         ),
         (
             Gemini,
-            "/0/parts/0/functionResponse/parts/0",
+            "/1/parts/1",
             json!({"inlineData": {"mimeType": "image/png", "data": data}}),
         ),
         (
@@ -158,12 +162,18 @@ async fn links_resources_and_what_is_left_out_are_put_in_words() {
         ),
         (
             media("image", "image/png", PNG),
-            "[Left out: image/png of 8 bytes, as it is too large.]",
+            "[Left out: image/png of 24 bytes, as it is too large.]",
             true,
         ),
         (
             json!({"type": "image", "mimeType": "image/png", "data": "?"}),
             "[Left out: image/png, as it is not valid base64.]",
+            true,
+        ),
+        (media("image", "image/png", &PNG[..8]), "[Left out: image/png of 8 bytes, as it is damaged.]", true),
+        (
+            blob("application/pdf", b"%PDF"),
+            "[Resource file:///a]\n[Left out: application/pdf of 4 bytes, as this format cannot be shown.]",
             true,
         ),
         (json!({"type": "hologram"}), "[Left out: a block, as its type is not known.]", true),
@@ -194,4 +204,85 @@ async fn text_is_cut_at_a_character_and_the_caller_keeps_it_all() {
 
     let large = json!({"structuredContent": {"file": "x".repeat(3_000_000)}});
     assert!(shown(Bedrock, large).await.to_string().len() < 50_500);
+}
+
+/// What a model is shown of a result that a server wrote like this.
+async fn shown_of_text(provider: Provider, result: &'static str) -> Turn {
+    let server = mcp_dial::server::Server::from_registry("a", "1", &echoing([tool("t", "T.", json!({}))]));
+    let client = Client::builder().intercept(move |request, next| async move {
+        match request.method() {
+            "tools/call" => Ok(serde_json::from_str(result)?),
+            _ => Ok(next.run(request).await?),
+        }
+    });
+    let toolbox = Toolbox::new(client.build(InProcess::new(server)), provider);
+    toolbox.run(&message(provider, &[("t", json!({}))])).await.unwrap()
+}
+
+#[tokio::test]
+async fn numbers_keep_their_digits_and_an_unreadable_block_its_place() {
+    for &provider in Provider::ALL {
+        // The second has a text that says nearly the same.
+        for result in [
+            r#"{"structuredContent":{"id":100000000000000000001}}"#,
+            r#"{"content":[{"type":"text","text":"{\"id\":1e20}"}],"structuredContent":{"id":100000000000000000001}}"#,
+        ] {
+            let shown = json!(shown_of_text(provider, result).await.messages).to_string();
+            assert!(shown.contains(r#"{\"id\":100000000000000000001}"#), "{shown}");
+        }
+    }
+    let result = r#"{"content":["a",{"type":"image","data":"AA=="},"b"]}"#;
+    let turn = shown_of_text(OpenAiChat, result).await;
+    assert_eq!(turn.messages[0]["content"], "a\n[Left out: a block, as it cannot be read.]\nb");
+    assert!(turn.outcomes[0].is_partial);
+}
+
+#[tokio::test]
+async fn media_in_structured_content_is_not_shown_again_as_text() {
+    let image = media("image", "image/png", PNG);
+    let url = format!("data:image/png;base64,{}", image["data"].as_str().unwrap());
+    for (data, expected) in [
+        (json!({"content": [image]}), ""),
+        (json!({"n": 1, "url": url}), "\n{\"n\":1,\"url\":\"[Left out: a copy, as a block has it.]\"}"),
+    ] {
+        let result = json!({"content": [image], "structuredContent": data});
+        let expected = format!("[Attached: image/png]{expected}");
+        assert_eq!(told(&giving(OpenAiChat), "give", result).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn an_image_with_too_many_pixels_is_left_out() {
+    for (height, is_sent) in [(8000u32, true), (8001, false)] {
+        let tall = media("image", "image/png", &[&PNG[..20], &height.to_be_bytes()].concat());
+        for provider in [Anthropic, Bedrock, OpenAiChat] {
+            let shown = shown(provider, json!({"content": [tall]})).await.to_string();
+            assert_eq!(shown.contains(tall["data"].as_str().unwrap()), is_sent);
+            assert_eq!(shown.contains("1 by 8001 pixels, and a side may have 8000"), !is_sent);
+        }
+    }
+    let all = [PNG, JPEG, GIF, WEBP].map(|bytes| media("image", "image/png", bytes));
+    let turn = run(&giving(Anthropic), Anthropic, json!({"content": all})).await;
+    assert!(!turn.outcomes[0].is_partial, "{:?}", turn.messages);
+}
+
+#[tokio::test]
+async fn a_block_for_the_user_alone_is_not_shown() {
+    let only = |audience: &[&str], words| {
+        json!({"type": "text", "text": words, "annotations": {"audience": audience}})
+    };
+    let code = only(&["user"], "code 1234");
+    for (result, expected) in [
+        (json!({"content": [code, only(&["user", "assistant"], "Sent."), only(&[], "Bye.")]}), "Sent.\nBye."),
+        (
+            json!({"content": [code], "structuredContent": {"result": "code 1234"}}),
+            "The tool ran, and its result is only for the user.",
+        ),
+        (
+            json!({"content": [code], "structuredContent": {"a": "code 1234", "b": 1}}),
+            r#"{"a":"[Left out: a copy, as a block has it.]","b":1}"#,
+        ),
+    ] {
+        assert_eq!(told(&giving(OpenAiChat), "give", result).await, expected);
+    }
 }

@@ -43,7 +43,7 @@ fn valid_arguments_survive_the_way_there_and_back() {
                         false => Some(write_renamed(schema, arguments)),
                     });
                 let written = attempts.find(|written| {
-                    let back = definition.restore(written.clone()).map(Value::Object);
+                    let back = definition.restore(written.clone()).map(Value::from);
                     offered.is_valid(written) && back.is_ok_and(|it| same(&it, arguments))
                 });
                 let Some(written) = written else {

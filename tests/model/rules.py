@@ -87,6 +87,14 @@ def common(schema):
         assert "array" not in types(node) or isinstance(node.get("items"), dict)
 
 
+def compatible(schema, is_strict):
+    """Ollama drops a description at the top, and every keyword but these."""
+    assert "description" not in schema
+    kept = {"anyOf", "description", "enum", "items", "properties", "required", "type"}
+    for node, _ in walk(schema):
+        assert is_strict or set(node) <= kept | {"additionalProperties"}
+
+
 def openai_strict(schema):
     names, values = [], []
     for node, level in walk(schema):

@@ -1,15 +1,15 @@
 //! Hands definitions and results to `sdks_test.py`, which checks them against each provider's
 //! Python SDK and documented rules.
 
-use mcp_dial::model::{Definitions, Provider, Toolbox};
+use mcp_dial::json;
+use mcp_dial::model::{Converter, Definitions, Provider, Toolbox};
 use mcp_dial::protocol::Tool;
-use mcp_dial::{Client, Hub, Stdio, json};
 use serde_json::Value;
 use tokio::process::Command;
 
 use crate::generator::Generator;
-use crate::results;
-use crate::support::{everything, giving, message, setting, tool};
+use crate::{conversion, results, streams};
+use crate::support::{self, awkward_tools, giving, message, setting, tool};
 
 /// One request's tools, the model's message and the answer to it.
 fn case(provider: Provider, tools: &Definitions, message: &Value, replies: &[Value]) -> Value {
@@ -44,19 +44,7 @@ async fn check(cases: Vec<Value>) {
 #[tokio::test]
 #[ignore = "needs Python and Node"]
 async fn real_servers() {
-    let own = |name| format!("{}/tests/interop/servers/{name}", env!("CARGO_MANIFEST_DIR"));
-    let time = ["-m", "mcp_server_time", "--local-timezone", "UTC"];
-    let hub = Hub::default();
-    for (name, program) in [
-        ("all", Stdio::command("node").args([&everything(), "stdio"])),
-        ("ts", Stdio::command("node").args([&own("typescript.mjs"), "stdio"])),
-        ("py", Stdio::command(setting("MCP_DIAL_PYTHON")).args([&own("python.py"), "stdio"])),
-        ("24h", Stdio::command(setting("MCP_DIAL_LEGACY_PYTHON")).args(time)),
-    ] {
-        hub.add_client(name, Client::connect(program).await.unwrap());
-    }
-    hub.settled().await;
-    assert!(hub.states().values().all(|state| state.is_ready()), "{hub:?}");
+    let hub = support::real_servers().await;
     let calls = [
         ("all__echo", json!({"message": "hi"})),
         ("all__get-tiny-image", json!({})),
@@ -91,12 +79,26 @@ async fn generated_schemas_and_every_kind_of_result() {
     });
     let nest = |inner, _| json!({"type": "object", "properties": {"a": {"type": ["array", "null"], "items": inner}}});
     let deep = tool("deep", "Deep.", (0..12).fold(json!({"type": "string"}), nest));
-    let mut cases = definitions_of(&generated.chain([deep]).collect::<Vec<_>>());
+    let mut cases = definitions_of(&generated.chain([deep]).chain(awkward_tools()).collect::<Vec<_>>());
 
     let calls: Vec<_> = results::samples().into_iter().map(|result| ("give", result)).collect();
     for &provider in Provider::ALL {
         let toolbox = giving(provider).allow_media(|_| true);
         cases.push(turn(&toolbox, provider, &calls).await);
+    }
+    check(cases).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
+async fn streams_and_sampling_requests() {
+    let mut cases = Vec::new();
+    for &provider in Provider::ALL {
+        let (events, response) = streams::sample(provider);
+        let request = Converter::new(provider).sampling_request(&conversion::request());
+        cases.push(json!({
+            "provider": provider.to_string(), "events": events, "response": response, "request": request,
+        }));
     }
     check(cases).await;
 }

@@ -20,9 +20,8 @@ import rules
 from google.genai import types as genai
 
 NAME = r"[a-zA-Z0-9_-]{1,64}"
-CONVERSE = (
-    botocore.session.get_session().get_service_model("bedrock-runtime").operation_model("Converse")
-)
+BEDROCK = botocore.session.get_session().get_service_model("bedrock-runtime")
+CONVERSE = BEDROCK.operation_model("Converse")
 adapter = functools.cache(pydantic.TypeAdapter)
 
 
@@ -47,7 +46,7 @@ def check_function(function):
 def chat_tool(tool):
     conforms(openai.types.chat.ChatCompletionFunctionToolParam, tool)
     check_function(tool["function"])
-    assert len(tool["function"]["description"]) <= 1024
+    rules.compatible(tool["function"]["parameters"], tool["function"].get("strict"))
     return tool["function"]["name"]
 
 
@@ -103,17 +102,18 @@ def gemini_tool(declaration):
 
 
 def gemini_turn(message, replies):
-    asked, answered = (
+    asked, answered, *attached = (
         genai.Content.model_validate_json(json.dumps(m)) for m in [message, *replies]
     )
     calls = [part.function_call for part in asked.parts]
-    responses = [part.function_response for part in answered.parts if part.function_response]
+    responses = [part.function_response for part in answered.parts]
     for call, response in zip(calls, responses, strict=True):
         assert (response.id, response.name) == (call.id, call.name)
         assert set(response.response) in ({"output"}, {"error"})
         assert '"$ref":' not in json.dumps(response.response)
-        for part in response.parts or []:
-            assert re.fullmatch("image/(png|jpeg|webp)|application/pdf", part.inline_data.mime_type)
+        assert not response.parts
+    for part in (part for content in attached for part in content.parts if not part.text):
+        assert re.fullmatch("image/(png|jpeg|webp)|application/pdf|audio/.*", part.inline_data.mime_type)
 
 
 def converse(**request):
@@ -160,6 +160,51 @@ def bedrock_turn(message, replies):
     assert all(re.fullmatch(r"[\w()\[\]-]+( [\w()\[\]-]+)*", name) for name in names)
 
 
+def chat_exchange(request, events, response):
+    params = openai.types.chat.completion_create_params.CompletionCreateParamsNonStreaming
+    conforms(params, {"model": "m", **request})
+    for event in events:
+        openai.types.chat.ChatCompletionChunk.model_validate(event)
+    openai.types.chat.ChatCompletion.model_validate(response)
+
+
+def responses_exchange(request, _events, _response):
+    params = openai.types.responses.response_create_params.ResponseCreateParamsNonStreaming
+    conforms(params, {"model": "m", **request})
+
+
+def anthropic_exchange(request, events, response):
+    params = anthropic.types.message_create_params.MessageCreateParamsNonStreaming
+    conforms(params, {"model": "m", **request})
+    for event in events:
+        adapter(anthropic.types.RawMessageStreamEvent).validate_python(event)
+    anthropic.types.Message.model_validate(response)
+
+
+def gemini_exchange(request, events, response):
+    for content in request.pop("contents"):
+        genai.Content.model_validate_json(json.dumps(content))
+    config = request.pop("generationConfig") | request
+    genai.GenerateContentConfig.model_validate_json(json.dumps(config))
+    for event in [*events, response]:
+        genai.GenerateContentResponse.model_validate_json(json.dumps(event))
+
+
+def bedrock_exchange(request, events, response):
+    converse(**request)
+    stream = BEDROCK.operation_model("ConverseStream").output_shape.members["stream"]
+    for shape, value in [*((stream, event) for event in events), (CONVERSE.output_shape, response)]:
+        botocore.validate.validate_parameters(value, shape)
+        fits_shape(shape, value)
+
+
+EXCHANGES = {
+    "openai-chat": chat_exchange,
+    "openai-responses": responses_exchange,
+    "anthropic": anthropic_exchange,
+    "gemini": gemini_exchange,
+    "bedrock": bedrock_exchange,
+}
 CHECKS = {
     "openai-chat": (chat_tool, chat_turn),
     "openai-responses": (responses_tool, responses_turn),
@@ -172,8 +217,13 @@ CHECKS = {
 def main():
     with open(sys.argv[1], encoding="utf-8") as file:
         cases = json.load(file)
-    definitions = turns = 0
+    definitions = turns = exchanges = 0
     for case in cases:
+        if "request" in case:
+            check = EXCHANGES[case["provider"].removesuffix("-strict")]
+            check(case["request"], case["events"], case["response"])
+            exchanges += 1
+            continue
         provider, tools = case["provider"], case["tools"]
         check_tool, check_turn = CHECKS[provider.removesuffix("-strict")]
         if provider == "gemini":
@@ -191,8 +241,8 @@ def main():
         if case["message"]:
             check_turn(case["message"], case["replies"])
             turns += 1
-    assert definitions
-    print(f"{definitions} definitions and {turns} turns fit the SDKs and the rules")
+    assert definitions or exchanges
+    print(f"{definitions} definitions, {turns} turns and {exchanges} exchanges fit the SDKs")
 
 
 main()

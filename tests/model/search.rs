@@ -157,3 +157,12 @@ async fn the_ranker_can_be_replaced() {
     let failure = told(&toolbox, "search_tools", json!({"query": "fail"})).await;
     assert_eq!(failure, "The tool did not run: the search failed: no embeddings");
 }
+
+#[tokio::test]
+async fn arguments_beside_the_name_are_not_dropped() {
+    let toolbox = Toolbox::new(client_of(&echoing(tools())), OpenAiChat).search_above(0);
+    assert_eq!(
+        told(&toolbox, "call_tool", json!({"name": "weather", "unit": "celsius"})).await,
+        r#"The tool did not run: put "unit" inside `arguments`, and not beside `name`"#
+    );
+}

@@ -1,9 +1,9 @@
 //! Tools, servers and models' messages for the tests.
 
 use mcp_dial::model::{Definition, Definitions, Provider, Toolbox};
-use mcp_dial::protocol::{CallToolResult, Tool};
+use mcp_dial::protocol::{CallToolResult, Tool, ToolAnnotations};
 use mcp_dial::server::{Registry, Server};
-use mcp_dial::{Client, InProcess, json};
+use mcp_dial::{Client, Hub, InProcess, Stdio, json};
 use serde_json::Value;
 
 pub fn tool(name: &str, description: &str, schema: Value) -> Tool {
@@ -13,8 +13,20 @@ pub fn tool(name: &str, description: &str, schema: Value) -> Tool {
 }
 
 pub fn for_apps_only(mut tool: Tool) -> Tool {
-    tool.meta = json!({"ui": {"visibility": ["app"]}}).as_object().cloned();
+    tool.meta = json!({"ui": {"visibility": ["app"]}}).as_object().cloned().map(Into::into);
     tool
+}
+
+pub fn read_only(mut tool: Tool) -> Tool {
+    tool.annotations.insert(ToolAnnotations::new()).read_only_hint = Some(true);
+    tool
+}
+
+/// Tools with schemas of the kinds that providers refuse.
+pub fn awkward_tools() -> Vec<Tool> {
+    let list: mcp_dial::protocol::ListToolsResult =
+        serde_json::from_str(include_str!("tools.json")).unwrap();
+    list.tools
 }
 
 pub fn define(provider: Provider, schema: Value) -> Definition {
@@ -37,7 +49,7 @@ pub fn echoing(tools: impl IntoIterator<Item = Tool>) -> Registry {
     let registry = Registry::new();
     for tool in tools {
         let echo = |call: mcp_dial::server::ToolCall| async move {
-            let text = format!("{} {}", call.name(), json!(call.arguments()));
+            let text = format!("{} {}", call.name(), serde_json::to_string(call.arguments())?);
             Ok(mcp_dial::server::text_result(text))
         };
         registry.add_proxy_tool(tool, echo).unwrap();
@@ -99,6 +111,27 @@ pub fn message(provider: Provider, calls: &[(&str, Value)]) -> Value {
     }
 }
 
+/// The whole response around a message, with the provider's own word for why it stopped.
+pub fn response(provider: Provider, mut message: Value, reason: &str) -> Value {
+    match provider {
+        Provider::OpenAiChat | Provider::OpenAiChatStrict => {
+            json!({"choices": [{"message": message, "finish_reason": reason}]})
+        }
+        Provider::OpenAiResponses | Provider::OpenAiResponsesStrict => match reason {
+            "max_output_tokens" | "content_filter" => {
+                json!({"output": message, "status": "incomplete", "incomplete_details": {"reason": reason}})
+            }
+            _ => json!({"output": message, "status": reason, "error": null}),
+        },
+        Provider::Anthropic => {
+            message["stop_reason"] = reason.into();
+            message
+        }
+        Provider::Gemini => json!({"candidates": [{"content": message, "finishReason": reason}]}),
+        _ => json!({"output": {"message": message}, "stopReason": reason}),
+    }
+}
+
 /// What a Chat Completions model is told of one call.
 pub async fn told(toolbox: &Toolbox, name: &str, arguments: Value) -> String {
     let turn = toolbox.run(&message(Provider::OpenAiChat, &[(name, arguments)])).await.unwrap();
@@ -114,4 +147,22 @@ pub fn setting(name: &str) -> String {
 pub fn everything() -> String {
     let package = "node_modules/@modelcontextprotocol/server-everything";
     format!("{}/tests/interop/{package}/dist/index.js", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Four servers that others wrote, or that use their SDKs.
+pub async fn real_servers() -> Hub {
+    let own = |name| format!("{}/tests/interop/servers/{name}", env!("CARGO_MANIFEST_DIR"));
+    let time = ["-m", "mcp_server_time", "--local-timezone", "UTC"];
+    let hub = Hub::default();
+    for (name, program) in [
+        ("all", Stdio::command("node").args([&everything(), "stdio"])),
+        ("ts", Stdio::command("node").args([&own("typescript.mjs"), "stdio"])),
+        ("py", Stdio::command(setting("MCP_DIAL_PYTHON")).args([&own("python.py"), "stdio"])),
+        ("24h", Stdio::command(setting("MCP_DIAL_LEGACY_PYTHON")).args(time)),
+    ] {
+        hub.add_client(name, Client::connect(program).await.unwrap());
+    }
+    hub.settled().await;
+    assert!(hub.states().values().all(|state| state.is_ready()), "{hub:?}");
+    hub
 }

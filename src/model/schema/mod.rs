@@ -9,6 +9,7 @@ mod flatten;
 mod inline;
 mod keywords;
 mod merge;
+mod patterns;
 mod restrict;
 mod strict;
 mod tidy;
@@ -18,8 +19,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-pub(super) use self::keywords::describe;
-use self::keywords::{declare_required, quote, relax, relax_unless, strings, take_map};
+use self::keywords::{declare_required, describe, quote, relax, relax_unless, strings, take_map};
 use self::restrict::{Vocabulary, restrict};
 pub(super) use self::undo::Undo;
 use super::names::NameRule;
@@ -35,7 +35,7 @@ pub(super) struct Repaired {
 }
 
 pub(super) fn repair(source: &RawJson, provider: Provider, log: &mut Vec<Repair>) -> Repaired {
-    let source = source.parse().ok().filter(Value::is_object).unwrap_or_else(|| {
+    let source = super::json::to_value(source).ok().filter(Value::is_object).unwrap_or_else(|| {
         let message = "the schema is not an object, or is nested too deeply to read";
         log.push(Repair::new(RepairKind::Cut, "", message));
         json!({"type": "object", "additionalProperties": true})
@@ -66,6 +66,7 @@ pub(super) fn repair(source: &RawJson, provider: Provider, log: &mut Vec<Repair>
     }
     let vocabulary = match provider.api() {
         Api::Gemini => Vocabulary::Gemini,
+        Api::Chat => Vocabulary::Compatible,
         _ if is_loosened => Vocabulary::WithoutNegation,
         _ => Vocabulary::All,
     };

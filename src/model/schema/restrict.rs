@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::keywords::{declare_required, for_each_child, relax_unless, strings};
+use super::keywords::{declare_required, describe, for_each_child, relax_unless, strings};
 use super::merge::merge_all_of;
 use crate::model::repair::{Repair, RepairKind};
 use crate::protocol::JsonObject;
@@ -23,6 +23,11 @@ const GEMINI: &[&str] = &[
     "type",
 ];
 
+/// What Ollama passes on to a model. It drops all else without a word, `additionalProperties` too,
+/// but llama.cpp needs that to let a model write a map.
+const COMPATIBLE: &[&str] =
+    &["additionalProperties", "anyOf", "enum", "items", "properties", "required", "type"];
+
 /// Keywords that accept less when one of their subschemas accepts more.
 const NEGATING: &[&str] =
     &["if", "maxContains", "not", "oneOf", "unevaluatedItems", "unevaluatedProperties"];
@@ -35,6 +40,8 @@ pub enum Vocabulary {
     /// refuse valid arguments.
     WithoutNegation,
     Gemini,
+    /// For every endpoint that speaks Chat Completions.
+    Compatible,
 }
 
 pub fn restrict(
@@ -43,7 +50,8 @@ pub fn restrict(
     path: &str,
     log: &mut Vec<Repair>,
 ) {
-    if vocabulary == Vocabulary::Gemini {
+    let is_subset = matches!(vocabulary, Vocabulary::Gemini | Vocabulary::Compatible);
+    if is_subset {
         merge_all_of(schema, path, log);
         if let Some(value) = schema.remove("const") {
             schema.insert("enum".into(), json!([value]));
@@ -65,13 +73,18 @@ pub fn restrict(
             value.as_array().is_some_and(|values| values.iter().all(is_allowed))
         }
         Vocabulary::Gemini => GEMINI.contains(&keyword),
+        Vocabulary::Compatible => COMPATIBLE.contains(&keyword),
     });
-    if vocabulary == Vocabulary::Gemini && declare_required(schema) {
+    if is_subset && declare_required(schema) {
         log.push(Repair::new(RepairKind::Rewritten, path, "declared each required property"));
     }
     if strings(schema, "type").contains(&"array") && !schema.contains_key("items") {
         schema.insert("items".into(), json!({}));
         log.push(Repair::new(RepairKind::Rewritten, path, "added `items`"));
+    }
+    // llama.cpp takes an empty schema for that of an object.
+    if vocabulary == Vocabulary::Compatible && schema.is_empty() {
+        describe(schema, "Any value.");
     }
     for_each_child(schema, path, |child, path| restrict(child, vocabulary, path, log));
 }

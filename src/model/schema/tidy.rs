@@ -5,10 +5,15 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::keywords::{LISTS, MAPS, SINGLE, relax_unless, strings, take_map};
+use super::patterns::{MAX_COUNT, is_portable, is_simple};
 use crate::model::repair::{Repair, RepairKind};
 use crate::protocol::JsonObject;
 
 const TYPES: &[&str] = &["array", "boolean", "integer", "null", "number", "object", "string"];
+const NUMERIC: &[&str] = &["integer", "number"];
+
+/// Endpoints read a bound as an `i64` or an `f64`, and refuse one that does not fit.
+const MAX_BOUND: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// Keywords that say nothing to a model once references are inlined.
 const BOOKKEEPING: &[&str] = &[
@@ -43,7 +48,14 @@ pub fn tidy(schema: &mut JsonObject, path: &str, log: &mut Vec<Repair>) {
     if let Some(description) = schema.get_mut("description").filter(|text| !text.is_string()) {
         *description = description.to_string().into();
     }
-    relax_unless(schema, path, log, is_valid);
+    // A listed number with more digits than a `Value` holds has become a string by now.
+    let types = strings(schema, "type");
+    let is_numeric = !types.contains(&"string") && types.iter().any(|it| NUMERIC.contains(it));
+    let is_mistyped = |keyword: &str, value: &Value| match (keyword, value) {
+        ("enum", Value::Array(values)) => is_numeric && values.iter().any(Value::is_string),
+        _ => is_numeric && keyword == "const" && value.is_string(),
+    };
+    relax_unless(schema, path, log, |key, value| is_valid(key, value) && !is_mistyped(key, value));
 }
 
 /// Replaces the keywords of older drafts and of OpenAPI. Returns those that it found.
@@ -140,17 +152,19 @@ fn is_valid(keyword: &str, value: &Value) -> bool {
         "dependentRequired" => value.as_object().is_some_and(|map| map.values().all(is_names)),
         "enum" => filled_list.is_some(),
         "examples" => value.is_array(),
-        "pattern" => value.as_str().is_some_and(is_portable),
+        "pattern" => value.as_str().is_some_and(is_simple),
         "patternProperties" => {
             value.as_object().is_some_and(|map| map.keys().all(|it| is_portable(it)))
         }
         "$ref" | "contentEncoding" | "contentMediaType" | "format" | "title" => value.is_string(),
         "deprecated" | "readOnly" | "uniqueItems" | "writeOnly" => value.is_boolean(),
-        "exclusiveMaximum" | "exclusiveMinimum" | "maximum" | "minimum" => value.is_number(),
+        "exclusiveMaximum" | "exclusiveMinimum" | "maximum" | "minimum" => {
+            value.as_f64().is_some_and(|bound| bound.abs() <= MAX_BOUND)
+        }
         "multipleOf" => value.as_f64().is_some_and(|step| step > 0.0),
         "maxContains" | "maxItems" | "maxLength" | "maxProperties" | "minContains" | "minItems"
         | "minLength" | "minProperties" => {
-            value.as_f64().is_some_and(|count| count >= 0.0 && count.fract() == 0.0)
+            value.as_f64().is_some_and(|it| (0.0..=MAX_COUNT.into()).contains(&it) && it.fract() == 0.0)
         }
         "$dynamicRef" | "$recursiveRef" | "dependencies" => false,
         _ if SINGLE.contains(&keyword) => value.is_object() || value.is_boolean(),
@@ -158,11 +172,4 @@ fn is_valid(keyword: &str, value: &Value) -> bool {
         _ if MAPS.contains(&keyword) => value.is_object(),
         _ => true,
     }
-}
-
-/// Providers compile patterns with different engines, and refuse the request if that fails. The
-/// parser rejects look-around and back-references; Python rejects `\p` and `(?<name>`.
-fn is_portable(pattern: &str) -> bool {
-    !["\\p", "\\P", "(?<"].iter().any(|syntax| pattern.contains(syntax))
-        && regex_syntax::ast::parse::Parser::new().parse(pattern).is_ok()
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::keywords::child_path;
-use crate::protocol::JsonObject;
+use crate::model::json::{Members, encode};
+use crate::protocol::{JsonObject, RawJson};
 
 /// What to do to one value.
 #[derive(Debug, Clone, PartialEq)]
@@ -33,46 +34,51 @@ pub struct Member {
 
 impl Undo {
     /// An error names the value that is not the JSON text that it should be.
-    pub fn apply(&self, value: &mut Value, path: &str) -> Result<(), String> {
-        match (self, &mut *value) {
-            (Self::Parse, Value::String(text)) => {
-                *value = serde_json::from_str(text)
-                    .map_err(|cause| format!("{path} must be a string of JSON text: {cause}"))?;
+    pub fn apply(&self, json: RawJson, path: &str) -> Result<RawJson, String> {
+        Ok(match self {
+            Self::Keep => json,
+            Self::Null => Value::Null.into(),
+            Self::Parse => {
+                let Ok(text) = json.parse::<String>() else { return Ok(json) };
+                serde_json::from_str(&text)
+                    .map_err(|cause| format!("{path} must be a string of JSON text: {cause}"))?
             }
-            (Self::Null, _) => *value = Value::Null,
-            (Self::Rename(names), Value::Object(object)) => {
+            Self::Rename(names) => {
+                let Ok(mut object) = json.parse::<Members>() else { return Ok(json) };
                 for (offered, real) in names {
                     let member = object.remove(offered);
                     object.extend(member.map(|member| (real.clone(), member)));
                 }
+                encode(&object)
             }
-            (Self::Items(undo), Value::Array(items)) => {
-                for (index, item) in items.iter_mut().enumerate() {
-                    undo.apply(item, &format!("{path}/{index}"))?;
-                }
+            Self::Items(undo) => {
+                let Ok(items) = json.parse::<Vec<RawJson>>() else { return Ok(json) };
+                let restore = |(index, item)| undo.apply(item, &format!("{path}/{index}"));
+                encode(&items.into_iter().enumerate().map(restore).collect::<Result<Vec<_>, _>>()?)
             }
-            (Self::Members(members), Value::Object(object)) => {
+            Self::Members(members) => {
+                let Ok(mut object) = json.parse::<Members>() else { return Ok(json) };
                 for (name, Member { is_optional, undo }) in members {
-                    match object.get_mut(name) {
-                        Some(Value::Null) if *is_optional => drop(object.remove(name)),
-                        Some(member) => undo.apply(member, &child_path(path, name))?,
-                        None => {}
+                    let is_given = |it: &RawJson| !is_optional || it.as_str() != "null";
+                    if let Some(member) = object.remove(name).filter(is_given) {
+                        object.insert(name.clone(), undo.apply(member, &child_path(path, name))?);
                     }
                 }
+                encode(&object)
             }
-            (Self::Union(branches), value) => {
+            Self::Union(branches) => {
+                // This copy only chooses the branch, so it may round a number.
+                let value = json.parse().map_err(|cause| format!("cannot read {path}: {cause}"))?;
                 let same_type =
-                    || branches.iter().filter(|(shape, _)| shape.kind == kind_of(value));
+                    || branches.iter().filter(|(shape, _)| shape.kind == kind_of(&value));
                 // An endpoint that does not enforce the schema may leave members out.
                 let closest = || same_type().find(|(_, undo)| *undo != Self::Null);
-                if let Some((_, undo)) = same_type().find(|(it, _)| it.fits(value)).or_else(closest)
-                {
-                    undo.apply(value, path)?;
+                match same_type().find(|(shape, _)| shape.fits(&value)).or_else(closest) {
+                    Some((_, undo)) => undo.apply(json, path)?,
+                    None => json,
                 }
             }
-            _ => {}
-        }
-        Ok(())
+        })
     }
 }
 

@@ -1,0 +1,74 @@
+//! Reads and builds JSON without changing a number. A `Value` rounds what no `u64`, `i64` or `f64`
+//! holds, so whatever may have such numbers stays text here.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Number, Value};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::RawJson;
+
+pub(super) type Members = BTreeMap<String, RawJson>;
+
+/// What a host gives as JSON: a `Value`, a `RawJson`, an SDK's type, or a string of JSON text.
+pub(super) fn given(json: &(impl Serialize + ?Sized)) -> Result<RawJson> {
+    let read = RawJson::new(json).and_then(|raw| match raw.parse::<String>() {
+        Ok(text) => serde_json::from_str(&text),
+        Err(_) => Ok(raw),
+    });
+    read.map_err(|cause| Error::new(ErrorKind::InvalidInput, format!("this is not JSON: {cause}")))
+}
+
+/// Encodes maps and lists of JSON, which cannot fail.
+pub(super) fn encode(json: &impl Serialize) -> RawJson {
+    RawJson::new(json).unwrap_or_default()
+}
+
+/// The object `value`, with one member set to JSON that stays text.
+pub(super) fn with(value: &Value, key: &str, member: &impl Serialize) -> RawJson {
+    let mut members: Members = encode(value).parse().unwrap_or_default();
+    members.insert(key.into(), encode(member));
+    encode(&members)
+}
+
+/// Like `Value::pointer`, for a pointer that needs no escapes.
+pub(super) fn at(json: &RawJson, pointer: &str) -> Option<RawJson> {
+    pointer.split('/').skip(1).try_fold(json.clone(), |json, step| match step.parse() {
+        Ok(index) => json.parse::<Vec<RawJson>>().ok()?.into_iter().nth(index),
+        Err(_) => json.parse::<Members>().ok()?.remove(step),
+    })
+}
+
+/// A number that a `Value` would change becomes a string of its digits.
+pub(super) fn to_value(json: &RawJson) -> serde_json::Result<Value> {
+    let is_changed = |token: &str| is_number(token) && !fits_value(token);
+    serde_json::from_str(&replace(json, |token| is_changed(token).then(|| format!("\"{token}\""))))
+}
+
+/// Whether every number survives a provider that reads numbers as `f64`.
+pub(super) fn has_short_numbers(json: &RawJson) -> bool {
+    let is_short = |number: &str| number.len() <= f64::DIGITS as usize && !number.contains(['e', 'E']);
+    json.tokens().filter(|token| is_number(token)).all(is_short)
+}
+
+/// The text without spaces between its tokens, and with each token that `change` replaces.
+pub(super) fn replace(json: &RawJson, change: impl Fn(&str) -> Option<String>) -> String {
+    json.tokens().map(|token| change(token).map_or(Cow::Borrowed(token), Cow::Owned)).collect()
+}
+
+fn is_number(token: &str) -> bool {
+    token.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+}
+
+fn fits_value(token: &str) -> bool {
+    let digits = |number: &str| {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+        mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+    };
+    token.parse::<Number>().is_ok_and(|number| {
+        let is_integer = !token.contains(['.', 'e', 'E']) && token != "-0";
+        !number.is_f64() || !is_integer && digits(&number.to_string()) == digits(token)
+    })
+}
