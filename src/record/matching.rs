@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::protocol::method;
+use crate::protocol::{ExactObject, RawJson, method};
 use crate::wire::secrets::BLANK;
 
 /// The parameters that must agree. `_meta` and the handshake's differ from run to run.
@@ -10,6 +10,13 @@ pub(super) fn essence(message: &Value) -> Value {
     let mut params = message.get("params").and_then(Value::as_object).cloned().unwrap_or_default();
     params.retain(|key, _| key != "_meta" && message["method"] != method::INITIALIZE);
     params.into()
+}
+
+/// The numbers among a request's arguments that a `Value` may round, so that they are compared too.
+pub(super) fn long_numbers(message: &[u8]) -> Vec<String> {
+    let params = serde_json::from_slice::<ExactObject>(message).ok().and_then(|it| it.get_raw("params"));
+    let arguments = params.and_then(|it| it.parse::<ExactObject>().ok()?.get_raw("arguments"));
+    arguments.iter().flat_map(RawJson::long_numbers).map(String::from).collect()
 }
 
 /// How many values differ. Zero is a match.

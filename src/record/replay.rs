@@ -8,8 +8,8 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::file::{self, Line};
-use super::matching::{differences, essence};
-use super::script::{self, Scene, number, subscription_id};
+use super::matching::{differences, essence, long_numbers};
+use super::script::{self, Announced, Scene, number, subscription_id};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::method;
 use crate::transport::{Inbox, Outgoing, Response, Transport};
@@ -66,10 +66,11 @@ impl Replay {
         Self { scenes, state: state.into() }
     }
 
-    fn take_scene(&self, message: &Value) -> Result<&Scene> {
+    fn take_scene(&self, sent: &Outgoing) -> Result<&Scene> {
+        let (message, numbers) = (&parse(sent), long_numbers(sent.body()));
         let (name, params) = (message["method"].as_str().unwrap_or_default(), essence(message));
         let fits =
-            |scene: &&Scene| scene.method == name && differences(&scene.params, &params) == 0;
+            |scene: &&Scene| scene.method == name && scene.long_numbers == numbers && differences(&scene.params, &params) == 0;
         let mut state = lock(&self.state);
         let unplayed = state.unplayed.iter().enumerate();
         let mut fitting =
@@ -90,7 +91,7 @@ impl Replay {
                 None => return Err(self.nearest(name, &params)),
             },
         };
-        state.ids.extend(scene.id.map(|id| (id, message["id"].clone())));
+        state.ids.extend(scene.id.map(|id| (id, message.get("id").cloned().unwrap_or_default())));
         Ok(scene)
     }
 
@@ -110,8 +111,8 @@ impl Replay {
 
     /// Sends the client one of the server's messages, with the ids of this run. For a question,
     /// the result is ready once the client has answered.
-    fn play(&self, recorded: &Value, request: &Value) -> Option<oneshot::Receiver<()>> {
-        let (mut message, mut state) = (recorded.clone(), lock(&self.state));
+    fn play(&self, recorded: &Announced, request: &Value) -> Option<oneshot::Receiver<()>> {
+        let (mut message, mut state) = (recorded.message.clone(), lock(&self.state));
         if let Some(token) = message.pointer_mut("/params/progressToken") {
             *token = request.pointer("/params/_meta/progressToken")?.clone();
         }
@@ -125,7 +126,8 @@ impl Replay {
         });
         let inbox = state.inbox.clone()?;
         drop(state);
-        inbox.deliver(&message.to_string().into(), |_, _| {});
+        let text = if message == recorded.message { recorded.text.clone() } else { message.to_string() };
+        inbox.deliver(&text.into(), |_, _| {});
         answered
     }
 }
@@ -149,11 +151,11 @@ impl Transport for Replay {
         Ok(())
     }
 
-    async fn request(&self, request: Outgoing) -> Result<Response> {
-        let request = parse(&request);
+    async fn request(&self, sent: Outgoing) -> Result<Response> {
+        let request = parse(&sent);
         let unanswered =
             || Error::new(ErrorKind::InvalidResponse, "the recording has no response to it");
-        let scene = match self.take_scene(&request) {
+        let scene = match self.take_scene(&sent) {
             // A session that was recorded without the probe is a legacy one.
             Err(_) if request.get("method").is_some_and(|it| it == method::DISCOVER) => {
                 return Err(unanswered());
@@ -162,7 +164,7 @@ impl Transport for Replay {
         };
         for (index, message) in scene.during.iter().enumerate() {
             let is_withdrawal =
-                |later: &Value| later.pointer("/params/requestId") == message.get("id");
+                |later: &Announced| later.message.pointer("/params/requestId") == message.message.get("id");
             if let Some(answered) = self.play(message, &request)
                 && !scene.during.iter().skip(index).any(is_withdrawal)
             {
@@ -180,13 +182,13 @@ impl Transport for Replay {
         }
     }
 
-    async fn send(&self, message: Outgoing) -> Result<()> {
-        let message = parse(&message);
+    async fn send(&self, sent: Outgoing) -> Result<()> {
+        let message = parse(&sent);
         if message.get("method").is_none() {
             lock(&self.state)
                 .questions
                 .remove(&message.get("id").unwrap_or(&Value::Null).to_string());
-        } else if let Ok(scene) = self.take_scene(&message) {
+        } else if let Ok(scene) = self.take_scene(&sent) {
             scene.after.iter().for_each(|recorded| drop(self.play(recorded, &message)));
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::file::Line;
-use super::matching::essence;
+use super::matching::{essence, long_numbers};
 use crate::protocol::{RawJson, RequestId, keys, method};
 use crate::wire::{self, Message};
 
@@ -13,14 +13,22 @@ use crate::wire::{self, Message};
 pub(super) struct Scene {
     pub method: String,
     pub params: Value,
+    pub long_numbers: Vec<String>,
     pub id: Option<i64>,
     /// Progress, logs and questions, before the response.
-    pub during: Vec<Value>,
+    pub during: Vec<Announced>,
     /// As the server wrote it, which may be malformed.
     pub response: Option<String>,
     /// What came between the response and the client's next message.
-    pub after: Vec<Value>,
+    pub after: Vec<Announced>,
     pub was_cancelled: bool,
+}
+
+/// A request or a notification of the server's.
+pub(super) struct Announced {
+    pub message: Value,
+    /// As the server wrote it, with every digit.
+    pub text: String,
 }
 
 #[derive(Default)]
@@ -37,7 +45,7 @@ pub(super) fn scenes(lines: Vec<Line>) -> Vec<Scene> {
     let mut sorter = Sorter::default();
     for line in lines {
         if let Some(json) = line.sent {
-            sorter.sent(&json.parse().unwrap_or_default());
+            sorter.sent(&json);
         }
         if let Some(json) = line.received {
             sorter.received(&json);
@@ -55,7 +63,8 @@ pub(super) fn subscription_id(message: &mut Value) -> Option<&mut Value> {
 }
 
 impl Sorter {
-    fn sent(&mut self, message: &Value) {
+    fn sent(&mut self, json: &RawJson) {
+        let message: &Value = &json.parse().unwrap_or_default();
         // The client's answers are not scenes: what follows them belongs to the request that asked.
         let Some(name) = message["method"].as_str() else { return };
         let cancelled =
@@ -77,7 +86,8 @@ impl Sorter {
         self.last_active = index;
         let (during, response, after, was_cancelled) = Default::default();
         let (method, params) = (name.to_owned(), essence(message));
-        self.scenes.push(Scene { method, params, id, during, response, after, was_cancelled });
+        let long_numbers = long_numbers(json.as_str().as_bytes());
+        self.scenes.push(Scene { method, params, long_numbers, id, during, response, after, was_cancelled });
     }
 
     fn received(&mut self, json: &RawJson) -> Option<()> {
@@ -88,7 +98,7 @@ impl Sorter {
             // Noise is recorded only where it came in place of a response, as an HTTP body.
             Message::Noise => self.responded(None, text),
             Message::Request { .. } | Message::Notification { .. } => {
-                self.announced(wire::decode(text.as_bytes()).ok()?)
+                self.announced(wire::decode(text.as_bytes()).ok()?, text)
             }
         }
     }
@@ -108,7 +118,7 @@ impl Sorter {
         Some(())
     }
 
-    fn announced(&mut self, mut message: Value) -> Option<()> {
+    fn announced(&mut self, mut message: Value, text: String) -> Option<()> {
         let index = match message.get("method").and_then(Value::as_str) {
             Some(method::PROGRESS) => {
                 *self.by_token.get(&message.pointer("/params/progressToken")?.to_string())?
@@ -120,7 +130,7 @@ impl Sorter {
         };
         let scene = self.scenes.get_mut(index)?;
         let is_over = scene.response.is_some() || scene.id.is_none();
-        if is_over { &mut scene.after } else { &mut scene.during }.push(message);
+        if is_over { &mut scene.after } else { &mut scene.during }.push(Announced { message, text });
         Some(())
     }
 }

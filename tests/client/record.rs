@@ -150,6 +150,27 @@ async fn a_number_matches_however_it_is_written() {
     assert_eq!(client.call_tool("work", json!({"n": 2.0})).await.unwrap().text(), "done");
 }
 
+#[tokio::test]
+async fn long_numbers_are_compared_and_replayed_with_every_digit() {
+    let file = NamedTempFile::new().unwrap();
+    let recorder = Recorder::create(&file).unwrap();
+    let builder = host().on_message(recorder.callback());
+    let (peer, client) = Peer::pair_with(Wire::Io, Era::Modern, builder).await;
+    let id = |last: u128| std::collections::BTreeMap::from([("id", 100000000000000000000 + last)]);
+    let call = tokio::spawn(client.call_tool("work", id(1)));
+    let request = peer.next("tools/call").await;
+    request.write(r#"{"jsonrpc":"2.0","method":"seen","params":{"id":100000000000000000001}}"#.to_owned() + "\n");
+    request.reply(text("done"));
+    done(call).await.unwrap();
+
+    let (note, notes) = std::sync::mpsc::channel();
+    let builder = host().on_message(move |message| _ = note.send(message.redacted()));
+    let client = builder.connect(Replay::open(&file).unwrap()).await.unwrap();
+    assert_fails(client.call_tool("work", id(2)).await, ErrorKind::InvalidInput, "no request");
+    client.call_tool("work", id(1)).await.unwrap();
+    assert!(notes.try_iter().any(|it| it.contains("seen") && it.contains("100000000000000000001")));
+}
+
 #[test]
 fn a_file_that_is_no_recording_of_this_version_is_refused_by_name() {
     let header = |version| json!({"format": "mcp-dial-recording", "version": version}).to_string();
