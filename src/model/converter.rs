@@ -47,8 +47,12 @@ impl Converter {
             _ => true,
         });
         // This is Claude's limit, which is also reached through Chat Completions.
-        let image_side = if matches!(api, Api::Responses | Api::Gemini) { usize::MAX } else { 8000 };
-        Self { provider, limits: Limits { text: 50_000, media: 5_000_000, image_side, allows_media } }
+        let image_side =
+            if matches!(api, Api::Responses | Api::Gemini) { usize::MAX } else { 8000 };
+        Self {
+            provider,
+            limits: Limits { text: 50_000, media: 5_000_000, image_side, allows_media },
+        }
     }
 
     /// Sets how many bytes of text of one result or message the model is shown. The default is

@@ -49,7 +49,8 @@ pub(super) fn to_value(json: &RawJson) -> serde_json::Result<Value> {
 
 /// Whether every number survives a provider that reads numbers as `f64`.
 pub(super) fn has_short_numbers(json: &RawJson) -> bool {
-    let is_short = |number: &str| number.len() <= f64::DIGITS as usize && !number.contains(['e', 'E']);
+    let is_short =
+        |number: &str| number.len() <= f64::DIGITS as usize && !number.contains(['e', 'E']);
     json.tokens().filter(|token| is_number(token)).all(is_short)
 }
 

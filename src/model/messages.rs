@@ -36,7 +36,12 @@ pub(super) fn answers(api: Api, answers: &[Answer]) -> Vec<Value> {
 }
 
 /// A message of the user or the assistant, which may have `calls` in the provider's form.
-pub(super) fn message(api: Api, is_assistant: bool, parts: &[Part], calls: Vec<Value>) -> Vec<Value> {
+pub(super) fn message(
+    api: Api,
+    is_assistant: bool,
+    parts: &[Part],
+    calls: Vec<Value>,
+) -> Vec<Value> {
     if parts.is_empty() && calls.is_empty() {
         return Vec::new();
     }

@@ -83,7 +83,8 @@ impl ResourceTools {
         }
         let query = query.to_lowercase();
         lines.retain(|line| line.to_lowercase().contains(&query));
-        let text = if lines.is_empty() { "No resource was found.".into() } else { lines.join("\n") };
+        let text =
+            if lines.is_empty() { "No resource was found.".into() } else { lines.join("\n") };
         Ok(vec![Content::text(text)])
     }
 
@@ -114,7 +115,8 @@ impl ToolSource for ResourceTools {
         let query = json!({"query": text("Lists only those that contain this text.")});
         let (uri, server) = (text("Its URI."), text("Its server, if the URI alone is not enough."));
         let is_alone = matches!(self.0, Origin::Client(_));
-        let place = if is_alone { json!({"uri": uri}) } else { json!({"uri": uri, "server": server}) };
+        let place =
+            if is_alone { json!({"uri": uri}) } else { json!({"uri": uri, "server": server}) };
         let tool = |name, description: &str, properties, required: &[&str]| {
             let schema = json!({"type": "object", "properties": properties, "required": required});
             let read_only = ToolAnnotations { read_only_hint: Some(true), ..Default::default() };

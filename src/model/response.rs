@@ -155,12 +155,22 @@ fn classify(api: Api, reason: &str) -> Result<Stop> {
     Ok(match reason.to_ascii_lowercase().as_str() {
         "" | "stop" | "completed" | "end_turn" | "stop_sequence" | "eos" | "eos_token"
         | "tool_calls" | "tool_use" | "function_call" => Stop::Finished,
-        "length" | "model_length" | "max_tokens" | "max_output_tokens" | "incomplete"
+        "length"
+        | "model_length"
+        | "max_tokens"
+        | "max_output_tokens"
+        | "incomplete"
         | "model_context_window_exceeded" => Stop::Length,
-        "content_filter" | "content_filtered" | "guardrail_intervened" | "refusal" | "safety"
-        | "recitation" | "blocklist" | "prohibited_content" | "spii" | "image_safety" => {
-            Stop::Refused
-        }
+        "content_filter"
+        | "content_filtered"
+        | "guardrail_intervened"
+        | "refusal"
+        | "safety"
+        | "recitation"
+        | "blocklist"
+        | "prohibited_content"
+        | "spii"
+        | "image_safety" => Stop::Refused,
         "pause_turn" => Stop::Paused,
         // Compatible endpoints make up reasons. All other reasons of Gemini's are failures.
         other if api != Api::Gemini && !is_failure(other) => Stop::Other(excerpt(reason)),
@@ -191,7 +201,9 @@ fn find<'a>(
         (_, None) if api == Api::Responses && is_item(message) => {
             return Some((message, vec![message.clone()], vec![raw.clone()]));
         }
-        (_, None | Some(Value::Null)) if has_role || api == Api::Chat && message.get("content").is_some() => {
+        (_, None | Some(Value::Null))
+            if has_role || api == Api::Chat && message.get("content").is_some() =>
+        {
             return Some((message, Vec::new(), Vec::new()));
         }
         (_, Some(Value::String(text))) if api == Api::Anthropic && has_role => {
@@ -243,8 +255,9 @@ fn take_call(api: Api, layout: &Layout, block: &mut Value, raw: &RawJson) -> Res
         return Err(invalid("a tool call in the message has no id, so it cannot be answered"));
     }
     // On Responses, llama.cpp calls every item completed, even one cut off before its arguments.
-    let is_unfinished = block.get("status").and_then(Value::as_str).is_some_and(|it| it != "completed")
-        || api == Api::Responses && block.get("arguments").is_some_and(|it| it == "");
+    let is_unfinished =
+        block.get("status").and_then(Value::as_str).is_some_and(|it| it != "completed")
+            || api == Api::Responses && block.get("arguments").is_some_and(|it| it == "");
     let signature = block.get("thoughtSignature").cloned();
     let Some(Value::Object(call)) = block.pointer_mut(layout.call) else {
         return Err(invalid("a tool call in the message is not an object"));
@@ -333,7 +346,10 @@ fn keep(api: Api, message: &Value, mut blocks: Vec<Value>, text: &str) -> Vec<Va
         }
         Api::Responses => {
             // A reasoning item is refused without the item that it led to.
-            while blocks.pop_if(|item| item.get("type").is_some_and(|it| it == "reasoning")).is_some() {}
+            while blocks
+                .pop_if(|item| item.get("type").is_some_and(|it| it == "reasoning"))
+                .is_some()
+            {}
             blocks
         }
         Api::Gemini if blocks.is_empty() => Vec::new(),

@@ -47,10 +47,11 @@ pub(super) fn body(provider: Provider, writer: Writer, request: &CreateMessageRe
             "tool_choice": choice("required", "none"),
             "max_output_tokens": max_tokens, "temperature": temperature,
         }),
+        // Its newer models refuse a temperature.
         Api::Anthropic => json!({
             "messages": messages, "system": system, "tools": tools,
             "tool_choice": choice("any", "none").map(|mode| json!({"type": mode})),
-            "max_tokens": max_tokens, "temperature": temperature, "stop_sequences": stop,
+            "max_tokens": max_tokens, "stop_sequences": stop,
         }),
         Api::Gemini => json!({
             "contents": messages, "tools": tools,
@@ -64,10 +65,11 @@ pub(super) fn body(provider: Provider, writer: Writer, request: &CreateMessageRe
             // It has no `none`, and refuses earlier calls in a request without tools.
             let has_calls = blocks(request).any(|block| matches!(block, Content::ToolUse(_)));
             let choice = choice("any", "none");
-            let config = tools.as_ref().filter(|_| choice != Some("none") || has_calls).map(|tools| {
-                let choice = (choice == Some("any")).then(|| json!({"any": {}}));
-                without_nulls(json!({"tools": tools, "toolChoice": choice}))
-            });
+            let config =
+                tools.as_ref().filter(|_| choice != Some("none") || has_calls).map(|tools| {
+                    let choice = (choice == Some("any")).then(|| json!({"any": {}}));
+                    without_nulls(json!({"tools": tools, "toolChoice": choice}))
+                });
             json!({
                 "messages": messages, "toolConfig": config,
                 "system": system.map(|text| json!([{"text": text}])),
@@ -105,7 +107,8 @@ fn conversation(api: Api, mut writer: Writer, request: &CreateMessageRequest) ->
         }
         let answers = results.into_iter().map(|it| {
             let mut result = CallToolResult::new(it.content.clone());
-            (result.structured_content, result.is_error) = (it.structured_content.clone(), it.is_error);
+            (result.structured_content, result.is_error) =
+                (it.structured_content.clone(), it.is_error);
             let name = names.get(&it.tool_use_id).map_or("", String::as_str);
             Answer { id: Some(&it.tool_use_id), name, shown: writer.outcome(&Ok(result)) }
         });
@@ -174,6 +177,10 @@ fn tool_use(call: WrittenCall, unique_id: String, tools: &Definitions) -> Result
     let wrong = |why: String| failed(format!("the model's call of {}: {why}", excerpt(&call.name)));
     let definition = tools.get(&call.name).ok_or_else(|| wrong("there is no such tool".into()))?;
     let input = definition.restore(call.arguments.map_err(wrong)?)?;
-    let meta = call.signature.map(|signature| [(SIGNATURE.to_owned(), signature)].into_iter().collect());
-    Ok(ToolUse { meta, ..ToolUse::new(call.id.unwrap_or(unique_id), definition.tool_name(), input) })
+    let meta =
+        call.signature.map(|signature| [(SIGNATURE.to_owned(), signature)].into_iter().collect());
+    Ok(ToolUse {
+        meta,
+        ..ToolUse::new(call.id.unwrap_or(unique_id), definition.tool_name(), input)
+    })
 }

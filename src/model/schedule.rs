@@ -7,6 +7,7 @@ use futures::stream::FuturesUnordered;
 
 use super::source::ToolSource;
 use super::turn::{Outcome, ToolCall};
+use crate::error::{Error, ErrorKind};
 
 /// A call that has not finished.
 struct Job<'a> {
@@ -18,9 +19,12 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
+    fn may_share_server(&self, other: &Self) -> bool {
+        !matches!((&self.server, &other.server), (Some(own), Some(other)) if own != other)
+    }
+
     fn must_wait_for(&self, earlier: &Self) -> bool {
-        let are_apart = matches!((&self.server, &earlier.server), (Some(a), Some(b)) if a != b);
-        !(are_apart || self.call.is_read_only() && earlier.call.is_read_only())
+        self.may_share_server(earlier) && !(self.call.is_read_only() && earlier.call.is_read_only())
     }
 }
 
@@ -58,7 +62,22 @@ pub(super) async fn run<'a, F: Future<Output = Outcome>>(
                 }
             }
             let Some((index, outcome)) = running.next().await else { return };
-            jobs.retain(|job| job.index != index);
+            let Some(at) = jobs.iter().position(|job| job.index == index) else { return };
+            let ended = jobs.remove(at);
+            // The client reports a restart to one call. The model wrote the next ones before it
+            // knew, so a `delete` among them would run outside its transaction.
+            if outcome.result.as_ref().is_err_and(has_lost_state) {
+                let is_stale = |it: &mut Job| {
+                    !it.has_started && !it.call.is_read_only() && it.may_share_server(&ended)
+                };
+                let error = Error::new(
+                    ErrorKind::Restarted,
+                    "an earlier call found that the server has lost its state",
+                );
+                let stale = jobs.extract_if(.., is_stale);
+                outcomes
+                    .extend(stale.map(|it| (it.index, Outcome::new(it.call, Err(error.clone())))));
+            }
             outcomes.push((index, outcome));
         }
     };
@@ -67,7 +86,15 @@ pub(super) async fn run<'a, F: Future<Output = Outcome>>(
         _ = pin!(stop) => {}
         () = work => {}
     }
-    outcomes.extend(jobs.iter().map(|it| (it.index, Outcome::interrupted(it.call, it.has_started))));
+    outcomes
+        .extend(jobs.iter().map(|it| (it.index, Outcome::interrupted(it.call, it.has_started))));
     outcomes.sort_by_key(|(index, _)| *index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+fn has_lost_state(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::Restarted | ErrorKind::ConnectionLost | ErrorKind::SessionExpired
+    )
 }

@@ -50,7 +50,8 @@ pub(super) fn read_search(arguments: &ExactObject) -> Result<(&str, usize)> {
 /// The name and the arguments of the tool to call.
 pub(super) fn read_call(arguments: &ExactObject) -> Result<(String, ExactObject)> {
     let invalid = |message: String| Error::new(ErrorKind::InvalidInput, message);
-    if let Some(stray) = arguments.keys().find(|key| !matches!(key.as_str(), "name" | "arguments")) {
+    if let Some(stray) = arguments.keys().find(|key| !matches!(key.as_str(), "name" | "arguments"))
+    {
         let stray = excerpt(stray);
         return Err(invalid(format!("put {stray:?} inside `arguments`, and not beside `name`")));
     }

@@ -192,7 +192,9 @@ impl<'w> Writer<'w> {
                 imagesize::blob_size(bytes).map_err(|_| "it is damaged")?;
             let max = self.limits.image_side;
             if width.max(height) > max {
-                return Err(format!("it has {width} by {height} pixels, and a side may have {max}"));
+                return Err(format!(
+                    "it has {width} by {height} pixels, and a side may have {max}"
+                ));
             }
         }
         let (count, max) = match format.kind {
@@ -264,6 +266,7 @@ pub(super) fn cause(error: &Error) -> String {
     match error.kind() {
         ErrorKind::Connect => "its server could not be reached".into(),
         ErrorKind::ConnectionLost => "the connection to its server was lost".into(),
+        ErrorKind::Restarted => "its server has restarted, and has lost its state".into(),
         ErrorKind::Timeout => "its server did not answer in time".into(),
         _ => excerpt(&error.to_string()),
     }
@@ -298,8 +301,9 @@ fn describe_link(link: &Resource) -> String {
 fn repeats(data: &RawJson, result: &CallToolResult) -> bool {
     let Ok(data) = json::to_value(data) else { return false };
     let parse = |text: &str| json::to_value(&serde_json::from_str(text).ok()?).ok();
-    let says =
-        |text: &str, data: &Value| data.as_str() == Some(text) || parse(text).as_ref() == Some(data);
+    let says = |text: &str, data: &Value| {
+        data.as_str() == Some(text) || parse(text).as_ref() == Some(data)
+    };
     let texts: Vec<_> = result.content.iter().filter_map(Content::as_text).collect();
     let wrapped = data.as_object().filter(|it| it.len() == 1).and_then(|it| it.values().next());
     let items = wrapped.and_then(Value::as_array).filter(|it| !it.is_empty());

@@ -107,7 +107,8 @@ impl Combined {
             return Ok(known);
         }
         let in_first: HashSet<_> = lists.0.iter().map(|tool| tool.name.clone()).collect();
-        let (hidden, more): (Vec<_>, _) = lists.1.iter().partition(|it| in_first.contains(&it.name));
+        let (hidden, more): (Vec<_>, _) =
+            lists.1.iter().partition(|it| in_first.contains(&it.name));
         for tool in hidden {
             tracing::warn!(tool = ?tool.name, "two sources have this tool; the first is offered");
         }

@@ -180,7 +180,8 @@ impl Toolbox {
         let mut stop = std::pin::pin!(stop);
         let Some(catalog) = self.catalog_for(response.calls.len(), &mut stop).await else {
             let reply = self.reply(response, &Err(invalid("the turn was interrupted"))).await;
-            let outcomes = Vec::from_iter(reply.calls.iter().map(|it| Outcome::interrupted(it, false)));
+            let outcomes =
+                Vec::from_iter(reply.calls.iter().map(|it| Outcome::interrupted(it, false)));
             return Ok(self.answer(reply, outcomes));
         };
         let reply = self.reply(response, &catalog).await;
@@ -231,10 +232,11 @@ impl Toolbox {
             outcomes.into_iter().map(|it| ((it.position, it.id.clone()), it)).collect();
         let (mut writer, mut outcomes, mut answers) = (self.converter.writer(), vec![], vec![]);
         for call in &reply.calls {
-            let mut outcome = given.remove(&(call.position, call.id.clone())).unwrap_or_else(|| {
-                let refused = call.refusal().map(|error| Outcome::new(call, Err(error)));
-                refused.unwrap_or_else(|| Outcome::interrupted(call, true))
-            });
+            let mut outcome =
+                given.remove(&(call.position, call.id.clone())).unwrap_or_else(|| {
+                    let refused = call.refusal().map(|error| Outcome::new(call, Err(error)));
+                    refused.unwrap_or_else(|| Outcome::interrupted(call, true))
+                });
             let shown = writer.outcome(&outcome.result);
             outcome.is_partial = shown.is_partial;
             answers.push(messages::Answer { id: call.id.as_deref(), name: &call.name, shown });
@@ -275,8 +277,15 @@ impl Toolbox {
         let mut calls = Vec::new();
         for (position, WrittenCall { id, name, arguments, .. }) in written.into_iter().enumerate() {
             let (tool, action) = (None, Action::Call);
-            let mut call =
-                ToolCall { version: Version, position, id, name, tool, arguments: ExactObject::new(), action };
+            let mut call = ToolCall {
+                version: Version,
+                position,
+                id,
+                name,
+                tool,
+                arguments: ExactObject::new(),
+                action,
+            };
             call.action = match catalog {
                 Ok(catalog) => (self.understand(&mut call, arguments, catalog).await)
                     .unwrap_or_else(|error| Action::Reject(error.to_string())),

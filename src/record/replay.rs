@@ -69,8 +69,11 @@ impl Replay {
     fn take_scene(&self, sent: &Outgoing) -> Result<&Scene> {
         let (message, numbers) = (&parse(sent), long_numbers(sent.body()));
         let (name, params) = (message["method"].as_str().unwrap_or_default(), essence(message));
-        let fits =
-            |scene: &&Scene| scene.method == name && scene.long_numbers == numbers && differences(&scene.params, &params) == 0;
+        let fits = |scene: &&Scene| {
+            scene.method == name
+                && scene.long_numbers == numbers
+                && differences(&scene.params, &params) == 0
+        };
         let mut state = lock(&self.state);
         let unplayed = state.unplayed.iter().enumerate();
         let mut fitting =
@@ -126,7 +129,8 @@ impl Replay {
         });
         let inbox = state.inbox.clone()?;
         drop(state);
-        let text = if message == recorded.message { recorded.text.clone() } else { message.to_string() };
+        let text =
+            if message == recorded.message { recorded.text.clone() } else { message.to_string() };
         inbox.deliver(&text.into(), |_, _| {});
         answered
     }
@@ -163,8 +167,9 @@ impl Transport for Replay {
             scene => scene?,
         };
         for (index, message) in scene.during.iter().enumerate() {
-            let is_withdrawal =
-                |later: &Announced| later.message.pointer("/params/requestId") == message.message.get("id");
+            let is_withdrawal = |later: &Announced| {
+                later.message.pointer("/params/requestId") == message.message.get("id")
+            };
             if let Some(answered) = self.play(message, &request)
                 && !scene.during.iter().skip(index).any(is_withdrawal)
             {

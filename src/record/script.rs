@@ -87,7 +87,16 @@ impl Sorter {
         let (during, response, after, was_cancelled) = Default::default();
         let (method, params) = (name.to_owned(), essence(message));
         let long_numbers = long_numbers(json.as_str().as_bytes());
-        self.scenes.push(Scene { method, params, long_numbers, id, during, response, after, was_cancelled });
+        self.scenes.push(Scene {
+            method,
+            params,
+            long_numbers,
+            id,
+            during,
+            response,
+            after,
+            was_cancelled,
+        });
     }
 
     fn received(&mut self, json: &RawJson) -> Option<()> {
@@ -130,7 +139,8 @@ impl Sorter {
         };
         let scene = self.scenes.get_mut(index)?;
         let is_over = scene.response.is_some() || scene.id.is_none();
-        if is_over { &mut scene.after } else { &mut scene.during }.push(Announced { message, text });
+        if is_over { &mut scene.after } else { &mut scene.during }
+            .push(Announced { message, text });
         Some(())
     }
 }

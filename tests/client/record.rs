@@ -159,7 +159,10 @@ async fn long_numbers_are_compared_and_replayed_with_every_digit() {
     let id = |last: u128| std::collections::BTreeMap::from([("id", 100000000000000000000 + last)]);
     let call = tokio::spawn(client.call_tool("work", id(1)));
     let request = peer.next("tools/call").await;
-    request.write(r#"{"jsonrpc":"2.0","method":"seen","params":{"id":100000000000000000001}}"#.to_owned() + "\n");
+    request.write(
+        r#"{"jsonrpc":"2.0","method":"seen","params":{"id":100000000000000000001}}"#.to_owned()
+            + "\n",
+    );
     request.reply(text("done"));
     done(call).await.unwrap();
 
@@ -247,7 +250,9 @@ async fn a_hub_is_replayed_with_its_interceptors() {
     assert_eq!(ask(&hub, "south__weather").await.unwrap(), "sun");
     hub.close().await;
     // A request that reached a server would now get this.
-    [&north, &south].map(|peer| peer.always("tools/call", text("not replayed")));
+    for peer in [&north, &south] {
+        peer.always("tools/call", text("not replayed"));
+    }
 
     let path = file.path().to_owned();
     let replaying = guarded.replace_transport(move |server| Replay::open_server(&path, server));

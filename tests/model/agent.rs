@@ -43,7 +43,8 @@ struct Agent {
 impl Agent {
     async fn start(task: &str) -> Self {
         let endpoint = MockServer::builder().start().await;
-        let mock = Mock::given(path("/v1/chat/completions")).and(header("authorization", "Bearer key"));
+        let mock =
+            Mock::given(path("/v1/chat/completions")).and(header("authorization", "Bearer key"));
         mock.respond_with(script).mount(&endpoint).await;
         let python = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/servers/python.py");
         let servers = json!({
@@ -56,7 +57,11 @@ impl Agent {
             .arg(config.path())
             .arg(task)
             .env("OPENAI_BASE_URL", format!("{}/v1/", endpoint.uri()))
-            .envs([("OPENAI_MODEL", "scripted"), ("OPENAI_API_KEY", "key"), ("NO_PROXY", "127.0.0.1")])
+            .envs([
+                ("OPENAI_MODEL", "scripted"),
+                ("OPENAI_API_KEY", "key"),
+                ("NO_PROXY", "127.0.0.1"),
+            ])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -75,7 +80,9 @@ impl Agent {
         while !seen.ends_with(text.as_bytes()) {
             let byte = tokio::time::timeout(Duration::from_secs(120), stderr.read_u8()).await;
             let byte = byte.ok().and_then(Result::ok);
-            seen.push(byte.unwrap_or_else(|| panic!("no {text}: {}", String::from_utf8_lossy(&seen))));
+            seen.push(
+                byte.unwrap_or_else(|| panic!("no {text}: {}", String::from_utf8_lossy(&seen))),
+            );
         }
     }
 
@@ -88,7 +95,9 @@ impl Agent {
         // Time to read the response, and to start its call.
         tokio::time::sleep(Duration::from_secs(2)).await;
         let pid = self.child.id().unwrap().to_string();
-        assert!(Command::new("sh").args(["-c", "kill -INT $0", &pid]).status().await.unwrap().success());
+        assert!(
+            Command::new("sh").args(["-c", "kill -INT $0", &pid]).status().await.unwrap().success()
+        );
     }
 
     /// What it printed, and the messages of its last request.
@@ -116,7 +125,10 @@ async fn the_agent_calls_tools_and_asks_before_a_destructive_one() {
     agent.types("n\nrisk\ny\n").await;
     let (printed, messages) = agent.end().await;
     let refusal = "The tool did not run: the user did not allow it";
-    assert_eq!(printed, format!("An image.\nThe sum of 2 and 40 is 42.\n{refusal}\n{{\n  \"sum\": 3\n}}\n"));
+    assert_eq!(
+        printed,
+        format!("An image.\nThe sum of 2 and 40 is 42.\n{refusal}\n{{\n  \"sum\": 3\n}}\n")
+    );
     assert_eq!(roles(&messages[..6]), "user assistant tool tool user assistant");
     assert!(messages[2]["content"].as_str().unwrap().contains("the closest are demo__get-sum"));
     assert_eq!(messages[4]["content"][1]["type"], "image_url");
@@ -137,7 +149,10 @@ async fn the_agent_survives_ctrl_c_with_a_valid_history() {
     agent.types("add\n").await;
     let (printed, messages) = agent.end().await;
     assert_eq!(printed, "The sum of 2 and 40 is 42.\n");
-    assert_eq!(roles(&messages), "user assistant tool user assistant tool user user assistant tool");
+    assert_eq!(
+        roles(&messages),
+        "user assistant tool user assistant tool user user assistant tool"
+    );
     assert!(messages[2]["content"].as_str().unwrap().ends_with("the turn was interrupted"));
     assert!(messages[5]["content"].as_str().unwrap().starts_with("The tool did not run"));
 }

@@ -272,7 +272,10 @@ async fn a_refusal_by_the_host_is_a_call_that_did_not_run() {
     ] {
         let turn = toolbox.run(&message(OpenAiChat, &[("find_notes", json!({}))])).await.unwrap();
         let text = turn.messages[0]["content"].as_str().unwrap();
-        assert!(text.starts_with("The tool did not run: ") && text.ends_with("not today"), "{text}");
+        assert!(
+            text.starts_with("The tool did not run: ") && text.ends_with("not today"),
+            "{text}"
+        );
         assert_eq!(turn.outcomes[0].status(), Status::Denied);
     }
 }
@@ -280,7 +283,8 @@ async fn a_refusal_by_the_host_is_a_call_that_did_not_run() {
 #[tokio::test]
 async fn arguments_keep_their_digits_on_every_way_to_the_tool() {
     const DIGITS: &str = "[100000000000000000001,0.1234567890123456789012]";
-    let schema = json!({"properties": {"n[]": {"type": "array", "items": {"type": "number"}}, "more": {}}});
+    let schema =
+        json!({"properties": {"n[]": {"type": "array", "items": {"type": "number"}}, "more": {}}});
     let registry = echoing([tool("t", "A tool.", schema)]);
     for &provider in Provider::ALL {
         let name = match provider {
@@ -298,5 +302,24 @@ async fn arguments_keep_their_digits_on_every_way_to_the_tool() {
             let kept = json!(turn.reply.messages).to_string().replace('"', "");
             assert!(kept.contains(DIGITS), "{kept}");
         }
+    }
+}
+
+#[tokio::test]
+async fn after_a_restart_the_later_calls_of_the_message_do_not_write() {
+    let tools = [tool("edit", "Edits.", json!({})), read_only(tool("read", "Reads.", json!({})))];
+    for kind in [ErrorKind::Restarted, ErrorKind::ConnectionLost] {
+        let toolbox = Toolbox::new(echoing(tools.clone()), OpenAiChat);
+        let toolbox = toolbox.call_with(move |_, arguments| async move {
+            match arguments.is_empty() {
+                true => Ok(text_result("done")),
+                false => Err(Error::new(kind, "stderr: token=abc")),
+            }
+        });
+        let calls = [("edit", json!({"crash": true})), ("edit", json!({})), ("read", json!({}))];
+        let answers = toolbox.run(&message(OpenAiChat, &calls)).await.unwrap().messages;
+        assert!(!answers[0].to_string().contains("token"));
+        let refusal = "The tool did not run: its server has restarted, and has lost its state";
+        assert_eq!([&answers[1]["content"], &answers[2]["content"]], [refusal, "done"]);
     }
 }

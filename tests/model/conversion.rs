@@ -32,17 +32,28 @@ fn a_prompt_becomes_alternating_messages() {
     let hidden = json!({"type": "text", "text": "Psst", "annotations": {"audience": ["user"]}});
     let said = |role, content: Value| json!({"role": role, "content": content});
     let image = media("image", "image/png", PNG);
-    let messages = [said("user", text("A")), said("user", hidden), said("user", text("B")), said("assistant", image)];
+    let messages = [
+        said("user", text("A")),
+        said("user", hidden),
+        said("user", text("B")),
+        said("assistant", image),
+    ];
     let prompt = from_value(json!({"messages": messages})).unwrap();
     let note = "[Left out: image/png of 24 bytes, as an assistant's message can only hold text.]";
     for (provider, write) in [
         (OpenAiChat, (|role, it| json!({"role": role, "content": it})) as fn(&str, &str) -> Value),
         (OpenAiResponses, |role, it| json!({"role": role, "content": it})),
         (Anthropic, |role, it| json!({"role": role, "content": [text(it)]})),
-        (Gemini, |role, it| json!({"role": role.replace("assistant", "model"), "parts": [{"text": it}]})),
+        (
+            Gemini,
+            |role, it| json!({"role": role.replace("assistant", "model"), "parts": [{"text": it}]}),
+        ),
         (Bedrock, |role, it| json!({"role": role, "content": [{"text": it}]})),
     ] {
-        assert_eq!(Converter::new(provider).prompt(&prompt), [write("user", "A\nB"), write("assistant", note)]);
+        assert_eq!(
+            Converter::new(provider).prompt(&prompt),
+            [write("user", "A\nB"), write("assistant", note)]
+        );
     }
 }
 
@@ -60,10 +71,14 @@ fn a_sampling_request_becomes_a_whole_body() {
     let messages = body["messages"].as_array().unwrap();
     let roles = Vec::from_iter(messages.iter().map(|it| &it["role"]));
     assert_eq!(roles, ["system", "user", "assistant", "tool", "user"]);
-    let function = json!({"name": body["tools"][0]["function"]["name"], "arguments": r#"{"at":"Oslo"}"#});
+    let function =
+        json!({"name": body["tools"][0]["function"]["name"], "arguments": r#"{"at":"Oslo"}"#});
     assert_eq!(messages[2]["tool_calls"][0]["function"], function);
     assert_eq!(messages[3]["content"], "Rain\n[Attached: image/png]");
-    assert_eq!((&body["tool_choice"], &body["max_completion_tokens"]), (&json!("required"), &json!(50)));
+    assert_eq!(
+        (&body["tool_choice"], &body["max_completion_tokens"]),
+        (&json!("required"), &json!(50))
+    );
 
     let body = Converter::new(Gemini).sampling_request(&request());
     assert_eq!(body["contents"][2]["parts"][0]["functionResponse"]["name"], "sky.look");
@@ -75,9 +90,13 @@ fn a_response_becomes_a_sampling_result() {
     for &provider in Provider::ALL {
         let tools = mcp_dial::model::Definitions::new(provider, request.tools.iter().flatten());
         let call = (tools.iter().next().unwrap().name(), json!({"at": "Rome"}));
-        let convert = |calls| Converter::new(provider).sampling_result(&request, &message(provider, calls), "m");
-        let content = json!({"type": "tool_use", "id": "c0", "name": "sky.look", "input": {"at": "Rome"}});
-        let expected = json!({"role": "assistant", "content": content, "model": "m", "stopReason": "toolUse"});
+        let convert = |calls| {
+            Converter::new(provider).sampling_result(&request, &message(provider, calls), "m")
+        };
+        let content =
+            json!({"type": "tool_use", "id": "c0", "name": "sky.look", "input": {"at": "Rome"}});
+        let expected =
+            json!({"role": "assistant", "content": content, "model": "m", "stopReason": "toolUse"});
         let (known, unknown) = ([call], [("other", json!({}))]);
         assert_eq!(json!(convert(&known).unwrap()), expected);
         assert!(convert(&unknown).unwrap_err().to_string().contains("no such tool"));
@@ -98,7 +117,12 @@ fn geminis_signature_goes_to_the_server_and_back() {
     let (converter, mut request) = (Converter::new(Gemini), request());
     let part = json!({"functionCall": {"name": "sky.look"}, "thoughtSignature": "c2ln"});
     let result = converter.sampling_result(&request, &json!({"parts": [part]}), "m").unwrap();
-    request.messages.push(from_value(json!({"role": "assistant", "content": result.content})).unwrap());
+    request
+        .messages
+        .push(from_value(json!({"role": "assistant", "content": result.content})).unwrap());
     let body = converter.sampling_request(&request);
-    assert_eq!(body["contents"].as_array().unwrap().last().unwrap()["parts"][0]["thoughtSignature"], "c2ln");
+    assert_eq!(
+        body["contents"].as_array().unwrap().last().unwrap()["parts"][0]["thoughtSignature"],
+        "c2ln"
+    );
 }

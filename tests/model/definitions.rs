@@ -262,7 +262,8 @@ fn a_long_number_in_a_schema_keeps_its_digits() {
 fn tools_for_apps_and_repeated_names_are_left_out() {
     let plain = |name| tool(name, "A tool.", json!({}));
     let mut both = plain("both");
-    both.meta = json!({"ui": {"visibility": ["app", "model"]}}).as_object().cloned().map(Into::into);
+    both.meta =
+        json!({"ui": {"visibility": ["app", "model"]}}).as_object().cloned().map(Into::into);
     let tools = [plain("a"), for_apps_only(plain("refresh")), both, plain("a")];
     let definitions = Definitions::new(OpenAiChat, &tools);
     assert_eq!(definitions.iter().map(Definition::name).collect::<Vec<_>>(), ["a", "both"]);

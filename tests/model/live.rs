@@ -23,7 +23,13 @@ async fn post(provider: Provider, body: &Value) -> reqwest::Response {
     request.header("content-type", "application/json").body(body.to_string()).send().await.unwrap()
 }
 
-fn body(provider: Provider, history: &[Value], tools: &Definitions, must_call: bool, tokens: u32) -> Value {
+fn body(
+    provider: Provider,
+    history: &[Value],
+    tools: &Definitions,
+    must_call: bool,
+    tokens: u32,
+) -> Value {
     let (messages, limit, choice) = match (provider, must_call) {
         (OpenAiResponses, true) => ("input", "max_output_tokens", json!("required")),
         (OpenAiResponses, false) => ("input", "max_output_tokens", json!("none")),
@@ -59,7 +65,8 @@ async fn round_trip(provider: Provider, streams: bool, tokens: u32) -> (Status, 
     let tools = toolbox.definitions().await.unwrap();
     let mut history = vec![json!({"role": "user", "content": "Add 2 and 3."})];
 
-    let reply = ask(&toolbox, provider, body(provider, &history, &tools, true, tokens), streams).await;
+    let reply =
+        ask(&toolbox, provider, body(provider, &history, &tools, true, tokens), streams).await;
     let outcomes = toolbox.execute_all(&reply.calls, std::future::pending::<()>()).await;
     let turn = toolbox.answer(reply, outcomes);
     history.extend(turn.history());
@@ -94,9 +101,11 @@ async fn a_sampling_request_is_answered() {
     for provider in PROVIDERS {
         let question = SamplingMessage::new(Role::User, Content::text("Tell me a long story."));
         let mut request = CreateMessageRequest::new([question], 4);
-        (request.system_prompt, request.temperature) = (Some("Be kind.".into()), Some(0.0));
+        request.system_prompt = Some("Be kind.".into());
         let converter = Converter::new(provider);
-        let response = post(provider, &converter.sampling_request(&request)).await.text().await.unwrap();
+        let mut body = converter.sampling_request(&request);
+        body["temperature"] = 0.into();
+        let response = post(provider, &body).await.text().await.unwrap();
         let result = converter.sampling_result(&request, &response, "unknown").unwrap();
         let text = result.content.blocks()[0].as_text().unwrap();
         assert!((1..60).contains(&text.len()) && result.model.contains("smol"), "{result:?}");
@@ -113,7 +122,8 @@ async fn refusal(provider: Provider, tools: &Value) -> Option<String> {
     let response = post(provider, &body).await;
     let (status, text) = (response.status(), response.text().await.unwrap());
     let logged = String::from_utf8_lossy(&log()[before..]).to_lowercase();
-    let is_refused = !status.is_success() || ["error", "failed", "incomplete"].iter().any(|it| logged.contains(it));
+    let is_refused = !status.is_success()
+        || ["error", "failed", "incomplete"].iter().any(|it| logged.contains(it));
     is_refused.then(|| format!("{text}\n{logged:.2000}"))
 }
 
@@ -155,9 +165,7 @@ async fn every_definition_is_accepted() {
 #[tokio::test]
 #[ignore = "needs .ci/live"]
 async fn the_same_schemas_are_refused_without_their_repairs() {
-    let as_sent = |Tool { name, input_schema, .. }: &Tool| {
-        json!({"type": "function", "function": {"name": name, "parameters": input_schema}})
-    };
+    let as_sent = |Tool { name, input_schema, .. }: &Tool| json!({"type": "function", "function": {"name": name, "parameters": input_schema}});
     let tools = awkward_tools();
     for name in ["int64_max", "unanchored_pattern", "big_max_length"] {
         let pair = tools.iter().filter(|tool| tool.name == name || tool.name == "control");
@@ -172,7 +180,9 @@ async fn the_filesystem_server_loses_no_edit_and_its_image_is_sent_once() {
     let (notes, image) = (folder.path().join("notes"), folder.path().join("a.png"));
     std::fs::write(&image, PNG).unwrap();
     let toolbox = Toolbox::new(filesystem(folder.path()).await, OpenAiChat);
-    let edit = |old, new| ("edit_file", json!({"path": notes, "edits": [{"oldText": old, "newText": new}]}));
+    let edit = |old, new| {
+        ("edit_file", json!({"path": notes, "edits": [{"oldText": old, "newText": new}]}))
+    };
     let calls = [edit("one", "1"), edit("two", "2"), ("read_media_file", json!({"path": image}))];
     for _ in 0..10 {
         std::fs::write(&notes, "one two").unwrap();

@@ -30,7 +30,8 @@ async fn a_call_that_was_cut_off_or_filtered_is_answered_and_not_run() {
             (cut, Stop::Length, [Succeeded, Failed]),
             (filtered, Stop::Refused, [Failed, Failed]),
         ] {
-            let turn = toolbox(provider).run(&response(provider, calls.clone(), reason)).await.unwrap();
+            let turn =
+                toolbox(provider).run(&response(provider, calls.clone(), reason)).await.unwrap();
             assert_eq!(Vec::from_iter(turn.outcomes.iter().map(|it| it.status())), statuses);
             let is_told = json!(turn.messages).to_string().contains("cut off by the token limit");
             assert_eq!((is_told, turn.reply.stop), (reason == cut, stop), "{provider}");
@@ -40,7 +41,10 @@ async fn a_call_that_was_cut_off_or_filtered_is_answered_and_not_run() {
         let mut items = message(OpenAiResponses, &[("write", json!({}))]);
         items[0][key] = value.into();
         let whole = response(OpenAiResponses, items, "completed");
-        assert_eq!(toolbox(OpenAiResponses).run(&whole).await.unwrap().outcomes[0].status(), Failed);
+        assert_eq!(
+            toolbox(OpenAiResponses).run(&whole).await.unwrap().outcomes[0].status(),
+            Failed
+        );
     }
 }
 
@@ -62,16 +66,26 @@ async fn an_error_or_a_malformed_response_is_never_a_final_answer() {
             (json!({"choices": [{"delta": {"content": "a"}}]}), "not a message"),
             (json!({"candidates": [{}]}), "not a message"),
             (json!({"type": "ping"}), "not a message"),
-            (json!({"role": "assistant", "tool_calls": 1, "output": 1, "content": 1, "parts": 1}), "not a message"),
+            (
+                json!({"role": "assistant", "tool_calls": 1, "output": 1, "content": 1, "parts": 1}),
+                "not a message",
+            ),
             (json!([1]), "not a message"),
             (json!("<html>"), "not JSON"),
         ] {
             let outcome = toolbox(provider).run(&wrong).await;
-            assert!(outcome.as_ref().is_err_and(|it| it.to_string().contains(words)), "{provider}, {wrong}: {outcome:?}");
+            assert!(
+                outcome.as_ref().is_err_and(|it| it.to_string().contains(words)),
+                "{provider}, {wrong}: {outcome:?}"
+            );
         }
     }
-    let announced = response(OpenAiChat, json!({"role": "assistant", "content": "a"}), "tool_calls");
-    assert_eq!(toolbox(OpenAiChat).run(&announced).await.unwrap_err().kind(), ErrorKind::InvalidResponse);
+    let announced =
+        response(OpenAiChat, json!({"role": "assistant", "content": "a"}), "tool_calls");
+    assert_eq!(
+        toolbox(OpenAiChat).run(&announced).await.unwrap_err().kind(),
+        ErrorKind::InvalidResponse
+    );
 }
 
 #[tokio::test]
@@ -83,7 +97,8 @@ async fn an_answer_says_whether_it_is_whole() {
         ("pause_turn", Stop::Paused, false),
         ("tired", Stop::Other("tired".into()), true),
     ] {
-        let turn = toolbox(Anthropic).run(&response(Anthropic, said.clone(), reason)).await.unwrap();
+        let turn =
+            toolbox(Anthropic).run(&response(Anthropic, said.clone(), reason)).await.unwrap();
         assert_eq!((&*turn.reply.text, &turn.reply.stop, turn.is_final()), ("So", &stop, is_final));
         assert_eq!(json!(Vec::from_iter(turn.history())), json!([said]));
     }
@@ -108,9 +123,7 @@ async fn the_kept_message_has_whole_json_and_its_reasoning_untouched() {
         let call = json!({"type": "tool_use", "id": "a", "name": "write", "input": input});
         json!({"role": "assistant", "content": [{"type": "thinking", "thinking": "", "signature": "s"}, call]})
     };
-    let gemini = |args: Value| {
-        json!({"role": "model", "parts": [{"functionCall": {"name": "write", "args": args}, "thoughtSignature": "s"}]})
-    };
+    let gemini = |args: Value| json!({"role": "model", "parts": [{"functionCall": {"name": "write", "args": args}, "thoughtSignature": "s"}]});
     let broken = r#"{"a": "b"#;
     for (provider, written, kept) in [
         (OpenAiChat, chat(broken), json!([chat("{}")])),
@@ -126,5 +139,7 @@ async fn the_kept_message_has_whole_json_and_its_reasoning_untouched() {
     let mut odd = message(Bedrock, &[("no such/tool", json!({}))]);
     odd["content"].as_array_mut().unwrap().insert(0, json!({"text": "\n"}));
     let kept = toolbox(Bedrock).read(&odd).await.unwrap().messages;
-    assert!(kept[0]["content"][0]["toolUse"]["name"].as_str().unwrap().starts_with("no_such_tool_"));
+    assert!(
+        kept[0]["content"][0]["toolUse"]["name"].as_str().unwrap().starts_with("no_such_tool_")
+    );
 }

@@ -103,17 +103,17 @@ async fn an_image_takes_each_providers_form_under_its_true_type() {
     let url = format!("data:image/png;base64,{data}");
     for (provider, place, expected) in [
         (OpenAiChat, "/1/content/1", json!({"type": "image_url", "image_url": {"url": url}})),
-        (OpenAiResponses, "/0/output/1", json!({"type": "input_image", "image_url": url, "detail": "auto"})),
+        (
+            OpenAiResponses,
+            "/0/output/1",
+            json!({"type": "input_image", "image_url": url, "detail": "auto"}),
+        ),
         (
             Anthropic,
             "/0/content/0/content/1",
             json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}),
         ),
-        (
-            Gemini,
-            "/1/parts/1",
-            json!({"inlineData": {"mimeType": "image/png", "data": data}}),
-        ),
+        (Gemini, "/1/parts/1", json!({"inlineData": {"mimeType": "image/png", "data": data}})),
         (
             Bedrock,
             "/0/content/0/toolResult/content/1",
@@ -170,7 +170,11 @@ async fn links_resources_and_what_is_left_out_are_put_in_words() {
             "[Left out: image/png, as it is not valid base64.]",
             true,
         ),
-        (media("image", "image/png", &PNG[..8]), "[Left out: image/png of 8 bytes, as it is damaged.]", true),
+        (
+            media("image", "image/png", &PNG[..8]),
+            "[Left out: image/png of 8 bytes, as it is damaged.]",
+            true,
+        ),
         (
             blob("application/pdf", b"%PDF"),
             "[Resource file:///a]\n[Left out: application/pdf of 4 bytes, as this format cannot be shown.]",
@@ -208,7 +212,8 @@ async fn text_is_cut_at_a_character_and_the_caller_keeps_it_all() {
 
 /// What a model is shown of a result that a server wrote like this.
 async fn shown_of_text(provider: Provider, result: &'static str) -> Turn {
-    let server = mcp_dial::server::Server::from_registry("a", "1", &echoing([tool("t", "T.", json!({}))]));
+    let server =
+        mcp_dial::server::Server::from_registry("a", "1", &echoing([tool("t", "T.", json!({}))]));
     let client = Client::builder().intercept(move |request, next| async move {
         match request.method() {
             "tools/call" => Ok(serde_json::from_str(result)?),
@@ -243,7 +248,10 @@ async fn media_in_structured_content_is_not_shown_again_as_text() {
     let url = format!("data:image/png;base64,{}", image["data"].as_str().unwrap());
     for (data, expected) in [
         (json!({"content": [image]}), ""),
-        (json!({"n": 1, "url": url}), "\n{\"n\":1,\"url\":\"[Left out: a copy, as a block has it.]\"}"),
+        (
+            json!({"n": 1, "url": url}),
+            "\n{\"n\":1,\"url\":\"[Left out: a copy, as a block has it.]\"}",
+        ),
     ] {
         let result = json!({"content": [image], "structuredContent": data});
         let expected = format!("[Attached: image/png]{expected}");
@@ -268,12 +276,13 @@ async fn an_image_with_too_many_pixels_is_left_out() {
 
 #[tokio::test]
 async fn a_block_for_the_user_alone_is_not_shown() {
-    let only = |audience: &[&str], words| {
-        json!({"type": "text", "text": words, "annotations": {"audience": audience}})
-    };
+    let only = |audience: &[&str], words| json!({"type": "text", "text": words, "annotations": {"audience": audience}});
     let code = only(&["user"], "code 1234");
     for (result, expected) in [
-        (json!({"content": [code, only(&["user", "assistant"], "Sent."), only(&[], "Bye.")]}), "Sent.\nBye."),
+        (
+            json!({"content": [code, only(&["user", "assistant"], "Sent."), only(&[], "Bye.")]}),
+            "Sent.\nBye.",
+        ),
         (
             json!({"content": [code], "structuredContent": {"result": "code 1234"}}),
             "The tool ran, and its result is only for the user.",

@@ -8,8 +8,8 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use crate::generator::Generator;
-use crate::{conversion, results, streams};
 use crate::support::{self, awkward_tools, giving, message, setting, tool};
+use crate::{conversion, results, streams};
 
 /// One request's tools, the model's message and the answer to it.
 fn case(provider: Provider, tools: &Definitions, message: &Value, replies: &[Value]) -> Value {
@@ -79,7 +79,8 @@ async fn generated_schemas_and_every_kind_of_result() {
     });
     let nest = |inner, _| json!({"type": "object", "properties": {"a": {"type": ["array", "null"], "items": inner}}});
     let deep = tool("deep", "Deep.", (0..12).fold(json!({"type": "string"}), nest));
-    let mut cases = definitions_of(&generated.chain([deep]).chain(awkward_tools()).collect::<Vec<_>>());
+    let mut cases =
+        definitions_of(&generated.chain([deep]).chain(awkward_tools()).collect::<Vec<_>>());
 
     let calls: Vec<_> = results::samples().into_iter().map(|result| ("give", result)).collect();
     for &provider in Provider::ALL {

@@ -52,7 +52,8 @@ async fn a_model_names_the_server_where_a_uri_does_not() {
     hub.add_client("home", client_of(&with_note("900")));
     hub.settled().await;
     let toolbox = Toolbox::new(ResourceTools::from(hub.clone()), OpenAiChat);
-    let read = |server| told(&toolbox, "read_resource", json!({"uri": "note:///rent", "server": server}));
+    let read =
+        |server| told(&toolbox, "read_resource", json!({"uri": "note:///rent", "server": server}));
     assert!(read(None).await.ends_with("900"));
 
     hub.add_client("work", client_of(&with_note("4000")));

@@ -26,7 +26,12 @@ fn texts(turn: &Turn) -> Vec<&str> {
 
 #[tokio::test]
 async fn a_reply_is_stored_while_a_person_decides() {
-    let calls = [("delete", json!({"id": 777})), ("list", json!({})), ("delete", json!({})), ("x", json!({}))];
+    let calls = [
+        ("delete", json!({"id": 777})),
+        ("list", json!({})),
+        ("delete", json!({})),
+        ("x", json!({})),
+    ];
     let text = message(OpenAiChat, &calls).to_string().replace("777", "100000000000000000001");
     let reply = Toolbox::new(registry(), OpenAiChat).read(&text).await.unwrap();
     let asks = Vec::from_iter(reply.calls.iter().map(ToolCall::is_destructive));
@@ -112,7 +117,9 @@ async fn a_stopped_turn_keeps_what_has_finished_and_cancels_the_rest() {
 async fn a_turn_that_is_stopped_from_the_start_runs_nothing() {
     for &provider in Provider::ALL {
         let calls = message(provider, &[("delete", json!({})), ("delete", json!({}))]);
-        for toolbox in [Toolbox::new(registry(), provider), Toolbox::new(client_of(&registry()), provider)] {
+        for toolbox in
+            [Toolbox::new(registry(), provider), Toolbox::new(client_of(&registry()), provider)]
+        {
             let turn = toolbox.run_until(&calls, async {}).await.unwrap();
             assert_eq!(statuses(&turn), [Interrupted, Interrupted]);
             assert_eq!(json!(turn.messages).to_string().matches("did not run").count(), 2);

@@ -50,7 +50,12 @@ fn chat() -> (Vec<Value>, Value) {
 fn responses() -> (Vec<Value>, Value) {
     let call = |id, arguments| json!({"type": "function_call", "call_id": id, "name": "t", "arguments": arguments});
     let said = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Blå sky"}]});
-    let output = [json!({"type": "reasoning", "encrypted_content": "s"}), said, call("a", r#"{"n":777}"#), call("b", "{}")];
+    let output = [
+        json!({"type": "reasoning", "encrypted_content": "s"}),
+        said,
+        call("a", r#"{"n":777}"#),
+        call("b", "{}"),
+    ];
     let whole = json!({"status": "completed", "error": null, "output": output});
     let events = vec![
         json!({"type": "response.created", "response": {"status": "in_progress", "output": []}}),
@@ -66,7 +71,8 @@ fn responses() -> (Vec<Value>, Value) {
 fn anthropic() -> (Vec<Value>, Value) {
     let start = |index: u8, block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
     let delta = |index: u8, kind: &str, key: &str, text: &str| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, key: text}});
-    let call = |id, input: Value| json!({"type": "tool_use", "id": id, "name": "t", "input": input});
+    let call =
+        |id, input: Value| json!({"type": "tool_use", "id": id, "name": "t", "input": input});
     let message = |content: Value, reason: Value, tokens: u8| {
         json!({
             "id": "r", "type": "message", "role": "assistant", "model": "m", "content": content,
@@ -103,8 +109,10 @@ fn gemini() -> (Vec<Value>, Value) {
         last["usageMetadata"] = json!({"totalTokenCount": 9});
         last
     };
-    let signed = json!({"functionCall": {"name": "t", "args": {"n": 777}}, "thoughtSignature": "c2ln"});
-    let (plain, trailing) = (json!({"functionCall": {"name": "t"}}), json!({"text": "", "thoughtSignature": "ZW5k"}));
+    let signed =
+        json!({"functionCall": {"name": "t", "args": {"n": 777}}, "thoughtSignature": "c2ln"});
+    let (plain, trailing) =
+        (json!({"functionCall": {"name": "t"}}), json!({"text": "", "thoughtSignature": "ZW5k"}));
     let events = vec![
         chunk(json!([{"text": "H", "thought": true}])),
         chunk(json!([{"text": "m", "thought": true}, {"text": "Blå"}])),
@@ -112,13 +120,19 @@ fn gemini() -> (Vec<Value>, Value) {
         chunk(json!([signed, plain, {"text": ""}])),
         last(json!([trailing])),
     ];
-    (events, last(json!([{"text": "Hm", "thought": true}, {"text": "Blå sky"}, signed, plain, trailing])))
+    (
+        events,
+        last(
+            json!([{"text": "Hm", "thought": true}, {"text": "Blå sky"}, signed, plain, trailing]),
+        ),
+    )
 }
 
 fn bedrock() -> (Vec<Value>, Value) {
     let delta = |index: u8, delta: Value| json!({"contentBlockDelta": {"contentBlockIndex": index, "delta": delta}});
     let start = |index: u8, id| json!({"contentBlockStart": {"contentBlockIndex": index, "start": {"toolUse": {"toolUseId": id, "name": "t"}}}});
-    let (usage, metrics) = (json!({"inputTokens": 1, "outputTokens": 2, "totalTokens": 3}), json!({"latencyMs": 1}));
+    let (usage, metrics) =
+        (json!({"inputTokens": 1, "outputTokens": 2, "totalTokens": 3}), json!({"latencyMs": 1}));
     let events = vec![
         json!({"messageStart": {"role": "assistant"}}),
         delta(0, json!({"reasoningContent": {"text": "Hm"}})),
@@ -143,7 +157,10 @@ fn bedrock() -> (Vec<Value>, Value) {
         {"toolUse": {"toolUseId": "b", "name": "t", "input": {}}},
     ]);
     let message = json!({"role": "assistant", "content": content});
-    (events, json!({"output": {"message": message}, "stopReason": "tool_use", "usage": usage, "metrics": metrics}))
+    (
+        events,
+        json!({"output": {"message": message}, "stopReason": "tool_use", "usage": usage, "metrics": metrics}),
+    )
 }
 
 /// The events with one text replaced, put together and run.
@@ -171,11 +188,17 @@ fn events_add_up_to_the_response_without_streaming() {
 fn a_body_may_be_cut_anywhere() {
     for (provider, end) in [(OpenAiChat, "\n"), (Anthropic, "\r\n"), (Gemini, "\r")] {
         let (events, whole) = sample(provider);
-        let each = events.iter().map(|it| format!(": hi\nevent: x\ndata: {it:#}\n\n").replace("\n ", "\ndata: ").replace("\n}", "\ndata:}"));
+        let each = events.iter().map(|it| {
+            format!(": hi\nevent: x\ndata: {it:#}\n\n")
+                .replace("\n ", "\ndata: ")
+                .replace("\n}", "\ndata:}")
+        });
         let body = format!("\u{feff}{}data: [DONE]", String::from_iter(each)).replace('\n', end);
         for size in [1, 2, 7, body.len()] {
             let mut stream = ResponseStream::new(provider);
-            let text = String::from_iter(body.as_bytes().chunks(size).map(|it| stream.push_bytes(it).unwrap()));
+            let text = String::from_iter(
+                body.as_bytes().chunks(size).map(|it| stream.push_bytes(it).unwrap()),
+            );
             assert_eq!(text, "Blå sky");
             assert_eq!(stream.finish().unwrap(), whole);
         }
@@ -187,7 +210,8 @@ async fn streamed_arguments_keep_their_digits_and_broken_ones_are_not_run() {
     for &provider in Provider::ALL {
         let turn = run_with(provider, "100000000000000000001").await;
         assert_eq!(turn.reply.text, "Blå sky");
-        let texts = Vec::from_iter(turn.outcomes.iter().map(|it| it.result.as_ref().unwrap().text()));
+        let texts =
+            Vec::from_iter(turn.outcomes.iter().map(|it| it.result.as_ref().unwrap().text()));
         assert_eq!(texts, [r#"t {"n":100000000000000000001}"#, "t {}"], "{provider}");
         if provider != Gemini {
             assert_eq!(run_with(provider, "[").await.outcomes[0].status(), Status::Failed);
@@ -223,9 +247,12 @@ fn calls_are_told_apart_where_an_endpoint_gives_them_one_index() {
     let mut stream = ResponseStream::new(OpenAiChat);
     for (id, arguments) in [("a", "{"), ("a", "}"), ("b", "{}")] {
         let call = json!({"index": 0, "id": id, "type": "function", "function": {"name": "t", "arguments": arguments}});
-        stream.push(&json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "stop"}]})).unwrap();
+        stream
+            .push(&json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "stop"}]}))
+            .unwrap();
     }
     let whole: Value = stream.finish().unwrap().parse().unwrap();
-    let call = |id| json!({"id": id, "type": "function", "function": {"name": "t", "arguments": "{}"}});
+    let call =
+        |id| json!({"id": id, "type": "function", "function": {"name": "t", "arguments": "{}"}});
     assert_eq!(whole["choices"][0]["message"]["tool_calls"], json!([call("a"), call("b")]));
 }

@@ -163,9 +163,9 @@ fn is_valid(keyword: &str, value: &Value) -> bool {
         }
         "multipleOf" => value.as_f64().is_some_and(|step| step > 0.0),
         "maxContains" | "maxItems" | "maxLength" | "maxProperties" | "minContains" | "minItems"
-        | "minLength" | "minProperties" => {
-            value.as_f64().is_some_and(|it| (0.0..=MAX_COUNT.into()).contains(&it) && it.fract() == 0.0)
-        }
+        | "minLength" | "minProperties" => value
+            .as_f64()
+            .is_some_and(|it| (0.0..=MAX_COUNT.into()).contains(&it) && it.fract() == 0.0),
         "$dynamicRef" | "$recursiveRef" | "dependencies" => false,
         _ if SINGLE.contains(&keyword) => value.is_object() || value.is_boolean(),
         _ if LISTS.contains(&keyword) => filled_list.is_some(),

@@ -122,7 +122,10 @@ impl Assembler for Bedrock {
                 return with(&json!({}), "toolUse", &with(call, "input", &input));
             }
             match block.members.remove("citations") {
-                Some(all) => json!({"citationsContent": {"content": [block.members], "citations": all}}).into(),
+                Some(all) => {
+                    json!({"citationsContent": {"content": [block.members], "citations": all}})
+                        .into()
+                }
                 None => json::encode(&block.members),
             }
         });

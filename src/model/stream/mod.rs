@@ -64,7 +64,13 @@ impl ResponseStream {
             Api::Bedrock => Box::<Bedrock>::default(),
         };
         let (line, data, follows_carriage_return) = Default::default();
-        Self { assembler: Ok(assembler), line, data, other: Some(Vec::new()), follows_carriage_return }
+        Self {
+            assembler: Ok(assembler),
+            line,
+            data,
+            other: Some(Vec::new()),
+            follows_carriage_return,
+        }
     }
 
     /// Takes one event, as a `Value`, a `RawJson` or its text, and gives the text that it adds to
@@ -170,7 +176,9 @@ fn append(whole: &mut JsonObject, piece: JsonObject) {
         let is_label = matches!(key.as_str(), "id" | "role" | "type" | "format" | "channel");
         match (whole.entry(key).or_insert(Value::Null), value) {
             (_, Value::Null) => {}
-            (Value::String(own), Value::String(more)) if !is_label || own.is_empty() => *own += &more,
+            (Value::String(own), Value::String(more)) if !is_label || own.is_empty() => {
+                *own += &more
+            }
             (Value::String(_), Value::String(_)) => {}
             (Value::Array(own), Value::Array(more)) => own.extend(more),
             (Value::Object(own), Value::Object(more)) => append(own, more),

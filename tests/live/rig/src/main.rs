@@ -13,7 +13,8 @@ use rig_core::providers::openai::wire::LLAMACPP;
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let url = std::env::args().nth(1).ok_or("usage: rig-recipe URL")?;
-    let config = Config::parse(r#"{"mcpServers": {"demo": {"command": "mcp-server-everything"}}}"#)?;
+    let config =
+        Config::parse(r#"{"mcpServers": {"demo": {"command": "mcp-server-everything"}}}"#)?;
     let hub = Hub::builder().allow("demo", "get-sum").connect(config).await;
     let model = OpenAIConfig::with_key(&LLAMACPP, "none").with_base_url(url).client().chat("smol");
     let agent = AgentBuilder::new(model).dynamic_tools(tools::rig_tools(hub.clone()).await?);
