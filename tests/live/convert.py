@@ -31,7 +31,9 @@ def add_tokenizer(writer, tokenizer):
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(sorted(ids, key=ids.get))
-    writer.add_token_types([kinds.CONTROL if n in special else kinds.NORMAL for n in range(len(ids))])
+    writer.add_token_types(
+        [kinds.CONTROL if n in special else kinds.NORMAL for n in range(len(ids))]
+    )
     writer.add_token_merges([it if isinstance(it, str) else " ".join(it) for it in merges])
     writer.add_bos_token_id(ids["<|im_start|>"])
     writer.add_eos_token_id(ids["<|im_end|>"])

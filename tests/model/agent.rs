@@ -127,7 +127,7 @@ async fn the_agent_calls_tools_and_asks_before_a_destructive_one() {
     let refusal = "The tool did not run: the user did not allow it";
     assert_eq!(
         printed,
-        format!("An image.\nThe sum of 2 and 40 is 42.\n{refusal}\n{{\n  \"sum\": 3\n}}\n")
+        format!("An image.\nThe sum of 2 and 40 is 42.\n{refusal}\n{{\"sum\":3}}\n")
     );
     assert_eq!(roles(&messages[..6]), "user assistant tool tool user assistant");
     assert!(messages[2]["content"].as_str().unwrap().contains("the closest are demo__get-sum"));

@@ -113,7 +113,9 @@ def gemini_turn(message, replies):
         assert '"$ref":' not in json.dumps(response.response)
         assert not response.parts
     for part in (part for content in attached for part in content.parts if not part.text):
-        assert re.fullmatch("image/(png|jpeg|webp)|application/pdf|audio/.*", part.inline_data.mime_type)
+        assert re.fullmatch(
+            "image/(png|jpeg|webp)|application/pdf|audio/.*", part.inline_data.mime_type
+        )
 
 
 def converse(**request):
