@@ -95,7 +95,7 @@ pub enum ErrorKind {
 impl Error {
     /// Makes an error, for a transport or authorizer of your own. It counts as one whose request
     /// may have run, unless its kind is `InvalidInput`, `Connect`, `SessionExpired`,
-    /// `Restarted` or `Unauthorized`.
+    /// `Restarted`, `Unauthorized` or `Refused`.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         use ErrorKind::*;
         Self(Box::new(Details {
@@ -107,7 +107,7 @@ impl Error {
             retry_after: None,
             may_have_run: !matches!(
                 kind,
-                InvalidInput | Connect | SessionExpired | Restarted | Unauthorized
+                InvalidInput | Connect | SessionExpired | Restarted | Unauthorized | Refused
             ),
             detail: None,
         }))

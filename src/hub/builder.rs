@@ -18,7 +18,7 @@ use crate::intercept::{Next, Request};
 use crate::protocol::{
     CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult, Notification, RawJson,
 };
-use crate::transport::{Http, Stdio};
+use crate::transport::{Http, Stdio, Transport};
 use crate::{ClientBuilder, Context};
 
 // These two are here so that `handle.rs` does not import this file.
@@ -163,6 +163,16 @@ impl HubBuilder {
         adjust: impl Fn(&str, &Url, Http) -> Result<Http> + Send + Sync + 'static,
     ) -> Self {
         self.settings.http_hooks.push(Arc::new(adjust));
+        self
+    }
+
+    /// Reaches each entry's server through the transport that `make` gives for its name, such as a
+    /// `Replay`, and not through the entry's program or URL. An error becomes that server's state.
+    pub fn replace_transport<T: Transport>(
+        mut self,
+        make: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.replacement = Some(Arc::new(move |server| Ok(Box::new(make(server)?))));
         self
     }
 

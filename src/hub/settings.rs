@@ -11,7 +11,7 @@ use url::Url;
 use crate::config::{Entry, EntryOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::Notification;
-use crate::transport::{Http, Stdio};
+use crate::transport::{Http, Stdio, Transport};
 use crate::{Client, ClientBuilder};
 
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -22,6 +22,7 @@ const MAX_REQUEST_TIME: Duration = Duration::from_secs(30 * 60);
 
 type Adjust<T> = Arc<dyn Fn(&str, T) -> T + Send + Sync>;
 type AdjustHttp = Arc<dyn Fn(&str, &Url, Http) -> Result<Http> + Send + Sync>;
+type MakeTransport = Arc<dyn Fn(&str) -> Result<Box<dyn Transport>> + Send + Sync>;
 pub(super) type Listener = Arc<dyn Fn(&str, &Notification) + Send + Sync>;
 
 #[derive(Clone, Default)]
@@ -34,6 +35,7 @@ pub(super) struct Settings {
     pub client_hooks: Vec<Adjust<ClientBuilder>>,
     pub stdio_hooks: Vec<Adjust<Stdio>>,
     pub http_hooks: Vec<AdjustHttp>,
+    pub replacement: Option<MakeTransport>,
     pub listeners: Vec<Listener>,
     #[cfg(feature = "oauth")]
     pub logins: Option<super::logins::Logins>,
@@ -83,6 +85,6 @@ impl Settings {
             .request_timeout(timeout)
             .max_request_time(timeout.max(MAX_REQUEST_TIME));
         let client = self.client_hooks.iter().fold(client, |client, hook| hook(server, client));
-        Ok(client.build(transport))
+        Ok(client.build(self.replacement.as_ref().map_or(Ok(transport), |make| make(server))?))
     }
 }

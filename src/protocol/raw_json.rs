@@ -44,7 +44,7 @@ impl RawJson {
     }
 
     /// The strings, numbers, words and punctuation marks, without the spacing between them.
-    fn tokens(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn tokens(&self) -> impl Iterator<Item = &str> {
         let mut rest = self.as_str();
         std::iter::from_fn(move || {
             rest = rest.trim_ascii_start();
@@ -66,7 +66,7 @@ impl RawJson {
     }
 
     /// The numbers that a [`Value`] may round, in sorted order.
-    fn long_numbers(&self) -> Vec<&str> {
+    pub(crate) fn long_numbers(&self) -> Vec<&str> {
         let is_long = |token: &&str| !token.starts_with('"') && token.len() > f64::DIGITS as usize;
         let mut numbers = Vec::from_iter(self.tokens().filter(is_long));
         numbers.sort_unstable();

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::env;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -134,11 +133,9 @@ impl Dialer {
             .oauth(logins::oauth(login)?)
             .configure_client(move |name, it| configure_client(it, name, &options, &console))
             .configure_stdio(move |name, it| configure_stdio(it, name, &for_stdio));
-        if let Some(record) = self.recorder.as_ref().map(|it| Arc::new(it.callback())) {
-            builder = builder.configure_client(move |_, client| {
-                let record = record.clone();
-                client.on_message(move |message| record(message))
-            });
+        if let Some(recorder) = self.recorder.clone() {
+            builder = builder
+                .configure_client(move |name, it| it.on_message(recorder.callback_for(name)));
         }
         Ok(self.options.timeout.into_iter().fold(builder, HubBuilder::startup_timeout))
     }
