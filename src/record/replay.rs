@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::Path;
 use std::sync::Mutex;
@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::file;
-use super::matching::{differences, essence};
-use super::script::{self, Scene, number, subscription_id};
+use super::file::{self, Line};
+use super::matching::{differences, essence, long_numbers};
+use super::script::{self, Announced, Scene, number, subscription_id};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::method;
 use crate::transport::{Inbox, Outgoing, Response, Transport};
@@ -38,17 +38,42 @@ struct State {
 }
 
 impl Replay {
-    /// Reads the file that a [`Recorder`](super::Recorder) wrote.
+    /// Reads the file that a [`Recorder`](super::Recorder) wrote of one server.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let scenes = script::scenes(file::read(path.as_ref())?);
-        let state = State { unplayed: (0..scenes.len()).collect(), ..State::default() };
-        Ok(Self { scenes, state: state.into() })
+        let lines = file::read(path.as_ref())?;
+        match servers(&lines) {
+            all if all.len() > 1 => Err(unrecorded(format!(
+                "the recording has the servers {all:?}; choose one with `Replay::open_server`"
+            ))),
+            _ => Ok(Self::new(lines)),
+        }
     }
 
-    fn take_scene(&self, message: &Value) -> Result<&Scene> {
+    /// Reads what [`Recorder::callback_for`](super::Recorder::callback_for) wrote under this name.
+    pub fn open_server(path: impl AsRef<Path>, server: &str) -> Result<Self> {
+        let mut lines = file::read(path.as_ref())?;
+        let all = servers(&lines);
+        if !all.contains(server) {
+            return Err(unrecorded(format!("the recording has no server {server:?}, but {all:?}")));
+        }
+        lines.retain(|line| line.server == server);
+        Ok(Self::new(lines))
+    }
+
+    fn new(lines: Vec<Line>) -> Self {
+        let scenes = script::scenes(lines);
+        let state = State { unplayed: (0..scenes.len()).collect(), ..State::default() };
+        Self { scenes, state: state.into() }
+    }
+
+    fn take_scene(&self, sent: &Outgoing) -> Result<&Scene> {
+        let (message, numbers) = (&parse(sent), long_numbers(sent.body()));
         let (name, params) = (message["method"].as_str().unwrap_or_default(), essence(message));
-        let fits =
-            |scene: &&Scene| scene.method == name && differences(&scene.params, &params) == 0;
+        let fits = |scene: &&Scene| {
+            scene.method == name
+                && scene.long_numbers == numbers
+                && differences(&scene.params, &params) == 0
+        };
         let mut state = lock(&self.state);
         let unplayed = state.unplayed.iter().enumerate();
         let mut fitting =
@@ -69,7 +94,7 @@ impl Replay {
                 None => return Err(self.nearest(name, &params)),
             },
         };
-        state.ids.extend(scene.id.map(|id| (id, message["id"].clone())));
+        state.ids.extend(scene.id.map(|id| (id, message.get("id").cloned().unwrap_or_default())));
         Ok(scene)
     }
 
@@ -89,8 +114,8 @@ impl Replay {
 
     /// Sends the client one of the server's messages, with the ids of this run. For a question,
     /// the result is ready once the client has answered.
-    fn play(&self, recorded: &Value, request: &Value) -> Option<oneshot::Receiver<()>> {
-        let (mut message, mut state) = (recorded.clone(), lock(&self.state));
+    fn play(&self, recorded: &Announced, request: &Value) -> Option<oneshot::Receiver<()>> {
+        let (mut message, mut state) = (recorded.message.clone(), lock(&self.state));
         if let Some(token) = message.pointer_mut("/params/progressToken") {
             *token = request.pointer("/params/_meta/progressToken")?.clone();
         }
@@ -104,9 +129,15 @@ impl Replay {
         });
         let inbox = state.inbox.clone()?;
         drop(state);
-        inbox.deliver(&message.to_string().into(), |_, _| {});
+        let text =
+            if message == recorded.message { recorded.text.clone() } else { message.to_string() };
+        inbox.deliver(&text.into(), |_, _| {});
         answered
     }
+}
+
+fn servers(lines: &[Line]) -> BTreeSet<&str> {
+    lines.iter().map(|line| line.server.as_str()).collect()
 }
 
 fn unrecorded(message: impl Into<String>) -> Error {
@@ -124,11 +155,11 @@ impl Transport for Replay {
         Ok(())
     }
 
-    async fn request(&self, request: Outgoing) -> Result<Response> {
-        let request = parse(&request);
+    async fn request(&self, sent: Outgoing) -> Result<Response> {
+        let request = parse(&sent);
         let unanswered =
             || Error::new(ErrorKind::InvalidResponse, "the recording has no response to it");
-        let scene = match self.take_scene(&request) {
+        let scene = match self.take_scene(&sent) {
             // A session that was recorded without the probe is a legacy one.
             Err(_) if request.get("method").is_some_and(|it| it == method::DISCOVER) => {
                 return Err(unanswered());
@@ -136,8 +167,9 @@ impl Transport for Replay {
             scene => scene?,
         };
         for (index, message) in scene.during.iter().enumerate() {
-            let is_withdrawal =
-                |later: &Value| later.pointer("/params/requestId") == message.get("id");
+            let is_withdrawal = |later: &Announced| {
+                later.message.pointer("/params/requestId") == message.message.get("id")
+            };
             if let Some(answered) = self.play(message, &request)
                 && !scene.during.iter().skip(index).any(is_withdrawal)
             {
@@ -155,13 +187,13 @@ impl Transport for Replay {
         }
     }
 
-    async fn send(&self, message: Outgoing) -> Result<()> {
-        let message = parse(&message);
+    async fn send(&self, sent: Outgoing) -> Result<()> {
+        let message = parse(&sent);
         if message.get("method").is_none() {
             lock(&self.state)
                 .questions
                 .remove(&message.get("id").unwrap_or(&Value::Null).to_string());
-        } else if let Ok(scene) = self.take_scene(&message) {
+        } else if let Ok(scene) = self.take_scene(&sent) {
             scene.after.iter().for_each(|recorded| drop(self.play(recorded, &message)));
         }
         Ok(())
