@@ -92,11 +92,14 @@ impl Server<'_> {
 /// What a host's settings forbid. They are read once, so that a server costs only look-ups.
 pub(super) struct Policy<'a> {
     /// Asked before the entry is read, so that nobody is asked for a disabled server's inputs.
-    pub is_on: Box<dyn Fn(&Server<'_>) -> Checked<bool> + 'a>,
+    pub is_on: ForServer<'a, bool>,
     /// Asked once the command or URL is known.
-    pub admits: Box<dyn Fn(&Server<'_>, &Entry) -> bool + 'a>,
-    pub tools: Box<dyn Fn(&Server<'_>) -> Checked<ToolRules> + 'a>,
+    pub admits: Admits<'a>,
+    pub tools: ForServer<'a, ToolRules>,
 }
+
+type ForServer<'a, T> = Box<dyn Fn(&Server<'_>) -> Checked<T> + 'a>;
+type Admits<'a> = Box<dyn Fn(&Server<'_>, &Entry) -> bool + 'a>;
 
 impl Default for Policy<'_> {
     fn default() -> Self {
