@@ -1,4 +1,5 @@
-//! Counts what clients make the server hold: the bytes of their messages, and their requests.
+//! Counts what clients make the server hold: the bytes of their messages and of the results that
+//! they have yet to read, and their requests.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -8,7 +9,7 @@ use super::errors::internal_error;
 use crate::protocol::RpcError;
 
 /// This much of each message is not counted, so ordinary calls are served while memory is short.
-const UNCOUNTED_BYTES: usize = 16 * 1024;
+pub const UNCOUNTED_BYTES: usize = 16 * 1024;
 
 /// A session with fewer requests than this may use the reserve of `max_requests`.
 const FEW_REQUESTS: usize = 16;
@@ -31,6 +32,15 @@ pub struct Lease {
 impl Lease {
     pub fn new(budget: Option<Arc<Budget>>, limit: usize) -> Self {
         Self { budget, limit, size: AtomicUsize::new(0), counted: AtomicUsize::new(0) }
+    }
+
+    /// A lease for the response to this message. On a pipe, a response may have any size.
+    pub fn for_response(&self) -> Self {
+        Self::new(self.budget.clone(), self.budget.as_ref().map_or(usize::MAX, |_| self.limit))
+    }
+
+    pub fn grow_to(&self, size: usize) -> Result<(), RpcError> {
+        self.grow(size.saturating_sub(self.size.load(Relaxed)))
     }
 
     pub fn is_counted(&self) -> bool {

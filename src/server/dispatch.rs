@@ -72,11 +72,15 @@ fn accept(link: &Arc<Link>, rpc: Box<RpcRequest>, held: impl Send + 'static) {
             caught = routed => Some(caught.unwrap_or_else(panicked)),
         };
         // The client may send its next request as soon as it has the response.
-        own.session.requests().finish(&id);
+        own.session.finish_request(&id);
         drop(slot);
         if let Some(outcome) = outcome {
-            let lease = Some(request.params().lease()).filter(|it| it.is_counted()).cloned();
-            own.outlet.push(Frame { lease, ..response(&request, outcome) });
+            let mut frame = response(&request, outcome);
+            match request.count_result(frame.bytes.len()) {
+                Ok(()) => frame.leases = request.leases(),
+                Err(full) => frame = response(&request, Err(full)),
+            }
+            own.outlet.push(frame);
         }
         drop(held);
     };

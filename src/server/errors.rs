@@ -36,6 +36,15 @@ pub fn missing_capability(required: &Value) -> RpcError {
     RpcError { data, ..RpcError::new(RpcError::MISSING_CLIENT_CAPABILITY, message) }
 }
 
+/// For a result that there is no memory to keep.
+pub fn result_dropped(cause: &str) -> RpcError {
+    let data = Some(json!({"kind": "Limit", "mayHaveRun": true}).into());
+    RpcError {
+        data,
+        ..internal_error(format!("the request ran, but its result was dropped: {cause}"))
+    }
+}
+
 /// A panic's own message may hold anything, so it goes to the panic hook alone.
 pub fn panicked<T>(_: impl Sized) -> Result<T, RpcError> {
     Err(internal_error("the handler panicked"))

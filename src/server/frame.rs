@@ -15,8 +15,8 @@ pub struct Frame {
     pub bytes: Bytes,
     /// For a response, the status that it has as the body of an HTTP reply.
     pub status: Option<StatusCode>,
-    /// A request's memory counts until its response is written, as that may repeat all of it.
-    pub lease: Option<Arc<Lease>>,
+    /// The memory of a request and of its response counts until that is written.
+    pub leases: Vec<Arc<Lease>>,
 }
 
 impl Frame {
@@ -58,6 +58,6 @@ impl Frame {
         if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
             text = text.replace(['\n', '\r'], " ");
         }
-        Self { bytes: text.into(), status, lease: None }
+        Self { bytes: text.into(), status, leases: Vec::new() }
     }
 }

@@ -65,7 +65,7 @@ impl Default for ServerOptions {
             max_requests: 16_384,
             max_sessions: 1024,
             max_tasks: 1024,
-            session_idle_timeout: Duration::from_secs(30 * 60),
+            session_idle_timeout: Duration::ZERO,
             shutdown_timeout: Duration::from_secs(5),
             list_ttl: Duration::ZERO,
             task_ttl: Duration::from_secs(60 * 60),
@@ -119,16 +119,16 @@ impl ServerOptions {
         self
     }
 
-    /// Signs `requestState` with HMAC-SHA256, which ties it to its caller and request and makes it
-    /// expire. Give every replica the same 32 random bytes. Keys from further calls are accepted
-    /// but do not sign, which allows changing the key. Without a key the state is not signed.
+    /// The key that signs `requestState` (HMAC-SHA256), which ties it to its caller and request and
+    /// makes it expire. By default each process makes its own, so give every replica the same 32
+    /// random bytes. Keys from further calls are accepted but do not sign, which allows changing
+    /// the key.
     pub fn request_state_key(mut self, key: impl AsRef<[u8]>) -> Self {
         self.secrets.state_keys.push(key.as_ref().to_vec());
         self
     }
 
-    /// How long a client has for one input round, if its state is signed or its handler is
-    /// [kept](super::Request::keep_between_rounds). The default is 30 minutes.
+    /// How long a client has for one input round. The default is 30 minutes.
     pub fn request_state_ttl(self, request_state_ttl: Duration) -> Self {
         Self { request_state_ttl, ..self }
     }
@@ -139,9 +139,10 @@ impl ServerOptions {
         Self { page_size: page_size.max(1), ..self }
     }
 
-    /// The most memory for the messages of all HTTP clients, as text and decoded, from their first
-    /// byte until they are answered. On a pipe it limits each message alone. The default is
-    /// 128 MiB, or 8 times [`max_message_size`](Self::max_message_size) if that is more.
+    /// The most memory for the messages of all HTTP clients, as text and decoded, and for their
+    /// results until those are read. On a pipe it limits each message alone. The results of tasks
+    /// have as much again. The default is 128 MiB, or 8 times
+    /// [`max_message_size`](Self::max_message_size) if that is more.
     pub fn max_buffered_bytes(self, max_buffered_bytes: usize) -> Self {
         Self { max_buffered_bytes: Some(max_buffered_bytes), ..self }
     }
@@ -208,8 +209,8 @@ impl ServerOptions {
         Self { max_tasks, ..self }
     }
 
-    /// How long a session with no request and no open stream is safe from being ended. The
-    /// default is 30 minutes.
+    /// How long a session with no request and no open stream is safe from being ended to make room
+    /// for a new one, at [`max_sessions`](Self::max_sessions). By default it is not.
     pub fn session_idle_timeout(self, session_idle_timeout: Duration) -> Self {
         Self { session_idle_timeout, ..self }
     }

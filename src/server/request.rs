@@ -3,15 +3,18 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
+use super::budget::{Lease, UNCOUNTED_BYTES};
 use super::caller::Caller;
 use super::capabilities::{prepare_question, unanswerable};
+use super::errors::result_dropped;
 use super::events::{Event, Events, Question, Report};
 use super::frame::Frame;
 use super::incoming::RpcRequest;
@@ -56,6 +59,10 @@ struct Shared {
     backend_round: OnceLock<Option<String>>,
     keep_between_rounds: AtomicBool,
     task_required: AtomicBool,
+    /// Made only for a task. It holds the lifetime that the handler has set.
+    task_ttl: OnceLock<watch::Sender<Option<Duration>>>,
+    /// Made only for a result that is large enough to count.
+    result_lease: OnceLock<Arc<Lease>>,
 }
 
 /// # Reading the request
@@ -157,6 +164,13 @@ impl Request {
     /// Sets the status message, if the call is a task.
     pub fn set_task_status(&self, message: impl Into<String>) {
         self.events().offer(Report::Status(message.into()));
+    }
+
+    /// Sets how long after its creation the task is kept, if the call is or becomes one. `None` is
+    /// without limit. The client is told this in place of
+    /// [`task_ttl`](super::ServerOptions::task_ttl), and the task lives for the longer of the two.
+    pub fn set_task_ttl(&self, ttl: Option<Duration>) {
+        self.task_ttl().send_replace(Some(ttl.unwrap_or(Duration::MAX)));
     }
 
     /// Answers a tool call with a task, and goes on running as that task (2026-07-28).
@@ -303,6 +317,8 @@ impl Request {
             backend_round: OnceLock::new(),
             keep_between_rounds: AtomicBool::new(false),
             task_required: AtomicBool::new(false),
+            task_ttl: OnceLock::new(),
+            result_lease: OnceLock::new(),
         };
         Ok(Self { shared: Arc::new(shared), question_name: None })
     }
@@ -319,6 +335,26 @@ impl Request {
     #[cfg(feature = "hub")]
     pub(crate) fn reserve(&self, bytes: usize) -> Result<(), RpcError> {
         self.params().lease().grow(bytes)
+    }
+
+    /// Counts a result that has come to this size in `max_buffered_bytes`.
+    pub(crate) fn count_result(&self, size: usize) -> Result<(), RpcError> {
+        if size <= UNCOUNTED_BYTES {
+            return Ok(());
+        }
+        let lease =
+            self.shared.result_lease.get_or_init(|| self.params().lease().for_response().into());
+        lease.grow_to(size).map_err(|full| result_dropped(&full.message))
+    }
+
+    /// Those of the request and of its result, if they count.
+    pub(super) fn leases(&self) -> Vec<Arc<Lease>> {
+        let both = self.shared.result_lease.get().into_iter().chain([self.params().lease()]);
+        both.filter(|lease| lease.is_counted()).cloned().collect()
+    }
+
+    pub(super) fn task_ttl(&self) -> &watch::Sender<Option<Duration>> {
+        self.shared.task_ttl.get_or_init(watch::Sender::default)
     }
 
     pub(super) fn events(&self) -> &Events {

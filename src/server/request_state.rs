@@ -1,26 +1,30 @@
 //! `requestState`: what the server gives a client to bring back in the next input round.
 //!
 //! The state is a JSON object with the answers so far by their keys, and a [`Resume`] under `$`.
-//! Signed, it is `1.EXPIRY.MAC.JSON`, where 1 is the version of the format.
+//! It is signed, as `1.EXPIRY.MAC.JSON`, where 1 is the version of the format.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use hmac::{Hmac, Mac};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::errors::{internal_error, invalid_params};
 use super::identity::Identity;
 use super::options::{ServerOptions, millis};
+use super::random::random_id;
 use super::raw;
 use super::request::Request;
 use crate::protocol::{RawJson, RpcError};
 use crate::wire;
 
 const RESUME: &str = "$";
+/// Deeper values count as they are written, which bounds the time that sorting takes.
+const SORTED_DEPTH: usize = 16;
 
 #[derive(Default)]
 pub struct RequestState {
@@ -49,8 +53,7 @@ impl RequestState {
     /// The state that came with `request`, if any did.
     pub fn open(request: &Request, options: &ServerOptions) -> Result<Option<Self>, RpcError> {
         let Some(text) = request.param::<Option<String>>("requestState")? else { return Ok(None) };
-        let signed = !options.secrets.state_keys.is_empty();
-        let json = if signed { verify(&text, request, options)? } else { &text };
+        let json = verify(&text, request, options)?;
         request.params().lease().grow(wire::decoded_size(json))?;
         let mut answers: BTreeMap<String, RawJson> =
             serde_json::from_str(json).map_err(|_| foreign())?;
@@ -61,7 +64,8 @@ impl RequestState {
     pub fn seal(mut self, request: &Request, options: &ServerOptions) -> Result<String, RpcError> {
         self.answers.insert(RESUME.into(), raw::encode(&self.resume)?);
         let json = serde_json::to_string(&self.answers).map_err(internal_error)?;
-        let Some(key) = options.secrets.state_keys.first() else { return Ok(json) };
+        let key =
+            keys(options).first().ok_or_else(|| internal_error("there are no random numbers"))?;
         let expiry = now() + millis(options.request_state_ttl);
         let mac = mac(key, &fingerprint(request)?, expiry, &json)?.finalize().into_bytes();
         Ok(format!("1.{expiry}.{}.{json}", BASE64.encode(mac)))
@@ -71,11 +75,35 @@ impl RequestState {
 /// A digest of who asks for what, which is the same in every round of a request.
 pub fn fingerprint(request: &Request) -> Result<[u8; 32], RpcError> {
     // A client may write the same arguments in another order.
-    let mut arguments: Value = request.param("arguments")?;
-    arguments.sort_all_objects();
+    let arguments = request.param::<Option<RawJson>>("arguments")?;
+    let arguments = arguments.map(|it| sorted(it.as_str(), SORTED_DEPTH)).unwrap_or_default();
     let who = request.caller().identity().map(Identity::name);
     let head = json!([who, request.method(), request.name()]).to_string();
-    Ok(Sha256::new_with_prefix(head).chain_update(arguments.to_string()).finalize().into())
+    Ok(Sha256::new_with_prefix(head).chain_update(arguments).finalize().into())
+}
+
+/// JSON text with the members of each object in order. Numbers keep every digit.
+fn sorted(json: &str, depth: usize) -> String {
+    let Some(depth) = depth.checked_sub(1) else { return json.to_owned() };
+    let mut members = BTreeMap::new();
+    if raw::each_member(json, |name, value| {
+        drop(members.insert(name.to_owned(), sorted(value, depth)))
+    }) {
+        let mut object = raw::Object::with_capacity(json.len());
+        members.iter().for_each(|(name, value)| object.push(name, value));
+        object.finish()
+    } else if let Ok(text) = serde_json::from_str::<String>(json) {
+        json!(text).to_string()
+    } else {
+        raw::edit_items(json, |item| sorted(item, depth))
+    }
+}
+
+/// The first key signs, and all verify. Without any in the options, this process makes its own.
+fn keys(options: &ServerOptions) -> &[Vec<u8>] {
+    static OWN: LazyLock<Vec<Vec<u8>>> =
+        LazyLock::new(|| random_id().into_iter().map(String::into_bytes).collect());
+    if options.secrets.state_keys.is_empty() { &OWN } else { &options.secrets.state_keys }
 }
 
 /// Gives the JSON in a signed state.
@@ -92,7 +120,7 @@ fn verify<'a>(
     let signed_with = |key: &Vec<u8>| {
         mac(key, &fingerprint, expiry, json).is_ok_and(|mac| mac.verify_slice(&tag).is_ok())
     };
-    if !options.secrets.state_keys.iter().any(signed_with) {
+    if !keys(options).iter().any(signed_with) {
         return Err(foreign());
     }
     if expiry <= now() {
@@ -115,5 +143,8 @@ fn now() -> u64 {
 }
 
 fn foreign() -> RpcError {
-    invalid_params("`requestState` is not one that this server gave out for this request")
+    invalid_params(
+        "`requestState` is not one that this server gave out for this request; replicas need a \
+         common key (request_state_key)",
+    )
 }

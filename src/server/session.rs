@@ -5,8 +5,10 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -48,6 +50,8 @@ struct State {
     /// Whether the client is ready for those messages.
     initialized: bool,
     hung_up: bool,
+    /// When a message last came, or a request or a stream ended. Only a handshake starts this.
+    last_used: Option<Instant>,
     /// The tasks that pass changes on: by resource URI, and for the lists under `None`.
     subscriptions: HashMap<Option<String>, AbortOnDropHandle<()>>,
     /// The `list_changed` methods that were sent. A stream that broke may have lost them.
@@ -96,7 +100,7 @@ impl Session {
     pub(super) fn settle(&self, handshake: Option<Handshake>) {
         let mut state = self.state();
         state.log_level = handshake.as_ref().map(|_| LoggingLevel::Info);
-        state.handshake = handshake;
+        (state.handshake, state.last_used) = (handshake, Some(Instant::now()));
     }
 
     pub(super) fn handshake(&self) -> Option<Handshake> {
@@ -145,6 +149,11 @@ impl Session {
         self.requests().start(id, &self.closed)
     }
 
+    pub(super) fn finish_request(&self, id: &RequestId) {
+        self.touch();
+        self.requests().finish(id);
+    }
+
     pub(super) fn requests(&self) -> MutexGuard<'_, InProgress> {
         lock(&self.requests)
     }
@@ -155,8 +164,21 @@ impl Session {
         requests + self.state().subscriptions.len()
     }
 
-    pub(crate) fn is_busy(&self) -> bool {
-        self.outlet().is_some() || self.requests().count() > 0
+    pub(super) fn touch(&self) {
+        self.state().last_used.iter_mut().for_each(|time| *time = Instant::now());
+    }
+
+    /// How long it has had no request and no open stream, or `None` if it has one.
+    pub(crate) fn idle_time(&self) -> Option<Duration> {
+        let is_busy = self.outlet().is_some() || self.requests().count() > 0;
+        (!is_busy).then(|| self.state().last_used.map_or(Duration::MAX, |time| time.elapsed()))
+    }
+
+    /// Whether the client has ended the session, or has closed its stream and opened no other.
+    #[cfg(feature = "hub")]
+    pub(crate) fn has_hung_up(&self) -> bool {
+        let state = self.state();
+        state.hung_up || state.outlet.as_ref().is_some_and(Outlet::is_closed)
     }
 
     pub(super) fn is_closed(&self) -> bool {

@@ -52,7 +52,7 @@ impl Backend for Relay {
             (_, "ask") => request.ask(question()).await.map_err(|it| it.detail().cloned().unwrap()),
             (_, "burst") => {
                 (1..=5000).for_each(|n| request.offer_progress(Progress::new("theirs", n)));
-                let log = RawJson::new(&LogMessage::new(LoggingLevel::Error, "done")).ok();
+                let log = RawJson::new(&LogMessage::new(LoggingLevel::Error, json!("done"))).ok();
                 request.offer_notification(Notification::new("notifications/message", log));
                 Ok(json!({"content": []}).into())
             }

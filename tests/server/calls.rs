@@ -122,7 +122,7 @@ async fn a_handler_logs_from_the_level_asked_for_and_reads_meta() {
         });
         client.set_level(LoggingLevel::Warning).await.unwrap();
         client.call_tool("talk", ()).meta("tenant", "blue").await.unwrap();
-        assert_eq!(*seen.lock().unwrap(), ["blue"]);
+        assert_eq!(*seen.lock().unwrap(), [json!("blue")]);
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_dial::futures::future::join_all;
-use mcp_dial::server::Server;
+use mcp_dial::server::{Server, text_result};
 use mcp_dial::url::Url;
 use mcp_dial::{Client, json};
 use serde_json::Value;
@@ -24,6 +24,7 @@ const SERVE: &str = "CROWD_SERVE";
 fn tools() -> Server {
     let server = server();
     server.add_tool_fn("long", "word ".repeat(1000), json!({"type": "object"}), ok).unwrap();
+    add(&server, "large", |_| async { Ok(text_result("x".repeat(8 * MIB))) });
     server
 }
 
@@ -109,10 +110,14 @@ async fn crowd(test: &str, value: &str) {
     let hello =
         json!({"protocolVersion": "2025-03-26", "capabilities": {"experimental": {"a": "HERE"}}});
     let hello = with_tiny_objects("initialize", hello, 4 * MIB);
+    let large = Vec::from_iter(
+        (0..60).map(|id| request(id, "tools/call", json!({"name": "large"})).to_string()),
+    );
     let misbehave = async |number: usize| {
         let session = open_session(&url).await;
         let whole = |body| send(&url, &session, body, 0);
         match number % 10 {
+            _ if number == 1 => join_all(large.iter().map(|call| whole(call))).await,
             0 | 1 => join_all(batches.iter().map(|batch| whole(batch))).await,
             2..=5 => join_all([(); 5].map(|()| send(&url, &session, &ping, 1))).await,
             6 => vec![whole(&ping).await],
@@ -138,6 +143,10 @@ async fn crowd(test: &str, value: &str) {
         let reply = post(&url, body).header("mcp-session-id", &session).send().await.unwrap();
         assert!(reply.text().await.unwrap().contains(expected));
     }
+    // Unread results alone, before the others have taken the memory.
+    let unread = misbehave(1).await;
+    behave().await;
+    drop(unread);
     let mut rounds = 0;
     let _still_open = tokio::select! {
         sockets = join_all((0..50).map(misbehave)) => sockets,

@@ -54,7 +54,8 @@ async fn bad_requests_get_their_status() {
 
 #[tokio::test]
 async fn sessions_are_limited_and_ending_one_makes_room() {
-    let server = server_with(ServerOptions::new().max_sessions(1));
+    let server =
+        server_with(ServerOptions::new().max_sessions(1).session_idle_timeout(Duration::MAX));
     let url = server.start_http("127.0.0.1:0").await.unwrap();
     let id = open_session(&url).await;
     assert_eq!(status(initialize(&url)).await, 503);
@@ -71,8 +72,7 @@ async fn sessions_are_limited_and_ending_one_makes_room() {
 
 #[tokio::test]
 async fn an_idle_session_gives_way_but_one_with_a_stream_does_not() {
-    let server =
-        server_with(ServerOptions::new().max_sessions(1).session_idle_timeout(Duration::ZERO));
+    let server = server_with(ServerOptions::new().max_sessions(1));
     let url = server.start_http("127.0.0.1:0").await.unwrap();
     let (old, new) = (open_session(&url).await, open_session(&url).await);
     let get = |id| http().get(url.clone()).header("mcp-session-id", id);
@@ -82,9 +82,24 @@ async fn an_idle_session_gives_way_but_one_with_a_stream_does_not() {
 }
 
 #[tokio::test]
+async fn a_flood_of_sessions_ends_those_of_its_own_identity() {
+    let options =
+        ServerOptions::new().max_sessions(4).bearer_token("ann", "a").bearer_token("bo", "b");
+    let url = server_with(options).start_http("127.0.0.1:0").await.unwrap();
+    let opened = initialize(&url).bearer_auth("a").send().await.unwrap();
+    for _ in 0..10 {
+        assert_eq!(status(initialize(&url).bearer_auth("b")).await, 200);
+    }
+    let ping = post(&url, request(2, "ping", json!({}))).bearer_auth("a");
+    assert_eq!(
+        status(ping.header("mcp-session-id", &opened.headers()["mcp-session-id"])).await,
+        200
+    );
+}
+
+#[tokio::test]
 async fn a_session_gives_way_if_its_client_dies_during_a_question() {
-    let server =
-        server_with(ServerOptions::new().max_sessions(1).session_idle_timeout(Duration::ZERO));
+    let server = server_with(ServerOptions::new().max_sessions(1));
     let tool = ToolDefinition::new("ask", "Asks.", JsonSchema::new());
     let handler = |call: ToolCall| async move { Ok(text_result(ask(&call, "one").await?)) };
     server.add_tool(tool.task_support(TaskSupport::Optional), handler).unwrap();

@@ -48,7 +48,7 @@ async fn resources_and_templates_are_listed_completed_and_read_with_input() {
         let code = if client.protocol_version().unwrap().is_modern() { -32602 } else { -32002 };
         for uri in ["notes://absent", "other://x"] {
             let error = client.read_resource(uri).await.unwrap_err().rpc().cloned().unwrap();
-            assert_eq!((error.code, error.data), (code, Some(json!({"uri": uri}))));
+            assert_eq!((error.code, error.data), (code, Some(json!({"uri": uri}).into())));
         }
     }
 }
@@ -63,6 +63,9 @@ async fn templates_match_by_rfc_6570_and_the_most_fixed_text_wins() {
         "b:///{+x}",
         "c://r{/x,y}",
         "d://{+x}{?y,z}",
+        "e://{x}{.y}",
+        "f://{x:3}{;y}{?z}#end",
+        "g://{x*}",
     ] {
         let read = |call: ResourceCall| {
             ready(Ok(
@@ -84,6 +87,10 @@ async fn templates_match_by_rfc_6570_and_the_most_fixed_text_wins() {
         ("c://r/1/2", Some("1 2 -")),
         ("d://p/q?z=3&other=1&y=a%26b", Some("p/q a&b 3")),
         ("d://p", Some("p - -")),
+        ("e://a.tar.gz", Some("a.tar gz -")),
+        ("e://a", Some("a - -")),
+        ("f://abc;y=1?z=2#end", Some("abc 1 2")),
+        ("g://deep/er", Some("deep/er - -")),
     ] {
         let read = client.read_resource(uri).await.ok();
         assert_eq!(read.as_ref().and_then(|it| it.contents[0].text.as_deref()), expected, "{uri}");
@@ -100,8 +107,7 @@ fn a_bad_definition_says_what_is_wrong() {
         (add_note(&server, "no scheme"), "not a URI"),
         (add_note(&server, "notes://{id}"), "add_resource_template"),
         (add(template("a://{x")), "not closed"),
-        (add(template("a://{x:3}")), "{x:3} is not supported"),
-        (add(template("a://{?x}/y")), "must come last"),
+        (add(template("a://{=x}")), "{=x} is not supported"),
         (add(template("a://{x}").complete("y", |_, _| ready(Ok(vec![])))), "no variable `y`"),
     ] {
         let error = added.unwrap_err().to_string();

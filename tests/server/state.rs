@@ -32,7 +32,7 @@ fn message(reply: &Value) -> &str {
 }
 
 #[tokio::test]
-async fn replicas_take_turns_with_no_key_a_shared_key_or_a_key_that_is_changing() {
+async fn servers_take_turns_within_a_process_with_a_shared_key_or_with_a_key_that_is_changing() {
     for (a, b) in [
         (ServerOptions::new(), ServerOptions::new()),
         (keyed("k"), keyed("k")),
@@ -47,9 +47,10 @@ async fn replicas_take_turns_with_no_key_a_shared_key_or_a_key_that_is_changing(
 }
 
 #[tokio::test]
-async fn signed_state_is_tied_to_its_key_caller_and_request() {
+async fn state_is_signed_by_default_and_tied_to_its_key_caller_and_request() {
     let tokens = |options: ServerOptions| options.bearer_token("ann", "a").bearer_token("bo", "b");
-    let (url, stranger) = (replica(tokens(keyed("k"))).await, replica(tokens(keyed("x"))).await);
+    let (url, stranger) =
+        (replica(tokens(ServerOptions::new())).await, replica(tokens(keyed("x"))).await);
     let send = |url, token, params| reply(modern_call(url, params).bearer_auth(token));
     let call = json!({"name": "twice", "arguments": {"n": 1}});
     let first = send(&url, "a", call.clone()).await;

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use mcp_dial::futures::StreamExt;
-use mcp_dial::protocol::{ProtocolVersion, SubscriptionFilter, TaskStatus, TaskSupport};
+use mcp_dial::protocol::{
+    NotificationKind, ProtocolVersion, SubscriptionFilter, TaskStatus, TaskSupport,
+};
 use mcp_dial::server::{
     JsonSchema, Server, ServerOptions, ToolCall, ToolDefinition, ToolResult, text_result,
 };
@@ -221,4 +223,41 @@ async fn a_task_does_not_wait_for_its_client_and_its_last_progress_arrives() {
     client.send(request(1, "tools/call", call)).await;
     done.next().await;
     while client.next().await["params"]["progress"] != 5000 {}
+}
+
+#[tokio::test]
+async fn listening_for_a_task_that_has_ended_gives_its_state() {
+    let server = server();
+    add(&server, "brief", |call| async move {
+        call.continue_as_task().await;
+        Ok(text_result("done"))
+    });
+    let client = local(&server, Client::builder(), ProtocolVersion::V2026_07_28).await;
+    let task = client.call_tool_as_task("brief", ()).await.unwrap();
+    let id = task.id().unwrap().to_owned();
+    task.wait().await.unwrap();
+    let mut notifications = client.notifications();
+    let _listening = client.listen(SubscriptionFilter::new().task(&id)).await.unwrap();
+    loop {
+        if let NotificationKind::Task(task) =
+            soon(notifications.next()).await.unwrap().unwrap().kind()
+        {
+            return assert_eq!((task.task_id, task.status), (id, TaskStatus::Completed));
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_results_of_tasks_are_bounded_and_those_that_were_read_make_room() {
+    let server = server_with(ServerOptions::new().max_buffered_bytes(1 << 20));
+    add(&server, "large", |call| async move {
+        call.continue_as_task().await;
+        Ok(text_result("x".repeat(600_000)))
+    });
+    let client = local(&server, Client::builder(), ProtocolVersion::V2026_07_28).await;
+    let start = async || client.call_tool_as_task("large", ()).await.unwrap();
+    let (kept, dropped) = (start().await, start().await);
+    assert!(dropped.wait().await.unwrap_err().to_string().contains("max_buffered_bytes"));
+    kept.wait().await.unwrap();
+    start().await.wait().await.unwrap();
 }

@@ -66,11 +66,11 @@ pub fn with_leases(bytes: Bytes, leases: Vec<Arc<Lease>>) -> Bytes {
 pub fn event_chunk(first: Frame, frames: &mut Frames) -> Bytes {
     const ENOUGH: usize = 32 * 1024;
     let (mut chunk, mut leases, mut next) = (Vec::new(), Vec::new(), Some(first));
-    while let Some(Frame { bytes, lease, .. }) = next {
+    while let Some(Frame { bytes, leases: held, .. }) = next {
         let parts = [b"event: message\ndata: ", &*bytes, b"\n\n"];
         chunk.reserve(parts.iter().map(|part| part.len()).sum());
         parts.iter().for_each(|part| chunk.extend_from_slice(part));
-        leases.extend(lease);
+        leases.extend(held);
         next = if chunk.len() < ENOUGH { frames.next_ready() } else { None };
     }
     with_leases(chunk.into(), leases)

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use http::StatusCode;
-use tokio::time::Instant;
 
 use super::reply::Refusal;
 use crate::server::identity::Identity;
@@ -19,11 +18,11 @@ pub struct Sessions(Mutex<HashMap<String, Open>>);
 struct Open {
     session: OwnedSession,
     owner: Option<Identity>,
-    last_used: Instant,
 }
 
 impl Sessions {
-    /// Gives the session an id. Sessions that their clients forgot are ended to make room.
+    /// Gives the session an id. Many clients go away without ending theirs, so at the limit an idle
+    /// one makes room.
     pub fn open(
         &self,
         session: OwnedSession,
@@ -32,34 +31,52 @@ impl Sessions {
     ) -> Result<String, Refusal> {
         let id = random_id().map_err(|it| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, it))?;
         let mut sessions = lock(&self.0);
-        if sessions.len() >= options.max_sessions {
-            sessions.retain(|_, open| {
-                open.last_used.elapsed() < options.session_idle_timeout || open.session.is_busy()
-            });
+        if sessions.len() >= options.max_sessions
+            && let Some(spare) = most_spare(&sessions, options)
+        {
+            sessions.remove(&spare);
         }
         if sessions.len() >= options.max_sessions {
             let message = format!("{} sessions are open (max_sessions)", sessions.len());
             return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message));
         }
-        sessions.insert(id.clone(), Open { session, owner, last_used: Instant::now() });
+        sessions.insert(id.clone(), Open { session, owner });
         Ok(id)
     }
 
     /// A session is known only to the identity that opened it.
     pub fn find(&self, id: &str, caller: Option<&Identity>) -> Result<Arc<Session>, Refusal> {
-        let mut sessions = lock(&self.0);
-        let open = sessions.get_mut(id).ok_or_else(unknown)?;
+        let sessions = lock(&self.0);
+        let open = sessions.get(id).ok_or_else(unknown)?;
         let is_owner = open.owner.as_ref().map(Identity::name) == caller.map(Identity::name);
         if !is_owner || open.session.is_closed() {
             return Err(unknown());
         }
-        open.last_used = Instant::now();
+        open.session.touch();
         Ok(open.session.clone())
     }
 
     pub fn close(&self, id: &str) {
         let _closed_unlocked = lock(&self.0).remove(id);
     }
+}
+
+/// The session that has been idle longest, of the identity that has the most. So one identity's
+/// flood of sessions ends its own.
+fn most_spare(sessions: &HashMap<String, Open>, options: &ServerOptions) -> Option<String> {
+    let mut counts = HashMap::<_, usize>::new();
+    for open in sessions.values() {
+        *counts.entry(open.owner.as_ref().map(Identity::name)).or_default() += 1;
+    }
+    let spare = sessions.iter().filter_map(|(id, open)| {
+        let is_closed = open.session.is_closed();
+        let idle = open
+            .session
+            .idle_time()
+            .filter(|it| is_closed || *it >= options.session_idle_timeout)?;
+        Some((is_closed, counts.get(&open.owner.as_ref().map(Identity::name)), idle, id))
+    });
+    spare.max().map(|(.., id)| id.clone())
 }
 
 pub fn unknown() -> Refusal {

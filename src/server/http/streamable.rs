@@ -23,6 +23,7 @@ use crate::server::incoming::Messages;
 use crate::server::link::Link;
 use crate::server::outlet::{self, Frames};
 use crate::server::session::{OwnedSession, Session};
+use crate::util::OnDrop;
 use crate::wire::headers::SESSION_ID;
 
 pub async fn serve(
@@ -34,7 +35,7 @@ pub async fn serve(
     match (&head.method, session_id(endpoint, &head.headers)) {
         (&Method::POST, _) => post(endpoint, head.headers, identity, body).await,
         (&Method::GET, Some(id)) => {
-            Ok(announcements(endpoint, &*endpoint.sessions.find(id, identity.as_ref())?))
+            Ok(announcements(endpoint, endpoint.sessions.find(id, identity.as_ref())?))
         }
         (&Method::DELETE, Some(id)) => {
             endpoint.sessions.find(id, identity.as_ref())?;
@@ -97,12 +98,16 @@ async fn post(
 }
 
 /// The GET stream. A session has one, so this ends any earlier one.
-fn announcements(endpoint: &Endpoint, session: &Session) -> Response {
+fn announcements(endpoint: &Endpoint, session: Arc<Session>) -> Response {
     let (outlet, frames) = outlet::channel();
     session.set_outlet(outlet);
     session.set_initialized();
     let draining = endpoint.lifetime.draining.clone().cancelled_owned();
-    event_stream(comment(), events(frames).take_until(draining), ())
+    event_stream(
+        comment(),
+        events(frames).take_until(draining),
+        OnDrop::new(move || session.touch()),
+    )
 }
 
 /// Hands the messages in. The reply is plain JSON if a response is all that there is to say.
@@ -121,8 +126,8 @@ async fn exchange(
         None
     };
     let first = match timeout(KEEP_ALIVE, frames.next()).await {
-        Ok(Some(Frame { bytes, status: Some(status), lease })) if !is_batch => {
-            return json(status, with_leases(bytes, Vec::from_iter(lease)));
+        Ok(Some(Frame { bytes, status: Some(status), leases })) if !is_batch => {
+            return json(status, with_leases(bytes, leases));
         }
         Ok(Some(frame)) => event_chunk(frame, &mut frames),
         Ok(None) if !has_requests => return StatusCode::ACCEPTED.into_response(),

@@ -79,7 +79,7 @@ async fn read(catalog: &Catalog, request: Request) -> Result<ReadResourceResult,
     }
     let templates = catalog.all::<TemplateEntry>().into_values();
     let matching = templates.filter_map(|entry| Some((entry.matcher.matches(uri)?, entry)));
-    let best = matching.max_by_key(|(_, entry)| entry.fixed_length());
+    let best = matching.max_by_key(|(_, entry)| entry.matcher.fixed_length);
     let (variables, entry) = best.ok_or_else(|| not_found(uri))?;
     entry.read(request, variables).await
 }

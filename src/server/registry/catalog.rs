@@ -86,13 +86,6 @@ impl Catalog {
         true
     }
 
-    /// Adds or replaces an entry in one step, so that no request finds the key missing.
-    #[cfg(feature = "hub")]
-    pub fn set<E: Entry>(&self, key: String, entry: E) {
-        let _replaced = E::table(&mut lock(&self.own)).insert(key, Arc::new(entry));
-        self.announce(&E::CHANGE);
-    }
-
     pub fn remove<E: Entry>(&self, key: &str) -> bool {
         let removed = E::table(&mut lock(&self.own)).remove(key);
         removed.inspect(|_| self.announce(&E::CHANGE)).is_some()

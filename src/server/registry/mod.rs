@@ -8,7 +8,6 @@ pub mod methods;
 pub mod prompt;
 pub mod resource;
 pub mod tool;
-mod uri_template;
 mod watchers;
 
 use std::collections::BTreeMap;
@@ -120,16 +119,6 @@ impl Registry {
                 return Ok(outcome?);
             }
         }
-    }
-
-    /// Like [`add_proxy_tool`](Self::add_proxy_tool), but takes the place of a tool of that name.
-    #[cfg(feature = "hub")]
-    pub(crate) fn set_proxy_tool<H, F>(&self, tool: Tool, handler: H)
-    where
-        H: Fn(ToolCall) -> F + Send + Sync + 'static,
-        F: Future<Output = ToolResult> + Send + 'static,
-    {
-        self.0.set(tool.name.clone(), ToolEntry { tool, validator: None, handler: boxed(handler) });
     }
 
     /// Offers the entries of `other` too, unless a name or URI is taken.

@@ -7,13 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::completion::Completers;
 use super::handler::{Handler, HandlerResult, to_rpc_error};
-use super::uri_template::{UriTemplate, Variables};
 use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
 use crate::protocol::{
     CompleteRequest, ReadResourceResult, Resource, ResourceContents, ResourceTemplate, RpcError,
 };
 use crate::server::errors::not_found;
 use crate::server::request::Request;
+use crate::uri_template::{UriTemplate, Variables};
 
 /// A resource's URI, name and description. For anything else, make one from a [`Resource`].
 #[derive(Debug, Clone)]
@@ -184,12 +184,6 @@ impl TemplateEntry {
             return Err(invalid(format!("no variable `{unknown}` to complete")));
         }
         Ok(Self { template, completers, matcher, handler })
-    }
-
-    /// Of two templates that match a URI, the one with more fixed text reads it.
-    pub fn fixed_length(&self) -> usize {
-        let parts = self.template.uri_template.split(['{', '}']);
-        parts.step_by(2).map(str::len).sum()
     }
 
     pub async fn read(

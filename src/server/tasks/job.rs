@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use crate::error::Result;
 use crate::protocol::{InputRequest, RawJson, RpcError, Task, TaskStatus};
@@ -16,6 +16,7 @@ use crate::server::options::{ServerOptions, millis};
 use crate::server::random::random_id;
 use crate::server::registry::Registry;
 use crate::server::{raw, revisions};
+use crate::util::later;
 
 pub struct Job {
     pub id: String,
@@ -23,8 +24,11 @@ pub struct Job {
     pub session_id: u64,
     pub created: SystemTime,
     /// When a client learnt how the task ended. From then on it may be forgotten.
-    pub collected: OnceLock<Instant>,
+    collected: OnceLock<Instant>,
     options: Arc<ServerOptions>,
+    started: Instant,
+    /// The lifetime that the handler has set, if any.
+    own_ttl: watch::Receiver<Option<Duration>>,
     state: watch::Sender<State>,
 }
 
@@ -79,10 +83,51 @@ impl Drop for Claim<'_> {
 }
 
 impl Job {
-    pub fn new(owner: Owner, session_id: u64, options: Arc<ServerOptions>) -> Result<Self> {
+    pub fn new(
+        owner: Owner,
+        session_id: u64,
+        options: Arc<ServerOptions>,
+        own_ttl: watch::Receiver<Option<Duration>>,
+    ) -> Result<Self> {
         let (collected, state) = Default::default();
         let (id, created) = (random_id()?, SystemTime::now());
-        Ok(Self { id, owner, session_id, created, collected, options, state })
+        Ok(Self {
+            id,
+            owner,
+            session_id,
+            created,
+            collected,
+            options,
+            started: Instant::now(),
+            own_ttl,
+            state,
+        })
+    }
+
+    pub async fn expired(&self) {
+        let mut own_ttl = self.own_ttl.clone();
+        loop {
+            let ttl = own_ttl.borrow_and_update().unwrap_or_default().max(self.options.task_ttl);
+            tokio::select! {
+                () = sleep_until(later(self.started, ttl)) => return,
+                Ok(()) = own_ttl.changed() => {}
+            }
+        }
+    }
+
+    /// Since when it may be forgotten to make room: since its end was read, or else since
+    /// `task_ttl` passed, if it is over.
+    pub fn spare_since(&self) -> Option<Instant> {
+        let usual_end = later(self.started, self.options.task_ttl);
+        let is_overdue = || usual_end <= Instant::now() && self.state.borrow().end.is_some();
+        self.collected.get().copied().or_else(|| is_overdue().then_some(usual_end))
+    }
+
+    pub fn result_size(&self) -> usize {
+        match &self.state.borrow().end {
+            Some(End::Done(result)) => result.as_str().len(),
+            _ => 0,
+        }
     }
 
     pub fn changes(&self) -> watch::Receiver<State> {
@@ -198,7 +243,8 @@ impl Job {
             last_updated_at: Some(iso_8601(state.updated.unwrap_or(self.created))),
             ..Task::new(&self.id, status)
         };
-        task.extra.insert(ttl.into(), millis(self.options.task_ttl).into());
+        let lifetime = self.own_ttl.borrow().unwrap_or(self.options.task_ttl);
+        task.extra.insert(ttl.into(), (lifetime < Duration::MAX).then(|| millis(lifetime)).into());
         task.extra.insert(poll.into(), millis(self.options.task_poll_interval).into());
         task
     }

@@ -19,7 +19,9 @@ use crate::server::{raw, revisions};
 /// Answers a call with the task that it goes on as.
 pub fn start(link: &Link, request: &Request, running: Running) -> Outcome {
     let options = &link.core.options;
-    let job = Job::new(link.owner(), link.session.id(), options.clone()).map_err(internal_error)?;
+    let own_ttl = running.request().task_ttl().subscribe();
+    let job = Job::new(link.owner(), link.session.id(), options.clone(), own_ttl)
+        .map_err(internal_error)?;
     let mut task = describe(link, request, &job);
     link.core.shared.tasks.start(Arc::new(job), running, options, &link.lifetime)?;
     if request.caller().is_modern() {
@@ -96,7 +98,12 @@ pub fn changes(
     caller.require_tasks()?;
     let shared = link.core.shared.clone();
     let Some(job) = shared.tasks.find(id, &link.owner()) else { return Ok(None) };
-    let changed = stream::unfold(job.changes(), |mut changes| async {
+    let mut changes = job.changes();
+    // A task that is over will not change again, and the listener may not know.
+    if changes.borrow().end.is_some() {
+        changes.mark_changed();
+    }
+    let changed = stream::unfold(changes, |mut changes| async {
         changes.changed().await.ok().map(|()| ((), changes))
     });
     let states = changed.map(move |()| {

@@ -1,18 +1,23 @@
 //! Runs a handler as a task.
 
 use super::job::{End, Job};
-use crate::protocol::{keys, method};
+use crate::protocol::{RpcError, keys, method};
 use crate::server::events::{Event, Report};
 use crate::server::frame::Frame;
 use crate::server::outlet::Outlet;
 use crate::server::running::{Running, Step};
 
-/// Runs until the handler is done or the task is cancelled.
+/// Runs until the handler is done or the task is cancelled. `make_room` is given the size of the
+/// result.
 ///
 /// Only 2025-11-25 sends a task's reports to the session that started it. The task never waits for
 /// that client, since another may be the one to finish it: progress and status are coalesced, and
 /// log messages are dropped.
-pub async fn run(job: &Job, mut running: Running) {
+pub async fn run(
+    job: &Job,
+    mut running: Running,
+    make_room: impl Fn(usize) -> Result<(), RpcError>,
+) {
     let request = running.request().clone();
     let session = request.caller().session().filter(|_| !request.caller().is_modern());
     let outlet = || session?.outlet();
@@ -42,6 +47,7 @@ pub async fn run(job: &Job, mut running: Running) {
                 Step::Done(outcome) => {
                     // The last progress goes out before a waiter can send the result.
                     outlet().iter().for_each(|outlet| unsent.flush(job, outlet));
+                    let outcome = outcome.and_then(|it| make_room(it.as_str().len()).map(|()| it));
                     job.end(outcome.map_or_else(End::Failed, End::Done));
                 }
             },

@@ -8,7 +8,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::job::{Job, Owner};
 use super::run::run;
 use crate::protocol::RpcError;
-use crate::server::errors::internal_error;
+use crate::server::budget::UNCOUNTED_BYTES;
+use crate::server::errors::{internal_error, result_dropped};
 use crate::server::options::ServerOptions;
 use crate::server::running::Running;
 use crate::server::shutdown::Lifetime;
@@ -41,25 +42,28 @@ impl Tasks {
         options: &ServerOptions,
         lifetime: &Lifetime,
     ) -> Result<(), RpcError> {
-        let (limit, ttl) = (options.max_tasks, options.task_ttl);
+        let (limit, memory) = (options.max_tasks, options.buffer_limit());
         // Declared first so that it is dropped after the lock, since it may own a handler.
         let mut _evicted = None;
         let mut tasks = lock(&self.0);
         if tasks.len() >= limit {
-            let collected =
-                tasks.iter().filter_map(|(id, (job, _))| Some((job.collected.get()?, id)));
-            let first = collected.min().map(|(_, id)| id.clone()).ok_or_else(|| {
+            let first = first_spare(&tasks, |_| true).ok_or_else(|| {
                 internal_error(format!("{limit} tasks are running or unread (max_tasks)"))
             })?;
             _evicted = tasks.remove(&first);
         }
         let (all, own) = (Arc::downgrade(&self.0), job.clone());
         let life = lifetime.spawn_background(async move {
+            let make_room =
+                |size| all.upgrade().map_or(Ok(()), |all| make_room(&all, size, memory));
             let run = async {
-                run(&own, running).await;
+                run(&own, running, make_room).await;
                 std::future::pending::<()>().await;
             };
-            let _ = tokio::time::timeout(ttl, run).await;
+            tokio::select! {
+                () = run => {}
+                () = own.expired() => {}
+            }
             own.cancel();
             drop(all.upgrade().map(|all| lock(&all).remove(&own.id)));
         });
@@ -73,4 +77,31 @@ impl Tasks {
             job.cancel();
         }
     }
+}
+
+/// Keeps the results of all tasks within `limit` bytes. Those that have been read go first.
+fn make_room(
+    all: &Mutex<HashMap<String, Kept>>,
+    size: usize,
+    limit: usize,
+) -> Result<(), RpcError> {
+    if size <= UNCOUNTED_BYTES {
+        return Ok(());
+    }
+    let (mut evicted, mut tasks) = (Vec::new(), lock(all));
+    while tasks.values().map(|(job, _)| job.result_size()).sum::<usize>() + size > limit {
+        let full = || result_dropped(&format!("tasks may keep {limit} bytes (max_buffered_bytes)"));
+        let first =
+            first_spare(&tasks, |job| job.result_size() > UNCOUNTED_BYTES).ok_or_else(full)?;
+        evicted.push(tasks.remove(&first));
+    }
+    Ok(())
+}
+
+fn first_spare(tasks: &HashMap<String, Kept>, is_wanted: impl Fn(&Job) -> bool) -> Option<String> {
+    let wanted = tasks.values().filter(|(job, _)| is_wanted(job));
+    wanted
+        .filter_map(|(job, _)| Some((job.spare_since()?, &job.id)))
+        .min()
+        .map(|(_, id)| id.clone())
 }
