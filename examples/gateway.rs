@@ -5,9 +5,10 @@
 //! cargo run --features hub --example gateway -- mcp.json 127.0.0.1:8080
 //! ```
 //!
-//! `--keep-names SERVER` leaves that server's names unchanged, and `--session-per-caller MAX` gives
-//! each caller connections of its own. Callers need the bearer token in `GATEWAY_TOKEN`, if that is
-//! set, and `GATEWAY_STATE_KEY` signs input rounds.
+//! `--keep-names SERVER` leaves that server's names unchanged, and `--share SERVER` has all callers
+//! use one connection to it. `--session-per-caller MAX` limits the callers that have their own.
+//! Callers need the bearer token in `GATEWAY_TOKEN`, if that is set, and replicas need the same
+//! `GATEWAY_STATE_KEY`.
 
 use std::env;
 
@@ -17,8 +18,7 @@ use mcp_dial::config::Config;
 use mcp_dial::hub::{Event, GatewayOptions, Hub};
 use mcp_dial::server::{Server, ServerOptions};
 
-const USAGE: &str =
-    "usage: gateway FILE [ADDRESS] [--keep-names SERVER] [--session-per-caller MAX]";
+const USAGE: &str = "usage: gateway FILE [ADDRESS] [--keep-names SERVER] [--share SERVER] [--session-per-caller MAX]";
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
@@ -27,6 +27,7 @@ async fn main() -> Result<(), BoxError> {
         let mut value = || args.next().ok_or(USAGE);
         match arg.as_str() {
             "--keep-names" => options = options.keep_names(value()?),
+            "--share" => options = options.share(value()?),
             "--session-per-caller" => options = options.session_per_caller(value()?.parse()?),
             flag if flag.starts_with("--") => return Err(USAGE.into()),
             _ => plain.push(arg),

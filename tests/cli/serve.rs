@@ -80,3 +80,91 @@ fn a_file_that_lists_its_own_gateway_comes_to_an_end() {
     user.write("mcp.json", json!({"mcpServers": {"loop": entry}}).to_string());
     user.run("serve loop --config mcp.json").fails(3, "starting itself");
 }
+
+#[test]
+fn on_stdio_one_child_starts_and_learns_the_callers_capabilities() {
+    let declared =
+        json!({"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html"]}}});
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": declared,
+    });
+    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": declared});
+    let greet = json!({"name": "greet", "arguments": {"name": "Ada"}});
+    let mut modern_greet = greet.clone();
+    modern_greet["_meta"] = meta.clone();
+    for requests in [
+        [("initialize", hello), ("tools/call", greet)],
+        [("server/discover", json!({"_meta": meta})), ("tools/call", modern_greet)],
+    ] {
+        let (user, fixture) = (User::new(), Fixture::start());
+        user.write("child.sh", format!("echo start >>starts; tee -a wire | {}", fixture.program()));
+        let mut serve = user.start("serve --protocol 2025-11-25 -- sh child.sh");
+        for (id, (method, params)) in requests.iter().enumerate() {
+            serve.send(&format!(
+                "{}\n",
+                json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+            ));
+            serve.stdout.expect(if id == 0 { "fixture" } else { "Hello, Ada!" });
+        }
+        serve.end().ok();
+        assert_eq!(user.read("starts"), "start\n");
+        let wire = user.read("wire");
+        let handshake: serde_json::Value = wire.lines().next().unwrap().parse().unwrap();
+        assert_eq!(handshake["params"]["capabilities"], declared);
+    }
+}
+
+#[test]
+fn on_http_a_caller_gets_a_child_of_its_own_unless_that_is_shared() {
+    for (flags, starts) in [("", 3), ("--share '*'", 1)] {
+        let (user, fixture) = (User::new(), Fixture::start());
+        user.write(
+            "child.sh",
+            format!("echo $MCP_DIAL_STATE_KEY >>starts; exec {}", fixture.program()),
+        );
+        let mut command = user.command(&format!("serve --http 0 {flags} -- sh child.sh"));
+        let mut serve = Running::start(command.env("MCP_DIAL_STATE_KEY", "not-for-children"));
+        let url = serve.stdout.expect("\n");
+        for _ in 0..2 {
+            user.run(&format!("call --protocol 2025-11-25 {url} greet name=Ada")).ok();
+        }
+        assert_eq!(user.read("starts"), "\n".repeat(starts));
+    }
+}
+
+#[test]
+fn replicas_take_each_others_input_rounds_only_with_a_common_key() {
+    let (user, fixture) = (User::new(), Fixture::start());
+    let post = |url: &str, mut params: serde_json::Value| {
+        params["_meta"] = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"url": {}}},
+        });
+        let request =
+            mcp_dial::reqwest::Client::builder().no_proxy().build().unwrap().post(url.trim());
+        let request = request
+            .header("content-type", "application/json")
+            .header("mcp-protocol-version", "2026-07-28")
+            .header("mcp-method", "tools/call")
+            .header("mcp-name", "pay")
+            .body(
+                json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+                    .to_string(),
+            );
+        RUNTIME.block_on(async { request.send().await.unwrap().text().await.unwrap() })
+    };
+    for (flags, expected) in [("--state-key common", "paid: accept"), ("", "request_state_key")] {
+        let mut replicas =
+            [(); 2].map(|()| user.start(&format!("serve --http 0 {flags} {}", fixture.url)));
+        let [one, other] = replicas.each_mut().map(|it| it.stdout.expect("\n"));
+        let asked: serde_json::Value = post(&one, json!({"name": "pay"})).parse().unwrap();
+        let key = asked["result"]["inputRequests"].as_object().unwrap().keys().next().unwrap();
+        let (state, answers) =
+            (&asked["result"]["requestState"], json!({key: {"action": "accept"}}));
+        has(
+            &post(&other, json!({"name": "pay", "requestState": state, "inputResponses": answers})),
+            expected,
+        );
+    }
+}

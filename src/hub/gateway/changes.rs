@@ -47,7 +47,7 @@ pub async fn watch(view: View, filter: SubscriptionFilter) -> Result<Changes, Rp
 
 /// Compares the lists with those that the caller was last told of, so repeats count as one.
 fn lists(view: Arc<View>, filter: SubscriptionFilter) -> Changes {
-    let own = view.held.as_ref().map(|held| &held.own.upstreams);
+    let own = view.own.as_ref().map(|(own, _)| &own.upstreams);
     let hubs = own.into_iter().chain([&view.common.upstreams]);
     let wakes = stream::select_all(hubs.map(|it| wakes(it.hub.shared.changed.subscribe())));
     let mut told = BTreeMap::from_iter(view.listings());
@@ -97,7 +97,9 @@ struct Subscription {
 
 impl Subscription {
     async fn begin(&mut self) -> Result<(), RpcError> {
-        let target = self.view.target(self.server.clone()).await?;
+        let mut target = self.view.target(self.server.clone()).await?;
+        // A subscription has no end that a replaced server could wait for.
+        target.lease.call = None;
         let filter = self.uris.iter().fold(SubscriptionFilter::new(), SubscriptionFilter::resource);
         let watch = target.client().watch(filter).unattended().await;
         self.running = Some((watch.map_err(|error| for_caller(&self.server, &error))?, target));

@@ -15,6 +15,7 @@ pub fn for_caller(server: &str, error: &Error) -> RpcError {
         ErrorKind::Refused | ErrorKind::Handler => {
             error.detail::<BoxError>().and_then(|cause| cause.downcast_ref())
         }
+        ErrorKind::Limit => error.detail(),
         _ => None,
     };
     if let Some(meant) = meant {
@@ -22,8 +23,12 @@ pub fn for_caller(server: &str, error: &Error) -> RpcError {
     }
     tracing::warn!(server, %error, "a request through the gateway failed");
     let outcome = if may_have_run { "may have run" } else { "did not run" };
-    let message =
-        format!("the gateway got no result from {server:?} ({kind:?}); the request {outcome}");
+    let problem = match kind {
+        ErrorKind::Restarted => format!("the server {server:?} has restarted and lost its state"),
+        ErrorKind::Unauthorized => format!("the server {server:?} needs a login"),
+        _ => format!("the gateway got no result from {server:?} ({kind:?})"),
+    };
+    let message = format!("{problem}; the request {outcome}");
     let data = json!({"kind": format!("{kind:?}"), "mayHaveRun": may_have_run});
     RpcError { data: Some(data.into()), ..internal_error(message) }
 }

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::errors::for_caller;
+use super::mailbox::Owner;
 use super::relay::{Relayed, without_task};
-use super::traffic::{UnderWay, Users};
 use super::view::Target;
+use super::visits;
 use crate::Call;
-use crate::error::{ErrorKind, Result};
-use crate::protocol::{RawJson, RpcError, keys, method};
-use crate::server::errors::{internal_error, invalid_params, panicked};
+use crate::error::{Error, ErrorKind, Result};
+use crate::hub::calls::held_to_pin;
+use crate::hub::index::Named;
+use crate::protocol::{RawJson, RpcError, Tool, keys, method};
+use crate::server::errors::{internal_error, panicked};
 use crate::server::{Caller, Request, raw};
-use crate::util::OnDrop;
 
 /// These keys of `_meta` describe one connection, and the client sets its own.
 const FOR_ONE_HOP: [&str; 6] = [
@@ -37,26 +37,48 @@ const SET_LEVEL_WAIT: Duration = Duration::from_secs(3);
 /// A parameter that is written differently for the server, such as a tool's name.
 pub type Replaced = Option<(&'static str, Box<RawValue>)>;
 
-/// Dropping the future cancels the request at the server.
+/// Dropping the future cancels the request at the server. `under_way` is kept until it has ended.
 pub async fn forward(
     target: &Target,
-    request: &Request,
+    relay: Arc<Relayed>,
+    under_way: impl Send + 'static,
     replaced: Replaced,
+    tool: Option<Arc<Named<Tool>>>,
 ) -> Result<RawJson, RpcError> {
+    let (request, Target { server, lease, .. }) = (&relay.request, target);
+    let is_shared = matches!(target.mailbox.owner, Owner::Nobody);
+    relay.withholds_roots.store(is_shared && !target.is_modern, Relaxed);
     set_log_level(target, request.caller()).await;
-    let relay = Arc::new(Relayed::new(request.clone()));
-    let call = prepare(target, &relay, replaced)?;
-    let _withdraw = OnDrop::new(|| withdraw_roots(target, &relay));
-    let under_way = target.traffic.begin(&target.server, target.is_modern, relay.clone());
+    let mut call = prepare(target, &relay, replaced)?;
+    let stateful = target.own.as_ref().filter(|_| tool.is_some() && !target.is_modern);
+    if let Some(tool) = tool {
+        if stateful.is_some_and(|own| own.must_report_loss(server, lease, &tool.item)) {
+            let cause = "the caller's connection was idle, or its server was replaced";
+            let lost = Error::new(ErrorKind::Restarted, cause).with_may_have_run(false);
+            return Err(for_caller(server, &lost));
+        }
+        call = held_to_pin(call, &target.hub.shared, lease, tool);
+    }
     let sent = send(call, relay.clone(), under_way);
+    let is_modern = request.caller().protocol_version().is_modern();
     // Between input rounds this future is not polled, and the server may end the request meanwhile.
-    let outcome = if request.caller().protocol_version().is_modern() && !target.is_modern {
+    let outcome = if is_modern && !target.is_modern {
         AbortOnDropHandle::new(tokio::spawn(sent)).await.or_else(panicked)?
     } else {
         sent.await
     };
+    let tells_of_loss =
+        |it: &Error| matches!(it.kind(), ErrorKind::Restarted | ErrorKind::ConnectionLost);
+    if let Some(own) = stateful.filter(|_| outcome.as_ref().err().is_none_or(tells_of_loss)) {
+        own.set_has_state(server, lease, outcome.is_ok());
+    }
 
-    let result = outcome.map_err(|error| for_caller(&target.server, &error))?;
+    let result = match outcome.map_err(|error| for_caller(server, &error)) {
+        Err(error) if is_modern && error.code == RpcError::URL_ELICITATION_REQUIRED => {
+            return visits::input_round(request, &error, relay.is_task());
+        }
+        outcome => outcome?,
+    };
     if relay.task_id.get().is_some() {
         return without_task(result);
     }
@@ -68,11 +90,11 @@ pub async fn forward(
     Ok(result)
 }
 
-async fn send(call: Call<RawJson>, relay: Arc<Relayed>, _under_way: UnderWay) -> Result<RawJson> {
+async fn send(call: Call<RawJson>, relay: Arc<Relayed>, _under_way: impl Send) -> Result<RawJson> {
     let outcome = call.await;
-    let may_go_on =
-        outcome.as_ref().is_err_and(|it| it.may_have_run() && it.kind() != ErrorKind::Rpc);
-    relay.is_settled.store(!may_go_on, Relaxed);
+    relay
+        .is_answered
+        .store(outcome.as_ref().err().is_none_or(|it| it.kind() == ErrorKind::Rpc), Relaxed);
     outcome
 }
 
@@ -80,7 +102,7 @@ async fn send(call: Call<RawJson>, relay: Arc<Relayed>, _under_way: UnderWay) ->
 /// applied on the way back.
 pub async fn set_log_level(target: &Target, caller: &Caller) {
     if let Some(level) = caller.log_level().filter(|_| !target.is_modern)
-        && target.traffic.lower_log_level(&target.server, level)
+        && target.mailbox.lower_log_level(&target.server, level)
         && target.client().server_capabilities().is_some_and(|it| it.logging.is_some())
         && let Err(error) =
             target.client().set_level(level.clone()).timeout(SET_LEVEL_WAIT).unattended().await
@@ -100,16 +122,17 @@ fn prepare(
     params.extend(replaced.as_ref().map(|(name, value)| ((*name).to_owned(), &**value)));
     if method::name_parameter(request.method()).is_some() {
         params.retain(|name, _| !matches!(&**name, "task" | "requestState" | "inputResponses"));
-        if target.is_modern {
+        if !visits::follows_visit(request)? && target.is_modern {
             params.extend(state.as_deref().map(|state| ("requestState".into(), state)));
             params.extend(request.input_responses().map(|it| ("inputResponses".into(), it)));
         }
     }
     let params = params.iter().map(|(name, value)| (name.as_str(), *value));
 
-    // A caller must not make a login page open on the gateway's machine.
-    let mut call =
-        target.client().forward(request.method().to_owned(), params, relay.clone()).unattended();
+    let mut call = target.client().forward(request.method().to_owned(), params, relay.clone());
+    if !target.is_attended {
+        call = call.unattended();
+    }
     let mut passed = Vec::new();
     raw::each_member(meta, |key, value| {
         if !FOR_ONE_HOP.contains(&key) {
@@ -117,9 +140,7 @@ fn prepare(
         }
     });
     for (key, value) in passed {
-        let value: Value = serde_json::from_str(value)
-            .map_err(|cause| invalid_params(format!("`_meta` is not valid: {cause}")))?;
-        call = call.meta(key, value);
+        call = call.meta_raw(key, raw::from_text(value.to_owned())?);
     }
     if let Some(level) = request.caller().log_level().filter(|_| target.is_modern) {
         call = call.meta(keys::LOG_LEVEL, level.as_str());
@@ -158,15 +179,4 @@ fn members(request: &Request) -> Result<(BTreeMap<String, &RawValue>, &str), Rpc
         }
     });
     reserved.map(|()| (members, meta))
-}
-
-/// A legacy server may keep the roots that it was given, so a shared one is told to ask again.
-fn withdraw_roots(target: &Target, relay: &Relayed) {
-    if relay.gave_roots.load(Relaxed)
-        && !target.is_modern
-        && matches!(target.traffic.users, Users::Anyone)
-        && let Ok(runtime) = Handle::try_current()
-    {
-        runtime.spawn(target.client().root_list_changes().unattended());
-    }
 }

@@ -3,38 +3,41 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use futures::FutureExt;
+use futures::future::{OptionFuture, join};
 use futures::stream::BoxStream;
 use serde::de::IgnoredAny;
 use serde_json::value::to_raw_value;
 
-use super::forward::{Replaced, forward, set_log_level};
+use super::callers::Callers;
+use super::forward::{forward, set_log_level};
+use super::mailbox::{Owner, SessionLine, Upstreams, any_capabilities};
 use super::options::GatewayOptions;
 use super::relay::Relayed;
-use super::sessions::Sessions;
-use super::traffic::Users;
-use super::upstreams::Upstreams;
-use super::view::{Common, Target, View};
+use super::view::{Common, PROMPT, TOOL, View};
 use super::{changes, refresh};
 use crate::hub::handle::Hub;
-use crate::hub::index::Named;
-use crate::hub::policy::Policy;
+use crate::hub::policy::{Policy, Withheld};
 use crate::hub::settings::Settings;
 use crate::intercept;
 use crate::protocol::{
-    ClientCapabilities, ElicitationCapability, JsonObject, ListCapability, Notification, RawJson,
-    Reference, ResourcesCapability, RpcError, SamplingCapability, ServerCapabilities,
-    SubscriptionFilter, Tool, keys, method,
+    JsonObject, ListCapability, Notification, RawJson, Reference, ResourcesCapability, RpcError,
+    ServerCapabilities, SubscriptionFilter, method,
 };
 use crate::server::errors::{internal_error, invalid_params, unknown_method};
 use crate::server::{Backend, Caller, Description, Request};
 
+/// Of the protocol's own extensions, these need nothing but requests and results. The others name
+/// requests or tasks by ids, which differ on the two sides of a gateway.
+const PASSING_EXTENSIONS: [&str; 2] = ["ui", "skills"];
+
 /// Offers all that a [`Hub`]'s servers have to other clients, as the [`Backend`] of a server.
 ///
-/// Arguments and results pass as they are written. A server's questions, progress and log messages
-/// go to the caller whose request caused them. Clones share the hub.
+/// Arguments and results pass as they are written. Each caller has its own connection to each
+/// server that it uses, unless that server is [shared](GatewayOptions::share). Clones share the hub.
 ///
 /// ```no_run
 /// use mcp_dial::hub::{GatewayOptions, Hub};
@@ -50,32 +53,24 @@ use crate::server::{Backend, Caller, Description, Request};
 #[derive(Clone)]
 pub struct Gateway {
     common: Arc<Common>,
-    sessions: Option<Arc<Sessions>>,
-}
-
-/// Where a request goes, and in what form.
-struct Route {
-    target: Target,
-    replaced: Replaced,
-    tool: Option<Arc<Named<Tool>>>,
+    /// Absent with a single caller.
+    callers: Option<Arc<Callers>>,
 }
 
 impl Gateway {
     pub(in crate::hub) fn new(settings: Settings, policy: Policy, options: GatewayOptions) -> Self {
-        let upstreams = Upstreams::new(settings.clone(), policy, any_callers(), Users::Anyone);
-        let sessions = options.session_per_caller.map(|max| {
-            Arc::new(Sessions::new(
-                upstreams.hub.clone(),
-                settings,
-                max,
-                options.caller_idle_timeout,
-            ))
-        });
-        Self { common: Arc::new(Common { options, upstreams }), sessions }
+        let (capabilities, owner) = match options.single_caller.clone() {
+            Some(capabilities) => (capabilities, Owner::Session(SessionLine::new(None))),
+            None => (any_capabilities(), Owner::Nobody),
+        };
+        let upstreams = Upstreams::new(settings.clone(), policy, capabilities, owner);
+        let common = Arc::new(Common { options, upstreams });
+        let has_many = common.options.single_caller.is_none();
+        Self { callers: has_many.then(|| Arc::new(Callers::new(common.clone(), settings))), common }
     }
 
     /// The hub, to follow its states and to change its servers, filters and pins. Callers' own
-    /// connections follow those changes.
+    /// connections follow those changes, and are made again after a [`reconnect`](Hub::reconnect).
     pub fn hub(&self) -> &Hub {
         &self.common.upstreams.hub
     }
@@ -86,64 +81,52 @@ impl Gateway {
         request.relay::<Relayed>().map(|relay| relay.request.caller())
     }
 
+    /// Like [`Hub::withheld`], with the tools that servers show only on a caller's own connection.
+    /// [`Hub::approve`] takes these too.
+    pub fn withheld(&self) -> Vec<Withheld> {
+        let (mut withheld, mut seen) = (self.hub().withheld(), HashSet::new());
+        for own in self.callers.iter().flat_map(|callers| callers.all()) {
+            own.follow();
+            withheld.extend(own.upstreams.hub.withheld());
+        }
+        withheld.retain(|it| seen.insert((it.name().to_owned(), it.fingerprint().clone())));
+        withheld
+    }
+
     /// Closes the hub and the callers' own connections, and waits for that.
     pub async fn close(&self) {
-        if let Some(sessions) = &self.sessions {
-            sessions.close().await;
+        let callers = OptionFuture::from(self.callers.as_ref().map(|callers| callers.close()));
+        join(callers, self.hub().close()).await;
+    }
+
+    /// The caller's view of the hub's own connections.
+    fn hub_view(&self, caller: &Caller) -> Result<View, RpcError> {
+        if let Owner::Session(line) = &self.common.upstreams.mailbox.owner
+            && !caller.session().is_some_and(|session| line.claim(session))
+        {
+            return Err(internal_error("this gateway serves one session or pipe (single_caller)"));
         }
-        self.hub().close().await;
+        Ok(View { common: self.common.clone(), caller: caller.clone(), own: None, in_use: None })
     }
 
-    /// The caller's view of the shared connections.
-    fn shared_view(&self, caller: &Caller) -> View {
-        View { common: self.common.clone(), caller: caller.clone(), held: None }
-    }
-
-    fn starting_view(&self, caller: &Caller) -> Result<View, RpcError> {
-        let held = self.sessions.as_ref().map(|sessions| sessions.of(caller)).transpose()?;
-        Ok(View { held, ..self.shared_view(caller) })
-    }
-
-    async fn view(&self, caller: &Caller) -> Result<View, RpcError> {
-        let view = self.starting_view(caller)?;
-        if let Some(held) = &view.held {
-            held.own.started().await;
+    fn view(&self, caller: &Caller) -> Result<View, RpcError> {
+        let mut view = self.hub_view(caller)?;
+        if let Some(callers) = &self.callers {
+            let (own, in_use) = callers.of(caller);
+            (view.own, view.in_use) = (Some((own, callers.clone())), Some(in_use));
         }
         Ok(view)
-    }
-
-    async fn pass_on(&self, mut view: View, request: &Request) -> Result<RawJson, RpcError> {
-        let mut found = route(&view, request).await?;
-        if !found.target.is_modern
-            && let Some(alone) = self.sessions.as_ref().and_then(|it| it.alone(request.caller()))
-        {
-            alone.own.started().await;
-            view.held = Some(alone);
-            found = route(&view, request).await?;
-        }
-        if let Some(tool) = &found.tool {
-            // The client decodes arguments that it has to mirror, so their memory is counted.
-            if found.target.is_modern && tool.item.input_schema.as_str().contains("x-mcp-header") {
-                request.param::<IgnoredAny>("arguments")?;
-            }
-            request.admit(&tool.item).await?;
-        }
-        forward(&found.target, request, found.replaced).await
     }
 }
 
 #[async_trait]
 impl Backend for Gateway {
     async fn describe(&self, caller: &Caller) -> Result<Description, RpcError> {
-        let view = self.shared_view(caller);
+        let view = self.hub_view(caller)?;
         let listings = view.listings();
         let kept =
             view.kept().and_then(|server| self.hub().client(server).ok()?.server_capabilities());
-        let mut capabilities = capabilities(kept, listings.len() == 1);
-        if let Some(extensions) = &mut capabilities.extensions {
-            extensions.remove(keys::TASKS_EXTENSION);
-        }
-        capabilities.extensions.take_if(|extensions| extensions.is_empty());
+        let capabilities = capabilities(kept, listings.len() == 1);
         let advice = listings.iter().filter_map(|(server, listing)| {
             let text = listing.instructions.as_deref()?;
             let is_kept = view.kept() == Some(server);
@@ -154,13 +137,13 @@ impl Backend for Gateway {
     }
 
     async fn handle(&self, request: Request) -> Result<RawJson, RpcError> {
-        let view = self.view(request.caller()).await?;
+        let view = self.view(request.caller())?;
         if let Some(list) = refresh::list_of(request.method()) {
             refresh::unannounced(&view, list).boxed().await;
         }
         match request.method() {
-            method::LIST_TOOLS => request.page(&view.tools(), |tool| &tool.name),
-            method::LIST_PROMPTS => request.page(&view.prompts(), |prompt| &prompt.name),
+            method::LIST_TOOLS => request.page(&view.all(&TOOL), |tool| &tool.name),
+            method::LIST_PROMPTS => request.page(&view.all(&PROMPT), |prompt| &prompt.name),
             method::LIST_RESOURCES => {
                 let (listings, mut seen) = (view.listings(), HashSet::new());
                 let all = listings.iter().flat_map(|(_, it)| &it.resources.listed);
@@ -182,7 +165,7 @@ impl Backend for Gateway {
                 }
                 Ok(serde_json::json!({}).into())
             }
-            _ => self.pass_on(view, &request).await,
+            _ => pass_on(&view, &request).await,
         }
     }
 
@@ -191,22 +174,20 @@ impl Backend for Gateway {
         caller: &Caller,
         filter: SubscriptionFilter,
     ) -> Result<BoxStream<'static, Notification>, RpcError> {
-        let is_modern = caller.protocol_version().is_modern();
-        // A handshake must not wait for servers that may be waiting for the caller's roots.
-        let is_handshake = !is_modern && filter.uris().is_empty();
-        let mut view =
-            if is_handshake { self.starting_view(caller)? } else { self.view(caller).await? };
+        let mut view = self.view(caller)?;
         // A session's subscriptions outlast its client, and so do not count as use.
-        if let Some(held) = view.held.as_mut().filter(|_| !is_modern) {
-            held.in_use = None;
-        }
+        view.in_use.take_if(|_| caller.session().is_some());
         changes::watch(view, filter).await
     }
 
     fn notified(&self, caller: &Caller, notification: Notification) {
-        let own = self.sessions.as_ref().and_then(|sessions| sessions.existing(caller));
-        if let Some(own) = own.filter(|_| notification.method() == method::ROOTS_CHANGED) {
-            let hub = &own.upstreams.hub;
+        let Ok(view) = self.view(caller) else { return };
+        let Upstreams { hub, mailbox } =
+            view.own.as_ref().map_or(&self.common.upstreams, |it| &it.0.upstreams);
+        let Owner::Session(line) = &mailbox.owner else { return };
+        if notification.method() == method::ROOTS_CHANGED
+            || line.has_missed_roots.swap(false, Relaxed)
+        {
             for client in hub.states().keys().filter_map(|server| hub.client(server).ok()) {
                 tokio::spawn(client.root_list_changes().unattended());
             }
@@ -220,55 +201,61 @@ impl fmt::Debug for Gateway {
     }
 }
 
-async fn route(view: &View, request: &Request) -> Result<Route, RpcError> {
-    let replace = |name, value: serde_json::Result<_>| {
-        Ok::<_, RpcError>(Some((name, value.map_err(internal_error)?)))
-    };
-    let server = match request.method() {
-        method::CALL_TOOL => {
-            let (target, tool) = view.tool(request.name()).await?;
-            let replaced = replace("name", to_raw_value(&tool.item.name))?;
-            return Ok(Route { target, replaced, tool: Some(tool) });
-        }
-        method::GET_PROMPT => {
-            let (target, prompt) = view.prompt(request.name()).await?;
-            let replaced = replace("name", to_raw_value(&prompt.item.name))?;
-            return Ok(Route { target, replaced, tool: None });
-        }
-        method::READ_RESOURCE => view.resource_server(request.name())?,
-        method::COMPLETE => match request.param("ref")? {
-            Reference::Prompt(mut reference) => {
-                let (target, prompt) = view.prompt(&reference.name).await?;
-                reference.name.clone_from(&prompt.item.name);
-                let replaced = replace("ref", to_raw_value(&Reference::Prompt(reference)))?;
-                return Ok(Route { target, replaced, tool: None });
+async fn pass_on(view: &View, request: &Request) -> Result<RawJson, RpcError> {
+    let reference =
+        (request.method() == method::COMPLETE).then(|| request.param("ref")).transpose()?;
+    let server = route(view, request, reference.as_ref())?;
+    // It is under way already, since a server that it starts may ask for the roots at once.
+    let relay = Arc::new(Relayed::new(request.clone()));
+    let under_way = view.upstreams(&server).mailbox.begin(&server, relay.clone());
+    let target = view.target(server).await?;
+
+    let mut tool = None;
+    let replaced = match (request.method(), reference) {
+        (method::CALL_TOOL, _) => {
+            let tool = &tool.insert(view.find(&TOOL, &target, request.name())?).item;
+            // The client decodes arguments that it has to mirror, so their memory is counted.
+            if target.is_modern && tool.input_schema.as_str().contains("x-mcp-header") {
+                request.param::<IgnoredAny>("arguments")?;
             }
-            Reference::Resource(reference) => view.resource_server(&reference.uri)?,
-            Reference::Other(_) | Reference::Unreadable(_) => {
-                view.kept().cloned().ok_or_else(|| invalid_params("`ref` is of an unknown type"))?
-            }
-        },
-        // Sent as a request, one of these could cancel or end what belongs to another caller.
-        other if other.starts_with("notifications/") || other.starts_with("tasks/") => {
-            return Err(unknown_method(other));
+            request.admit(tool).await?;
+            Some(("name", to_raw_value(&tool.name)))
         }
-        other => view.kept().cloned().ok_or_else(|| unknown_method(other))?,
+        (method::GET_PROMPT, _) => {
+            Some(("name", to_raw_value(&view.find(&PROMPT, &target, request.name())?.item.name)))
+        }
+        (_, Some(Reference::Prompt(mut prompt))) => {
+            prompt.name = view.find(&PROMPT, &target, &prompt.name)?.item.name.clone();
+            Some(("ref", to_raw_value(&Reference::Prompt(prompt))))
+        }
+        _ => None,
     };
-    Ok(Route { target: view.target(server).await?, replaced: None, tool: None })
+    let replaced = replaced.map(|(name, value)| value.map(|value| (name, value))).transpose();
+    forward(&target, relay, under_way, replaced.map_err(internal_error)?, tool).await
 }
 
-/// A shared legacy server is told once what it may ask for, so that is all that a caller might take.
-fn any_callers() -> ClientCapabilities {
-    let declared = || Some(JsonObject::new());
-    ClientCapabilities {
-        elicitation: Some(ElicitationCapability {
-            form: declared(),
-            url: declared(),
-            ..Default::default()
-        }),
-        sampling: Some(SamplingCapability { tools: declared(), ..Default::default() }),
-        roots: Some(announced()),
-        ..ClientCapabilities::new()
+/// The server that a request goes to. `reference` is that of a completion.
+fn route(
+    view: &View,
+    request: &Request,
+    reference: Option<&Reference>,
+) -> Result<Arc<str>, RpcError> {
+    // These name other requests or tasks, by ids that only the gateway's own side knows.
+    const NEVER_PASSED: [&str; 3] = ["notifications/", "tasks/", "events/"];
+
+    match (request.method(), reference) {
+        (method::CALL_TOOL, _) => view.server_of(&TOOL, request.name()),
+        (method::GET_PROMPT, _) => view.server_of(&PROMPT, request.name()),
+        (method::READ_RESOURCE, _) => view.resource_server(request.name()),
+        (_, Some(Reference::Prompt(prompt))) => view.server_of(&PROMPT, &prompt.name),
+        (_, Some(Reference::Resource(resource))) => view.resource_server(&resource.uri),
+        (_, Some(_)) => {
+            view.kept().cloned().ok_or_else(|| invalid_params("`ref` is of an unknown type"))
+        }
+        (other, _) if NEVER_PASSED.iter().any(|it| other.starts_with(it)) => {
+            Err(unknown_method(other))
+        }
+        (other, _) => view.kept().cloned().ok_or_else(|| unknown_method(other)),
     }
 }
 
@@ -276,6 +263,15 @@ fn any_callers() -> ClientCapabilities {
 fn capabilities(kept: Option<ServerCapabilities>, is_alone: bool) -> ServerCapabilities {
     let is_open = !(is_alone && kept.is_some());
     let mut offered = kept.unwrap_or_default();
+    let passes = |name: &str| match name.strip_prefix("io.modelcontextprotocol/") {
+        Some(official) => PASSING_EXTENSIONS.contains(&official),
+        None => name != "events",
+    };
+    for declared in [&mut offered.extensions, &mut offered.experimental] {
+        declared.iter_mut().for_each(|it| it.retain(|name, _| passes(name)));
+        declared.take_if(|it| it.is_empty());
+    }
+    offered.extra.retain(|name, _| passes(name));
     if is_open {
         offered.tools = Some(announced());
         offered.prompts = Some(announced());

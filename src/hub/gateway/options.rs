@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::protocol::Tool;
+use crate::config::pattern::matches;
+use crate::hub::table::Source;
+use crate::protocol::{ClientCapabilities, Tool};
 use crate::server::Caller;
 
 type ServerRule = Arc<dyn Fn(&Caller, &str) -> bool + Send + Sync>;
@@ -15,7 +17,7 @@ type ToolRule = Arc<dyn Fn(&Caller, &str, &Tool) -> bool + Send + Sync>;
 ///
 /// ```
 /// # use mcp_dial::hub::GatewayOptions;
-/// let options = GatewayOptions::new().session_per_caller(50).allow_server(|caller, server| {
+/// let options = GatewayOptions::new().share("search-index").allow_server(|caller, server| {
 ///     server != "billing" || caller.identity().is_some_and(|it| it.name() == "ada")
 /// });
 /// ```
@@ -23,8 +25,11 @@ type ToolRule = Arc<dyn Fn(&Caller, &str, &Tool) -> bool + Send + Sync>;
 #[must_use]
 pub struct GatewayOptions {
     pub(super) keep_names: Option<Arc<str>>,
-    pub(super) session_per_caller: Option<usize>,
+    pub(super) max_callers: usize,
+    pub(super) single_caller: Option<ClientCapabilities>,
+    pub(super) is_attended: bool,
     pub(super) caller_idle_timeout: Duration,
+    shared_servers: Vec<String>,
     server_rules: Vec<ServerRule>,
     tool_rules: Vec<ToolRule>,
 }
@@ -33,8 +38,11 @@ impl Default for GatewayOptions {
     fn default() -> Self {
         Self {
             keep_names: None,
-            session_per_caller: None,
+            max_callers: 100,
+            single_caller: None,
+            is_attended: false,
             caller_idle_timeout: Duration::from_secs(10 * 60),
+            shared_servers: Vec::new(),
             server_rules: Vec::new(),
             tool_rules: Vec::new(),
         }
@@ -42,7 +50,8 @@ impl Default for GatewayOptions {
 }
 
 impl GatewayOptions {
-    /// The defaults: merged names, and one connection to each server for all callers.
+    /// The defaults: merged names, and each caller has its own connection to each server that it
+    /// uses.
     pub fn new() -> Self {
         Self::default()
     }
@@ -53,14 +62,38 @@ impl GatewayOptions {
         Self { keep_names: Some(server.into().into()), ..self }
     }
 
-    /// Gives each caller its own connection to every config entry, which declares that caller's
-    /// capabilities. For a stdio server, that is a process. Callers past `max` are refused.
+    /// The most callers that may have connections of their own at once. For a stdio server, each
+    /// connection is a process. Past this, a new caller's calls are refused. The default is 100.
     pub fn session_per_caller(self, max: usize) -> Self {
-        Self { session_per_caller: Some(max), ..self }
+        Self { max_callers: max, ..self }
     }
 
-    /// How long a caller's [own connections](Self::session_per_caller) last while it has no request
-    /// and no open stream. Its session ends with them. The default is 10 minutes.
+    /// Has all callers use the hub's own connection to the servers whose names match, say because
+    /// one is too heavy to run twice or holds a lock. In the pattern, `*` stands for any text and
+    /// `?` for one character.
+    ///
+    /// The callers then share all that the server remembers. Its messages that name no request go
+    /// to nobody, and a legacy server is given no roots.
+    pub fn share(mut self, server: impl Into<String>) -> Self {
+        self.shared_servers.push(server.into());
+        self
+    }
+
+    /// For a gateway on stdio: gives the hub's own connections to its one caller, so that no server
+    /// runs twice. They declare `capabilities`, which should be that caller's. The first session or
+    /// pipe is the caller, and any other is refused.
+    pub fn single_caller(self, capabilities: ClientCapabilities) -> Self {
+        Self { single_caller: Some(capabilities), ..self }
+    }
+
+    /// Whether a caller's request may open a login page on this machine, and wait for the login.
+    /// Off by default. Set it only where the caller is the person at this machine.
+    pub fn attended(self, is_attended: bool) -> Self {
+        Self { is_attended, ..self }
+    }
+
+    /// How long a caller's own connections last while it has no request, no task and no open
+    /// stream. Its session ends with them. The default is 10 minutes.
     pub fn caller_idle_timeout(self, caller_idle_timeout: Duration) -> Self {
         Self { caller_idle_timeout, ..self }
     }
@@ -85,6 +118,13 @@ impl GatewayOptions {
         self
     }
 
+    /// A client that was added to the hub cannot be made again, so it is always shared.
+    pub(super) fn shares(&self, server: &str, source: &Source) -> bool {
+        matches!(source, Source::Client(..))
+            || source.options().is_some_and(|options| options.shared)
+            || self.shared_servers.iter().any(|pattern| matches(pattern, server))
+    }
+
     pub(super) fn allows_server(&self, caller: &Caller, server: &str) -> bool {
         self.server_rules.iter().all(|rule| rule(caller, server))
     }
@@ -98,7 +138,8 @@ impl fmt::Debug for GatewayOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GatewayOptions")
             .field("keep_names", &self.keep_names)
-            .field("session_per_caller", &self.session_per_caller)
+            .field("session_per_caller", &self.max_callers)
+            .field("share", &self.shared_servers)
             .finish_non_exhaustive()
     }
 }

@@ -7,8 +7,7 @@ use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::view::View;
-use crate::hub::lists::{List, Login};
-use crate::hub::reporter::Reporter;
+use crate::hub::lists::List;
 use crate::protocol::method;
 use crate::util::lock;
 
@@ -30,19 +29,15 @@ pub async fn unannounced(view: &View, list: List) {
 }
 
 async fn refresh(view: &View, server: Arc<str>, list: List) -> Option<()> {
-    let upstreams = view.upstreams(&server);
-    let shared = &upstreams.hub.shared;
-    let (id, client) = lock(&shared.table)
-        .slots
-        .get(&server)
-        .and_then(|slot| Some((slot.id, slot.client.clone().filter(|_| slot.state.is_ready())?)))?;
+    let upstreams = view.lister(&server);
+    let (client, signals) = {
+        let table = lock(&upstreams.hub.shared.table);
+        let slot = table.slots.get(&server).filter(|slot| slot.state.is_ready())?;
+        slot.client.clone().zip(slot.signals.clone())?
+    };
     let is_due = !client.protocol_version()?.is_modern()
         && !list.is_announced(&client)?
-        && upstreams.traffic.may_list(&server, list);
+        && upstreams.mailbox.may_list(&server, list);
     is_due.then_some(())?;
-    let fetched = timeout(LONGEST_WAIT, list.fetch(&server, &client, Login::Never)).await;
-    let (part, _) = fetched.ok()?.ok()?;
-    let reporter = Reporter { hub: Arc::downgrade(shared), server, id, key: None };
-    let mut listing = reporter.listing();
-    (reporter.is_ready() && listing.set(part)).then(|| reporter.listed(listing, None))
+    timeout(LONGEST_WAIT, signals.list_now(list, &client)).await.ok()?.ok().map(drop)
 }

@@ -1,31 +1,46 @@
 //! Takes what a server says about one request back to its caller.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use serde_json::json;
 
 use super::errors::for_server;
+use crate::error::{Error, ErrorKind};
 use crate::intercept::Relay;
 use crate::protocol::{
     ClientCapabilities, InputRequest, Notification, RawJson, RpcError, Task, keys, method,
 };
+use crate::server::errors::internal_error;
 use crate::server::{Request, raw};
+use crate::util::OnDrop;
 
 pub struct Relayed {
     pub request: Request,
     /// The server's id for the task that the request has become there.
     pub task_id: OnceLock<String>,
-    pub gave_roots: AtomicBool,
-    /// Whether the server is known to be done with the request.
-    pub is_settled: AtomicBool,
+    /// A shared legacy server may keep one caller's roots, and use them for the next.
+    pub withholds_roots: AtomicBool,
+    /// Whether the server has answered the request.
+    pub is_answered: AtomicBool,
+    open_questions: AtomicUsize,
 }
 
 impl Relayed {
     pub fn new(request: Request) -> Self {
-        let (task_id, gave_roots, is_settled) = Default::default();
-        Self { request, task_id, gave_roots, is_settled }
+        let (task_id, withholds_roots, is_answered, open_questions) = Default::default();
+        Self { request, task_id, withholds_roots, is_answered, open_questions }
+    }
+
+    /// Whether the request waits for its caller's answer.
+    pub fn is_asking(&self) -> bool {
+        self.open_questions.load(Relaxed) > 0
+    }
+
+    /// Whether the caller got a task in place of the result.
+    pub fn is_task(&self) -> bool {
+        self.task_id.get().is_some() && self.request.caller().require_tasks().is_ok()
     }
 
     pub fn show_status(&self, task: &Task) {
@@ -57,7 +72,11 @@ impl Relay for Relayed {
     async fn answer(&self, mut question: InputRequest) -> Result<RawJson, RpcError> {
         let task = related_task(question.params.as_ref()).map(str::to_owned);
         question.params = question.params.map(without_task).transpose()?;
-        self.gave_roots.fetch_or(question.method == method::LIST_ROOTS, Relaxed);
+        if question.method == method::LIST_ROOTS && self.withholds_roots.load(Relaxed) {
+            return Err(internal_error("a server that the gateway's callers share gets no roots"));
+        }
+        self.open_questions.fetch_add(1, Relaxed);
+        let _closed = OnDrop::new(|| _ = self.open_questions.fetch_sub(1, Relaxed));
         // The server is waiting, so its request must not be sent again in the caller's next round.
         self.request.keep_between_rounds();
         let answer = without_task(self.request.ask(question).await.map_err(for_server)?)?;
@@ -77,10 +96,16 @@ impl Relay for Relayed {
 
     async fn task_seen(&self, task: &Task) {
         let is_new = self.task_id.get().is_none() && self.task_id.set(task.task_id.clone()).is_ok();
-        if is_new && self.request.caller().require_tasks().is_ok() {
+        self.request.set_task_ttl(task.ttl());
+        if is_new && self.is_task() {
             self.request.continue_as_task().await;
         }
         self.show_status(task);
+    }
+
+    fn receiving(&self, bytes: usize) -> crate::Result<()> {
+        let refused = |it: RpcError| Error::new(ErrorKind::Limit, &it.message).with_detail(it);
+        self.request.count_result(bytes).map_err(refused)
     }
 
     fn takes_input_rounds(&self) -> bool {

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::callers::Callers;
 use super::errors::for_caller;
+use super::mailbox::{Mailbox, Upstreams};
 use super::options::GatewayOptions;
-use super::sessions::Held;
-use super::traffic::Traffic;
-use super::upstreams::Upstreams;
+use super::own::Own;
 use crate::Client;
 use crate::error::excerpt;
+use crate::hub::handle::Hub;
 use crate::hub::index::{Index, Item, Named};
 use crate::hub::listing::Listing;
 use crate::hub::state::State;
-use crate::hub::table::Source;
-use crate::hub::usage::Lease;
+use crate::hub::usage::{Lease, Use};
 use crate::protocol::{Prompt, RpcError, Tool};
 use crate::server::Caller;
 use crate::server::errors::{invalid_params, not_found};
@@ -29,16 +29,45 @@ pub struct Common {
 pub struct View {
     pub common: Arc<Common>,
     pub caller: Caller,
-    pub held: Option<Held>,
+    /// Absent where the caller has the hub's own connections.
+    pub own: Option<(Arc<Own>, Arc<Callers>)>,
+    /// Keeps the caller from being idle.
+    pub in_use: Option<Use>,
 }
 
 /// A server that is ready for a request.
 pub struct Target {
     pub server: Arc<str>,
     pub lease: Lease,
+    pub hub: Hub,
+    pub mailbox: Arc<Mailbox>,
+    /// Absent if the connection is the hub's own.
+    pub own: Option<Arc<Own>>,
     pub request_timeout: Option<Duration>,
-    pub traffic: Arc<Traffic>,
     pub is_modern: bool,
+    pub is_attended: bool,
+}
+
+/// How to find a tool, or a prompt, in a listing.
+pub struct Kind<T> {
+    name: &'static str,
+    index: fn(&Listing) -> &Index<T>,
+    is_allowed: fn(&View, &str, &T) -> bool,
+}
+
+pub const TOOL: Kind<Tool> = Kind {
+    name: "tool",
+    index: |listing| &listing.tools,
+    is_allowed: |view, server, tool| view.common.options.allows_tool(&view.caller, server, tool),
+};
+
+pub const PROMPT: Kind<Prompt> =
+    Kind { name: "prompt", index: |listing| &listing.prompts, is_allowed: |_, _, _| true };
+
+impl<T> Kind<T> {
+    fn missing(&self, name: &str) -> RpcError {
+        invalid_params(format!("there is no {} {:?}", self.name, excerpt(name)))
+    }
 }
 
 impl Target {
@@ -52,32 +81,55 @@ impl View {
     pub fn listings(&self) -> Vec<(Arc<str>, Listing)> {
         let mut listings = lock(&self.common.upstreams.hub.shared.table).listings();
         listings.retain(|(server, _)| self.allows(server));
-        for (server, listing) in listings.iter_mut().filter(|_| self.held.is_some()) {
-            let table = lock(&self.upstreams(server).hub.shared.table);
-            *listing =
-                table.slots.get(server).map(|it| it.offer.listing.clone()).unwrap_or_default();
+        if let Some((own, _)) = &self.own {
+            let table = lock(&own.upstreams.hub.shared.table);
+            for (server, listing) in &mut listings {
+                if let Some(slot) = table.slots.get(server).filter(|slot| slot.client.is_some()) {
+                    listing.clone_from(&slot.offer.listing);
+                }
+            }
         }
         listings
     }
 
-    pub fn tools(&self) -> Vec<Tool> {
-        let allows =
-            |server: &str, tool: &Tool| self.common.options.allows_tool(&self.caller, server, tool);
-        self.named(|listing| &listing.tools, allows)
+    /// The tools or the prompts, under the names by which the caller knows them.
+    pub fn all<T: Item>(&self, kind: &Kind<T>) -> Vec<T> {
+        let mut items = Vec::new();
+        for (server, listing) in self.listings() {
+            let all = (kind.index)(&listing).iter();
+            let allowed = all.filter(|named| (kind.is_allowed)(self, &server, &named.item));
+            if self.is_kept(&server) {
+                let free = allowed.filter(|named| self.owner(named.item.name()).is_none());
+                items.extend(free.map(|named| named.item.clone()));
+            } else {
+                items.extend(allowed.map(|named| named.merged()));
+            }
+        }
+        items
     }
 
-    pub fn prompts(&self) -> Vec<Prompt> {
-        self.named(|listing| &listing.prompts, |_, _| true)
+    /// The server that has a tool or a prompt, or that may have it once it is ready.
+    pub fn server_of<T: Item>(&self, kind: &Kind<T>, name: &str) -> Result<Arc<str>, RpcError> {
+        let server = self.owner(name).or_else(|| self.common.options.keep_names.clone());
+        let server = server.filter(|server| self.allows(server));
+        let may_have_it = |server: &Arc<str>| {
+            self.look_up(kind, self.lister(server), server, name).is_some_and(|(found, state)| {
+                found.is_some() || !matches!(state, State::Ready | State::Idle | State::Disabled)
+            })
+        };
+        server.filter(may_have_it).ok_or_else(|| kind.missing(name))
     }
 
-    pub async fn tool(&self, name: &str) -> Result<(Target, Arc<Named<Tool>>), RpcError> {
-        let allows =
-            |server: &str, tool: &Tool| self.common.options.allows_tool(&self.caller, server, tool);
-        self.find(name, "tool", |listing| &listing.tools, allows).await
-    }
-
-    pub async fn prompt(&self, name: &str) -> Result<(Target, Arc<Named<Prompt>>), RpcError> {
-        self.find(name, "prompt", |listing| &listing.prompts, |_, _| true).await
+    /// The definition that a server has on the connection that the request will use.
+    pub fn find<T: Item>(
+        &self,
+        kind: &Kind<T>,
+        target: &Target,
+        name: &str,
+    ) -> Result<Arc<Named<T>>, RpcError> {
+        let upstreams = target.own.as_ref().map_or(&self.common.upstreams, |own| &own.upstreams);
+        let found = self.look_up(kind, upstreams, &target.server, name);
+        found.and_then(|(found, _)| found).ok_or_else(|| kind.missing(name))
     }
 
     /// The server that has a resource or a template. A URI that none lists, such as that of a link
@@ -102,26 +154,36 @@ impl View {
         self.common.options.keep_names.as_ref().filter(|server| self.allows(server))
     }
 
-    /// Waits for a server that is starting, and starts one that is idle.
-    pub async fn target(&self, server: Arc<str>) -> Result<Target, RpcError> {
-        let Upstreams { hub, traffic } = self.upstreams(&server);
-        let lease = hub.lease(&server).await.map_err(|error| for_caller(&server, &error))?;
-        let table = lock(&hub.shared.table);
-        let request_timeout =
-            table.slots.get(&server).and_then(|it| it.source.options()?.request_timeout);
-        drop(table);
-        let is_modern = lease.client().protocol_version().is_some_and(|it| it.is_modern());
-        Ok(Target { server, lease, request_timeout, traffic: traffic.clone(), is_modern })
+    /// The connections that take the caller's requests to a server.
+    pub fn upstreams(&self, server: &str) -> &Upstreams {
+        self.own_for(server).map_or(&self.common.upstreams, |(own, _)| &own.upstreams)
     }
 
-    /// A client that was added to the hub cannot be made again, so all callers share it.
-    pub fn upstreams(&self, server: &str) -> &Upstreams {
-        let shared = &self.common.upstreams;
-        let is_client = || {
-            let table = lock(&shared.hub.shared.table);
-            table.slots.get(server).is_some_and(|slot| matches!(slot.source, Source::Client(..)))
-        };
-        self.held.as_ref().filter(|_| !is_client()).map_or(shared, |held| &held.own.upstreams)
+    /// Those that a server's lists come from: the hub's, until the caller has used the server.
+    pub fn lister(&self, server: &str) -> &Upstreams {
+        let own = self.own.as_ref().map(|(own, _)| &own.upstreams);
+        own.filter(|it| it.hub.client(server).is_ok()).unwrap_or(&self.common.upstreams)
+    }
+
+    /// Starts the connection for the caller's requests to a server if need be, and waits for it.
+    pub async fn target(&self, server: Arc<str>) -> Result<Target, RpcError> {
+        let own = self.own_for(&server);
+        own.iter().try_for_each(|(own, callers)| callers.connect(own, &server))?;
+        let own = own.map(|(own, _)| own.clone());
+        let Upstreams { hub, mailbox } =
+            own.as_ref().map_or(&self.common.upstreams, |it| &it.upstreams);
+        let (hub, mailbox) = (hub.clone(), mailbox.clone());
+        let lease = hub.lease(&server).await.map_err(|error| for_caller(&server, &error))?;
+        let request_timeout = lock(&hub.shared.table).request_timeout(&server);
+        let is_modern = lease.client().protocol_version().is_some_and(|it| it.is_modern());
+        let is_attended = self.common.options.is_attended;
+        Ok(Target { server, lease, hub, mailbox, own, request_timeout, is_modern, is_attended })
+    }
+
+    fn own_for(&self, server: &str) -> Option<&(Arc<Own>, Arc<Callers>)> {
+        let table = lock(&self.common.upstreams.hub.shared.table);
+        let is_shared = self.common.options.shares(server, &table.slots.get(server)?.source);
+        self.own.as_ref().filter(|_| !is_shared)
     }
 
     fn allows(&self, server: &str) -> bool {
@@ -138,52 +200,20 @@ impl View {
         table.owner(name).map(|(server, _)| server.clone()).filter(|it| !self.is_kept(it))
     }
 
-    fn named<T: Item>(
+    fn look_up<T: Item>(
         &self,
-        index: fn(&Listing) -> &Index<T>,
-        allows: impl Fn(&str, &T) -> bool,
-    ) -> Vec<T> {
-        let mut items = Vec::new();
-        for (server, listing) in self.listings() {
-            let allowed = index(&listing).iter().filter(|named| allows(&server, &named.item));
-            if self.is_kept(&server) {
-                let free = allowed.filter(|named| self.owner(named.item.name()).is_none());
-                items.extend(free.map(|named| named.item.clone()));
-            } else {
-                items.extend(allowed.map(|named| named.merged()));
-            }
-        }
-        items
-    }
-
-    async fn find<T: Item>(
-        &self,
+        kind: &Kind<T>,
+        upstreams: &Upstreams,
+        server: &str,
         name: &str,
-        kind: &str,
-        index: fn(&Listing) -> &Index<T>,
-        allows: impl Fn(&str, &T) -> bool,
-    ) -> Result<(Target, Arc<Named<T>>), RpcError> {
-        let missing = || invalid_params(format!("there is no {kind} {:?}", excerpt(name)));
-        let server = self.owner(name).or_else(|| self.common.options.keep_names.clone());
-        let server = server.filter(|server| self.allows(server)).ok_or_else(missing)?;
-        let look_up = |server: &str| {
-            let table = lock(&self.upstreams(server).hub.shared.table);
-            let slot = table.slots.get(server)?;
-            let index = index(&slot.offer.listing);
-            let found =
-                if self.is_kept(server) { index.get_unmerged(name) } else { index.get(name) };
-            let (found, state) = (found.cloned(), slot.state.clone());
-            drop(table);
-            Some((found.filter(|named| allows(server, &named.item)), state))
-        };
-        let (found, state) = look_up(&server).ok_or_else(missing)?;
-        if found.is_none() && matches!(state, State::Ready | State::Idle | State::Disabled) {
-            return Err(missing());
-        }
-        let target = self.target(server).await?;
-        // A server that has started meanwhile may have other definitions.
-        let found = look_up(&target.server).and_then(|(found, _)| found);
-        Ok((target, found.ok_or_else(missing)?))
+    ) -> Option<(Option<Arc<Named<T>>>, State)> {
+        let table = lock(&upstreams.hub.shared.table);
+        let slot = table.slots.get(server)?;
+        let index = (kind.index)(&slot.offer.listing);
+        let found = if self.is_kept(server) { index.get_unmerged(name) } else { index.get(name) };
+        let (found, state) = (found.cloned(), slot.state.clone());
+        drop(table);
+        Some((found.filter(|named| (kind.is_allowed)(self, server, &named.item)), state))
     }
 }
 
@@ -199,11 +229,7 @@ enum Claim {
 }
 
 fn rank(listing: &Listing, uri: &str) -> Claim {
-    /// Matching a template takes memory in proportion to the URI.
-    const LONGEST_MATCHED: usize = 64 * 1024;
-
     let resources = &listing.resources;
-    let matched = || resources.rank(Some(uri).filter(|uri| uri.len() <= LONGEST_MATCHED)?);
     let is_template = resources.templates.iter().any(|template| template.uri_template == uri);
     let shows = |tool: &Tool| {
         tool.meta
@@ -211,7 +237,7 @@ fn rank(listing: &Listing, uri: &str) -> Claim {
             .and_then(|meta| meta.get("ui")?.get("resourceUri"))
             .is_some_and(|it| it == uri)
     };
-    match is_template.then_some(usize::MAX).or_else(matched) {
+    match is_template.then_some(usize::MAX).or_else(|| resources.rank(uri)) {
         Some(rank) => Claim::Lists(rank),
         None if listing.tools.as_sent().any(shows) => Claim::Names,
         None if resources.listed.is_empty() && resources.templates.is_empty() => Claim::None,

@@ -1,11 +1,12 @@
 //! The gateway, between each kind of server and callers of both eras.
 
-mod callers;
+mod apart;
 #[cfg(unix)]
 mod child;
+mod own;
 mod passing;
 mod policy;
-mod sessions;
+mod shared;
 mod upstream;
 
 use std::sync::{Arc, Mutex};
@@ -100,7 +101,7 @@ impl Front {
             .on_sampling(move |_, _| async move { Ok(CreateMessageResult::text(name, "model")) })
             .on_notification(move |notification| {
                 if let NotificationKind::Log(log) = notification.kind() {
-                    logged.push(log.data.as_str().unwrap().into());
+                    logged.push(log.data.parse().unwrap());
                 }
             });
         let client =
@@ -124,6 +125,23 @@ async fn serve(gateway: &Gateway, access: ServerOptions) -> String {
 
 fn tokens() -> ServerOptions {
     ServerOptions::new().bearer_token("ada", "ada").bearer_token("bob", "bob")
+}
+
+/// Has both callers in `held` at once, and gives the text of each result.
+async fn side_by_side(front: &Front, ada: &Caller, bob: &Caller) -> [String; 2] {
+    let call = |caller: &Caller, words| {
+        tokio::spawn(caller.client.call_tool("up__held", json!({"words": words})))
+    };
+    let calls = [call(ada, "for ada"), call(bob, "for bob")];
+    eventually(async || front.upstream.waiting.all().len() == 2).await;
+    front.upstream.gate.add_permits(2);
+    let [ada, bob] = calls;
+    [ada.await, bob.await].map(|result| result.unwrap().unwrap().text().into_owned())
+}
+
+/// The session and the capabilities that the server sees.
+async fn who(client: &Client) -> Value {
+    client.call_tool("up__who", ()).await.unwrap().parse().unwrap()
 }
 
 /// The text of a call that must succeed.

@@ -1,5 +1,7 @@
 //! What passes through, for one caller at a time.
 
+use std::time::Duration;
+
 use futures::StreamExt;
 use mcp_dial::hub::{GatewayOptions, Hub};
 use mcp_dial::protocol::{CompleteRequest, ElicitResult, RpcError, SubscriptionFilter};
@@ -10,7 +12,7 @@ use tokio::time::timeout;
 
 use super::upstream::Upstream;
 use super::{
-    Caller, ERAS, Era, Front, LIMIT, REACHES, Reach, Record, eventually, names, serve, text,
+    Caller, ERAS, Era, Front, LIMIT, REACHES, Reach, Record, eventually, names, serve, text, who,
 };
 use crate::hub::config;
 
@@ -196,14 +198,43 @@ async fn a_uri_of_two_servers_is_refused_and_an_added_client_relays_questions() 
 
 #[tokio::test]
 async fn a_caller_on_a_pipe_is_asked_too() {
-    for options in [GatewayOptions::new(), GatewayOptions::new().session_per_caller(4)] {
-        let front = Front::new(Reach::Sse(Era::Legacy), options).await;
-        let server = Server::from_backend("gateway", "1", front.gateway.clone());
-        for era in ERAS {
-            let answer = |_, _| async { Ok(ElicitResult::accept(json!({"name": "eve"}))) };
-            let client = era.pin(Client::builder()).on_elicitation(answer);
-            let note = client.build(InProcess::new(server.clone())).read_resource("note://by/7");
-            assert_eq!(note.await.unwrap().contents[0].text.as_deref(), Some("7 eve"));
-        }
+    let front = Front::new(Reach::Sse(Era::Legacy), GatewayOptions::new()).await;
+    let server = Server::from_backend("gateway", "1", front.gateway.clone());
+    for era in ERAS {
+        let answer = |_, _| async { Ok(ElicitResult::accept(json!({"name": "eve"}))) };
+        let client = era.pin(Client::builder()).on_elicitation(answer);
+        let note = client.build(InProcess::new(server.clone())).read_resource("note://by/7");
+        assert_eq!(note.await.unwrap().contents[0].text.as_deref(), Some("7 eve"));
     }
+}
+
+#[tokio::test]
+async fn a_task_keeps_the_lifetime_that_its_server_gave_it() {
+    for era in ERAS {
+        let brief = ServerOptions::new().task_ttl(Duration::from_secs(2));
+        let front =
+            Front::with(Reach::Http(Era::Modern), Hub::builder(), GatewayOptions::new(), brief)
+                .await;
+        let client = front.caller(era, "ada").await.client;
+        // Starting the connection may take longer than the gateway's own limit.
+        who(&client).await;
+        let task = client.call_tool_as_task("up__task", ()).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(2200)).await;
+        let ttl = client.get_task(task.id().unwrap()).await.unwrap().ttl();
+        assert_eq!(ttl, Some(Duration::from_secs(3600)));
+        front.upstream.gate.add_permits(1);
+        assert_eq!(task.wait().await.unwrap().text(), "ada");
+    }
+}
+
+#[tokio::test]
+async fn the_hosts_own_tools_are_served_beside_the_hubs() {
+    let front = Front::new(Reach::Http(Era::Modern), GatewayOptions::new().keep_names("own")).await;
+    front
+        .gateway
+        .hub()
+        .add_client("own", Client::new(InProcess::new(crate::mirror("own", &["t"]))));
+    let client = front.caller(Era::Modern, "ada").await.client;
+    assert_eq!(client.call_tool("t", ()).await.unwrap().parse::<Value>().unwrap()["server"], "own");
+    who(&client).await;
 }

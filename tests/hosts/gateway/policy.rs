@@ -76,7 +76,10 @@ async fn an_interceptor_knows_the_caller_and_only_its_rpc_errors_are_shown() {
     assert_eq!(error.rpc(), Some(&RpcError::new(-32051, "not on up")));
     let error =
         bob.request::<RawJson>("resources/read", json!({"uri": "note://index"})).await.unwrap_err();
-    assert_eq!(error.rpc().unwrap().data, Some(json!({"kind": "Refused", "mayHaveRun": false})));
+    assert_eq!(
+        error.rpc().unwrap().data,
+        Some(json!({"kind": "Refused", "mayHaveRun": false}).into())
+    );
     assert!(!error.to_string().contains("10.1.2.3"));
 }
 

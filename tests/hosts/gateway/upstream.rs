@@ -65,7 +65,7 @@ impl Upstream {
         });
         self.add("refuse", |_| async {
             let mut error = RpcError::new(-32050, "not today");
-            error.data = Some(json!({"retry": [1, 2]}));
+            error.data = Some(json!({"retry": [1, 2]}).into());
             Err(protocol_error(error))
         });
 

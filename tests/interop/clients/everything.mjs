@@ -1,12 +1,12 @@
 // Checks that the official TypeScript client gets the same from server-everything through a gateway
 // as directly, in both eras.
-// Usage: everything.mjs SERVER_SCRIPT SHARED_URL SESSION_PER_CALLER_URL
+// Usage: everything.mjs SERVER_SCRIPT URL
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const [script, shared, own] = process.argv.slice(2);
+const [script, gateway] = process.argv.slice(2);
 const DOCUMENT = "demo://resource/static/document/features.md";
 
 // Leaves out the time of day, and what only one era has.
@@ -22,7 +22,7 @@ async function until(holds) {
   return holds();
 }
 
-async function visit(transport, mode, hasOwnSession) {
+async function visit(transport, mode) {
   const capabilities = { elicitation: { form: {}, url: {} }, sampling: {}, roots: {} };
   const client = new Client({ name: "interop", version: "1" }, { capabilities, versionNegotiation: { mode } });
   const [questions, progress, updated, logs] = [[], [], [], []];
@@ -82,8 +82,13 @@ async function visit(transport, mode, hasOwnSession) {
     seen[name] = await call(name, args);
   }
   const visitFirst = { url: `https://example.com/${mode}`, errorPath: true };
-  const { code, data } = await failure(call("trigger-url-elicitation", visitFirst));
-  seen.visitFirst = { code, urls: data.elicitations.map((it) => it.url) };
+  if (mode === "legacy") {
+    const { code, data } = await failure(call("trigger-url-elicitation", visitFirst));
+    seen.visitFirst = { code, urls: data.elicitations.map((it) => it.url) };
+  } else {
+    assert.ok(!(await call("trigger-url-elicitation", visitFirst)).isError);
+    assert.equal(questions.splice(3).length, 2);
+  }
 
   // This client drops a report that it reads together with the result, as it may the last. It makes
   // one with no total for an input round, which the server's question for roots at its start can be.
@@ -98,7 +103,7 @@ async function visit(transport, mode, hasOwnSession) {
   await call("toggle-subscriber-updates");
 
   // The server keeps its roots, and logs between calls.
-  const kept = hasOwnSession && mode === "legacy" && { roots: await call("get-roots-list") };
+  const kept = mode === "legacy" && { roots: await call("get-roots-list") };
   if (kept) kept.logged = await until(() => logs.some((line) => line.includes("Roots updated: 1 root")));
   await transport.terminateSession?.();
   await client.close();
@@ -106,15 +111,16 @@ async function visit(transport, mode, hasOwnSession) {
 }
 
 const stdio = new StdioClientTransport({ command: "node", args: [script, "stdio"], stderr: "ignore" });
-const direct = await visit(stdio, "legacy", true);
+const direct = await visit(stdio, "legacy");
 assert.equal(direct.seen.tools.tools.length, 17);
 assert.equal(direct.seen.questions.length, 3);
 assert.ok(direct.seen.updated && direct.kept.logged);
 
-for (const url of [shared, own]) {
-  for (const mode of ["legacy", "auto"]) {
-    const { seen, kept } = await visit(new StreamableHTTPClientTransport(new URL(url)), mode, url === own);
-    for (const part in direct.seen) assert.deepEqual({ [part]: seen[part] }, { [part]: direct.seen[part] });
-    if (kept) assert.deepEqual(kept, direct.kept);
+for (const mode of ["legacy", "auto"]) {
+  const { seen, kept } = await visit(new StreamableHTTPClientTransport(new URL(gateway)), mode);
+  for (const part in direct.seen) {
+    // On 2026-07-28 an input round stands for error -32042.
+    if (part !== "visitFirst" || mode === "legacy") assert.deepEqual({ [part]: seen[part] }, { [part]: direct.seen[part] });
   }
+  if (kept) assert.deepEqual(kept, direct.kept);
 }

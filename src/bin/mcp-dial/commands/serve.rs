@@ -1,6 +1,7 @@
 //! `serve`.
 
 use std::convert::Infallible;
+use std::io::{self, Cursor, IsTerminal};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
@@ -8,12 +9,14 @@ use std::{env, fs};
 use futures::StreamExt;
 use futures::future::join;
 use mcp_dial::hub::{Event, GatewayOptions, State};
-use mcp_dial::protocol::Implementation;
+use mcp_dial::protocol::{ClientCapabilities, Implementation};
 use mcp_dial::server::{Server, ServerOptions};
 use mcp_dial::{Config, Hub, json};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 use super::session::expect_end;
-use crate::cli::{Serve, TOKEN_VARIABLE};
+use crate::cli::{STATE_KEY_VARIABLE, Serve, TOKEN_VARIABLE};
 use crate::console::Console;
 use crate::dialer::Dialer;
 use crate::failure::{Failure, Result};
@@ -29,6 +32,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Counts the gateways above this one, since a host's config may list the `serve` that serves it.
 const DEPTH_VARIABLE: &str = "MCP_DIAL_DEPTH";
 const MAX_DEPTH: u32 = 3;
+/// How much of a caller's first message is searched for its capabilities.
+const FIRST_MESSAGE_SIZE: u64 = 1 << 20;
 
 pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let (options, console) = (server_options(&serve)?, &dialer.console);
@@ -49,6 +54,18 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     }
     routing =
         serve.session_per_caller.into_iter().fold(routing, GatewayOptions::session_per_caller);
+    routing = serve.share.iter().fold(routing, GatewayOptions::share);
+    let (mut stdin, mut first_message) = (BufReader::new(tokio::io::stdin()), Vec::new());
+    if serve.http.is_none() {
+        // The servers are started once, so they have to wait for the caller's capabilities.
+        if !io::stdin().is_terminal() {
+            let mut start = (&mut stdin).take(FIRST_MESSAGE_SIZE);
+            let read = start.read_until(b'\n', &mut first_message).await;
+            read.map_err(|cause| Failure::io("cannot read stdin", cause))?;
+        }
+        routing = routing.single_caller(capabilities_in(&first_message));
+    }
+    let input = Cursor::new(first_message).chain(stdin);
 
     let may_log_in = serve.login || console.is_attended();
     let is_typed = only.as_ref().is_some_and(|(_, target)| target.name.is_none());
@@ -61,7 +78,12 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let gateway = builder
         // A caller has a time limit of its own, and cancels at that.
         .configure_client(move |_, client| client.request_timeout(limit))
-        .configure_stdio(move |_, stdio| stdio.inherit_env(is_typed).env(DEPTH_VARIABLE, &depth))
+        .configure_stdio(move |_, stdio| {
+            // A tool that shows its environment must not give away the gateway's own secrets.
+            let own = [TOKEN_VARIABLE, STATE_KEY_VARIABLE].into_iter();
+            let own = own.filter(|name| is_typed && env::var_os(name).is_some());
+            stdio.inherit_env(is_typed).envs(own.map(|name| (name, ""))).env(DEPTH_VARIABLE, &depth)
+        })
         .gateway(config, routing);
     let hub = gateway.hub();
     let closing = gateway.clone();
@@ -78,7 +100,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let _following = console.follow();
     let upkeep = join(report_states(hub, console), follow_files(hub, edits, console));
     tokio::select! {
-        outcome = listen(&server, &serve, dialer) => outcome,
+        outcome = listen(&server, &serve, input, dialer) => outcome,
         (_, failure) = upkeep => failure.map(|never| match never {}),
     }
 }
@@ -86,6 +108,14 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
 fn server_options(serve: &Serve) -> Result<ServerOptions> {
     let options = serve.allow_host.iter().fold(ServerOptions::new(), ServerOptions::allow_host);
     let options = serve.allow_origin.iter().fold(options, ServerOptions::allow_origin);
+    if serve.state_key.iter().any(|key| key.trim().is_empty()) {
+        return Err(Failure::usage("the state key is empty"));
+    }
+    let options = serve
+        .state_key
+        .iter()
+        .map(|key| key.trim())
+        .fold(options, ServerOptions::request_state_key);
     match (serve.http, serve.token.as_deref().map(str::trim)) {
         (Some(_), Some("")) => Err(Failure::usage("the token is empty")),
         (Some(_), Some(token)) => Ok(options.bearer_token("caller", token)),
@@ -95,6 +125,19 @@ fn server_options(serve: &Serve) -> Result<ServerOptions> {
         }
         _ => Ok(options),
     }
+}
+
+/// Those that a handshake or a 2026-07-28 request declares. After any other first message, such as
+/// a ping, the servers may ask for any input.
+fn capabilities_in(message: &[u8]) -> ClientCapabilities {
+    let message: Value = serde_json::from_slice(message).unwrap_or_default();
+    let params = &message["params"];
+    let any = json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {"listChanged": true}});
+    [&params["_meta"]["io.modelcontextprotocol/clientCapabilities"], &params["capabilities"], &any]
+        .into_iter()
+        .find(|declared| declared.is_object())
+        .and_then(|declared| serde_json::from_str(&declared.to_string()).ok())
+        .unwrap_or_default()
 }
 
 fn load(file: &Path) -> Result<Config> {
@@ -133,12 +176,17 @@ fn only_server(hub: &Hub, name: &str) -> Result<Option<Implementation>> {
     }
 }
 
-async fn listen(server: &Server, serve: &Serve, dialer: &Dialer) -> Result<()> {
+async fn listen(
+    server: &Server,
+    serve: &Serve,
+    input: impl AsyncRead + Unpin,
+    dialer: &Dialer,
+) -> Result<()> {
     let Some(address) = serve.http else {
         if dialer.console.is_attended() {
             dialer.console.note("Serving on stdio. --http PORT serves HTTP instead.");
         }
-        return Ok(server.serve_stdio().await?);
+        return Ok(server.serve_io(input, tokio::io::stdout()).await?);
     };
     let url = server.start_http(address).await?;
     let closing = server.clone();
