@@ -17,8 +17,8 @@ pub struct Applied {
     pub added: Vec<String>,
     /// They are not in the config, and are being closed.
     pub removed: Vec<String>,
-    /// Their entries changed. Each is closed, and started again unless it is now disabled or
-    /// invalid.
+    /// Their entries changed. Each finishes its calls and is closed. It is started again, unless it
+    /// is now disabled or invalid.
     pub replaced: Vec<String>,
     /// Only their rules for tools or their other keys changed. They go on running.
     pub updated: Vec<String>,

@@ -38,7 +38,11 @@ impl Hub {
 /// Sets up a [`Hub`].
 ///
 /// The `configure_*` hooks, interceptors and input handlers apply to servers that come from a config
-/// entry. Hooks run in the order given, each time that a client is made from an entry.
+/// entry. Hooks run in the order given, each time that a client is made from an entry or the entry
+/// is looked up in the [`catalogue`](Self::catalogue).
+///
+/// A panic in a hook, a listener, a filter or anything that runs for a listing fails that server,
+/// with the panic's message as the cause.
 ///
 /// ```no_run
 /// # use std::time::Duration;
@@ -79,7 +83,7 @@ impl HubBuilder {
     }
 
     /// Offers only the tools that match this or another `allow`. The patterns are for the server's
-    /// name and the tool's own name, and `*` in them stands for any text.
+    /// name and the tool's own name. In them, `*` stands for any text and `?` for one character.
     pub fn allow(mut self, server: impl Into<String>, tool: impl Into<String>) -> Self {
         self.policy.filter = self.policy.filter.allow(server, tool);
         self
@@ -129,6 +133,13 @@ impl HubBuilder {
     /// [`catalogue`](Self::catalogue), and otherwise never.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.settings.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// How long the calls of a server that [`Hub::apply`] replaces may go on. A child's successor
+    /// starts only when it has ended, so new calls can wait this long. The default is 30 s.
+    pub fn drain_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.drain_timeout = Some(timeout);
         self
     }
 
@@ -197,11 +208,12 @@ impl HubBuilder {
 
     /// Like [`ClientBuilder::intercept`], with the server's name. It sees a tool under the server's
     /// own name for it, and it sees the hub's own listings too.
-    pub fn intercept<F, Fut>(self, interceptor: F) -> Self
+    pub fn intercept<F, Fut>(mut self, interceptor: F) -> Self
     where
         F: Fn(String, Request, Next) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<RawJson, BoxError>> + Send + 'static,
     {
+        self.settings.has_interceptors = true;
         let interceptor = Arc::new(interceptor);
         self.configure_client(move |server, client| client.intercept(named(server, &interceptor)))
     }

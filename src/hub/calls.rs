@@ -1,36 +1,37 @@
-//! Takes a call to its server, and starts that first if it is lazy.
+//! Takes a call to its server. The client is chosen when the call is first polled, since the server
+//! may be started, restarted or replaced until then.
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+use http::header::AUTHORIZATION;
 use serde::Serialize;
 
+use super::index::Named;
 use super::shared::Shared;
-use super::table::{Access, invalid};
+use super::table::invalid;
 use super::usage::Lease;
+use crate::Call;
 use crate::error::{Result, excerpt};
-use crate::protocol::{CallToolResult, GetPromptResult, RawJson, ReadResourceResult};
+use crate::protocol::{CallToolResult, GetPromptResult, RawJson, ReadResourceResult, Tool};
 use crate::util::lock;
-use crate::{Call, Client};
 
 pub(super) fn call_tool(
     shared: &Arc<Shared>,
     name: &str,
     arguments: impl Serialize,
 ) -> Call<CallToolResult> {
-    let table = lock(&shared.table);
-    let found = table.tool(name).and_then(|it| Ok((table.access(it.route.server())?, it)));
-    drop(table);
-    send(found, |client, tool| match client {
-        Some(client) => Ok(client.call_tool(tool.route.name(), arguments)),
-        None => {
-            let (arguments, server) = (encode(arguments)?, tool.route.server().to_owned());
-            Ok(once_started(shared, server, move |shared, client| {
-                // The running server may lack the tool, or have a definition that is not approved.
-                let tool = lock(&shared.table).tool(&tool.merged_name)?;
-                Ok(client.call_tool(tool.route.name(), arguments))
-            }))
-        }
-    })
+    let tool = lock(&shared.table).tool(name);
+    let call = tool.and_then(|tool| {
+        let (arguments, server) = (encode(arguments)?, tool.route.server().to_owned());
+        Ok(once_ready(shared, server, move |shared, lease| {
+            // The running server may lack the tool, or have a definition that is not approved.
+            let tool = lock(&shared.table).tool(&tool.merged_name)?;
+            let call = lease.client.call_tool(tool.route.name(), arguments);
+            Ok(held_to_pin(call, shared, lease, tool))
+        }))
+    });
+    call.unwrap_or_else(Call::failed)
 }
 
 pub(super) fn get_prompt(
@@ -39,15 +40,9 @@ pub(super) fn get_prompt(
     name: &str,
     arguments: impl Serialize,
 ) -> Call<GetPromptResult> {
-    let found = lock(&shared.table).access(server).map(|access| (access, name.to_owned()));
-    send(found, |client, name| match client {
-        Some(client) => Ok(client.get_prompt(name, arguments)),
-        None => {
-            let arguments = encode(arguments)?;
-            Ok(once_started(shared, server.into(), |_, client| {
-                Ok(client.get_prompt(name, arguments))
-            }))
-        }
+    let name = name.to_owned();
+    encode(arguments).map_or_else(Call::failed, |arguments| {
+        once_ready(shared, server.into(), |_, lease| Ok(lease.client.get_prompt(name, arguments)))
     })
 }
 
@@ -56,10 +51,36 @@ pub(super) fn read_resource(
     server: &str,
     uri: &str,
 ) -> Call<ReadResourceResult> {
-    let found = lock(&shared.table).access(server).map(|access| (access, uri.to_owned()));
-    send(found, |client, uri| match client {
-        Some(client) => Ok(client.read_resource(uri)),
-        None => Ok(once_started(shared, server.into(), |_, client| Ok(client.read_resource(uri)))),
+    let uri = uri.to_owned();
+    once_ready(shared, server.into(), |_, lease| Ok(lease.client.read_resource(uri)))
+}
+
+/// With pins, has a call sent only on a connection that has the approved definition of its tool.
+/// The client replaces a lost connection by itself, even in the middle of a call.
+pub(super) fn held_to_pin<T>(
+    call: Call<T>,
+    shared: &Shared,
+    lease: &Lease,
+    tool: Arc<Named<Tool>>,
+) -> Call<T> {
+    if lock(&shared.table).slots.get(tool.route.server()).is_some_and(|it| !it.offer.is_pinned) {
+        return call;
+    }
+    let (client, signals) = (lease.client.clone(), Arc::clone(&lease.signals));
+    call.before_send(move |connection, headers| {
+        let user = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()).map(str::to_owned);
+        let (client, signals, tool) = (client.clone(), Arc::clone(&signals), Arc::clone(&tool));
+        async move {
+            signals.has_tool(&client, connection, user, &tool).await?.then_some(()).ok_or_else(
+                || {
+                    let name = &tool.merged_name;
+                    invalid(format!(
+                        "the tool {name:?} has changed, and is withheld until it is approved"
+                    ))
+                },
+            )
+        }
+        .boxed()
     })
 }
 
@@ -94,36 +115,28 @@ pub(super) async fn lease(shared: &Shared, server: &str) -> Result<Lease> {
             let slot = slot.ok_or_else(|| table.no_client(server))?;
             // Begun anew each time, since the server may have been replaced.
             let _earlier = std::mem::replace(&mut held, slot.usage.as_ref().map(|it| it.begin()));
-            if let Some(client) = slot.client.as_ref().filter(|_| slot.state.is_ready()) {
-                return Ok(Lease::new(client.clone(), held));
+            if slot.state.is_ready()
+                && let Some((client, signals)) = slot.client.clone().zip(slot.signals.clone())
+            {
+                return Ok(Lease { client, signals, _use: held, call: Some(slot.calls.begin()) });
             }
         }
         let _ = changed.changed().await;
     }
 }
 
-/// Makes the call, and gives it the entry's time limit.
-fn send<T, Target>(
-    found: Result<(Access, Target)>,
-    make: impl FnOnce(Option<Client>, Target) -> Result<Call<T>>,
-) -> Call<T> {
-    let call = found.and_then(|(Access { client, request_timeout }, target)| {
-        Ok(request_timeout.into_iter().fold(make(client, target)?, Call::request_timeout))
-    });
-    call.unwrap_or_else(Call::failed)
-}
-
 /// A call that takes a lease when it is first polled, and holds that until it ends.
-fn once_started<T: Send + 'static>(
+fn once_ready<T: Send + 'static>(
     shared: &Arc<Shared>,
     server: String,
-    make: impl FnOnce(&Shared, &Client) -> Result<Call<T>> + Send + 'static,
+    make: impl FnOnce(&Shared, &Lease) -> Result<Call<T>> + Send + 'static,
 ) -> Call<T> {
-    let shared = Arc::clone(shared);
-    Call::deferred(async move {
+    let (limit, shared) = (lock(&shared.table).request_timeout(&server), Arc::clone(shared));
+    let call = Call::deferred(async move {
         let lease = lease(&shared, &server).await?;
-        Ok((make(&shared, lease.client())?, lease))
-    })
+        Ok((make(&shared, &lease)?, lease))
+    });
+    limit.into_iter().fold(call, Call::request_timeout)
 }
 
 fn encode(arguments: impl Serialize) -> Result<RawJson> {

@@ -1,9 +1,9 @@
 //! Which tools a hub offers.
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use crate::config::pattern::matches;
 use crate::protocol::{Tool, Visibility};
 
 type Predicate = Arc<dyn Fn(&str, &Tool) -> bool + Send + Sync>;
@@ -33,7 +33,7 @@ impl Filter {
     }
 
     /// Offers only the tools that match this or another `allow`. The patterns are for the server's
-    /// name and the tool's own name, and `*` in them stands for any text.
+    /// name and the tool's own name. In them, `*` stands for any text and `?` for one character.
     pub fn allow(mut self, server: impl Into<String>, tool: impl Into<String>) -> Self {
         self.allowed.push((server.into(), tool.into()));
         self
@@ -45,9 +45,9 @@ impl Filter {
         self
     }
 
-    /// Leaves out each tool for which `predicate` is false or panics. It gets the server's name and
-    /// the tool under its own name, whenever a list or the filter changes. It may read from the
-    /// hub, but changing the hub from it deadlocks, and a clone in it keeps the hub alive.
+    /// Leaves out each tool for which `predicate` is false. It gets the server's name and the tool
+    /// under its own name, whenever a list or the filter changes. It may read from the hub, but
+    /// changing the hub from it deadlocks, and a clone in it keeps the hub alive.
     pub fn keep(mut self, predicate: impl Fn(&str, &Tool) -> bool + Send + Sync + 'static) -> Self {
         self.predicates.push(Arc::new(predicate));
         self
@@ -67,11 +67,9 @@ impl Filter {
     pub(super) fn admits(&self, server: &str, tool: &Tool) -> bool {
         let names =
             |rule: &(String, String)| matches(&rule.0, server) && matches(&rule.1, &tool.name);
-        let holds =
-            |it: &Predicate| catch_unwind(AssertUnwindSafe(|| it(server, tool))).unwrap_or(false);
         (self.allowed.is_empty() || self.allowed.iter().any(names))
             && !self.denied.iter().any(names)
-            && self.predicates.iter().all(holds)
+            && self.predicates.iter().all(|holds| holds(server, tool))
     }
 }
 
@@ -82,14 +80,4 @@ impl fmt::Debug for Filter {
             .field("denied", &self.denied)
             .finish_non_exhaustive()
     }
-}
-
-/// In a pattern, `*` stands for any text.
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    between.is_some_and(|between| {
-        middle.split('*').try_fold(between, |left, part| Some(left.split_once(part)?.1)).is_some()
-    })
 }

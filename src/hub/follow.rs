@@ -28,23 +28,22 @@ const POLLS: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(
 /// The TTL of the tools, the prompts and the resources.
 pub(super) type Ttls = [Ttl; 3];
 
-pub(super) struct Follower<'a> {
-    reporter: &'a Reporter,
+pub(super) struct Follower {
+    reporter: Reporter,
     client: Client,
     signals: Arc<Signals>,
     losses: Losses,
     startup_timeout: Duration,
 }
 
-impl<'a> Follower<'a> {
+impl Follower {
     pub fn new(
-        reporter: &'a Reporter,
+        reporter: Reporter,
         client: Client,
         signals: Arc<Signals>,
         startup_timeout: Duration,
     ) -> Self {
-        let in_callback = reporter.clone();
-        let losses = signals.losses(move || in_callback.reconnecting());
+        let losses = signals.report_to(&reporter);
         Self { reporter, client, signals, losses, startup_timeout }
     }
 

@@ -62,6 +62,10 @@ impl Hub {
     /// reached in the same way keeps its process and its calls under way. A client from
     /// [`add_client`](Self::add_client) stays, unless `config` has its name.
     ///
+    /// A server that is replaced gets the [`drain_timeout`](super::HubBuilder::drain_timeout) to
+    /// finish its calls. Its tools stay listed until its successor has its own, and new calls wait
+    /// for that.
+    ///
     /// It returns at once; [`settled`](Self::settled) waits for the servers that it starts. Needs a
     /// Tokio runtime.
     ///
@@ -75,8 +79,8 @@ impl Hub {
         apply(&self.shared, config.servers)
     }
 
-    /// Adds a server, and starts connecting to it. An entry of that name is closed first, which
-    /// fails its calls. Needs a Tokio runtime.
+    /// Adds a server, and starts connecting to it. A server of that name is replaced, as by
+    /// [`apply`](Self::apply). Needs a Tokio runtime.
     pub fn add_entry(&self, server: impl Into<String>, entry: Entry) {
         let (server, source) = (server.into().into(), Source::Entry(Arc::new(entry)));
         Editor::new(&self.shared).insert(server, source, Start::WhenNeeded);
@@ -92,8 +96,8 @@ impl Hub {
     }
 
     /// Starts connecting to a server again, say after a login, even if it is idle. An entry gets a
-    /// new client, once its old one has closed. Returns whether there is such a server. Needs a
-    /// Tokio runtime.
+    /// new client, and its old one is closed at once. Returns whether there is such a server. Needs
+    /// a Tokio runtime.
     pub fn reconnect(&self, server: &str) -> bool {
         Editor::new(&self.shared).reconnect(server)
     }
@@ -243,8 +247,8 @@ impl Hub {
     }
 
     /// Calls a tool by its merged name. A name that is not in [`tools`](Self::tools) fails without
-    /// a request; if its server is down, the error says why. While a server is starting from idle
-    /// or coming back after a lost connection, the call waits for that one attempt.
+    /// a request; if its server is down, the error says why. While a server is starting from idle,
+    /// being replaced or coming back after a lost connection, the call waits for that one attempt.
     pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<CallToolResult> {
         calls::call_tool(&self.shared, name, arguments)
     }
@@ -282,23 +286,6 @@ impl Hub {
         for server in BTreeSet::from_iter(tools.iter().map(|tool| tool.route().server())) {
             self.shared.refilter(&policy, server);
         }
-    }
-
-    /// The merged tools as a [`Registry`](crate::server::Registry). For all else that the
-    /// servers have, use a [`Gateway`](super::Gateway).
-    ///
-    /// Progress, cancellation, `_meta` and unknown fields pass through. The registry follows the
-    /// hub's list and is emptied when the hub is dropped, so keep the hub. Needs a Tokio runtime.
-    ///
-    /// ```no_run
-    /// # async fn run(hub: mcp_dial::hub::Hub) -> mcp_dial::Result<()> {
-    /// let gateway = mcp_dial::server::Server::from_registry("gateway", "1.0", &hub.registry());
-    /// let url = gateway.start_http("127.0.0.1:8080").await?;
-    /// # Ok(()) }
-    /// ```
-    #[cfg(feature = "server")]
-    pub fn registry(&self) -> crate::server::Registry {
-        self.shared.registry.get_or_init(|| super::mirror::mirror(&self.shared)).clone()
     }
 }
 

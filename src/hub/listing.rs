@@ -1,11 +1,11 @@
 //! What one server has.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::index::{Index, same};
-use super::template;
 use crate::protocol::{Prompt, Resource, ResourceTemplate, Tool};
+use crate::uri_template::UriTemplate;
 
 /// Clones share the lists.
 #[derive(Clone, Default)]
@@ -14,6 +14,8 @@ pub(super) struct Listing {
     pub prompts: Arc<Index<Prompt>>,
     pub resources: Arc<Resources>,
     pub instructions: Option<Arc<str>>,
+    /// These are the lists of a server that was replaced, shown until its successor has its own.
+    pub is_inherited: bool,
 }
 
 /// One of a listing's lists.
@@ -44,17 +46,20 @@ fn replace<T: PartialEq>(old: &mut Arc<T>, new: T) -> bool {
     differs
 }
 
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub(super) struct Resources {
     pub listed: Vec<Resource>,
     pub templates: Vec<ResourceTemplate>,
     uris: HashSet<String>,
+    /// One for each template. It is compiled for the first URI that starts as the template does.
+    matchers: Vec<OnceLock<Option<Box<UriTemplate>>>>,
 }
 
 impl Resources {
     pub fn new(listed: Vec<Resource>, templates: Vec<ResourceTemplate>) -> Self {
         let uris = listed.iter().map(|resource| resource.uri.clone()).collect();
-        Self { listed, templates, uris }
+        let matchers = templates.iter().map(|_| OnceLock::new()).collect();
+        Self { listed, templates, uris, matchers }
     }
 
     /// How well these cover a URI, if they do. A listed URI ranks above every template.
@@ -62,6 +67,19 @@ impl Resources {
         if self.uris.contains(uri) {
             return Some(usize::MAX);
         }
-        self.templates.iter().filter_map(|it| template::specificity(&it.uri_template, uri)).max()
+        let ranks = self.templates.iter().zip(&self.matchers).filter_map(|(template, matcher)| {
+            let text = &template.uri_template;
+            uri.strip_prefix(text.split('{').next()?)?;
+            let matcher =
+                matcher.get_or_init(|| UriTemplate::new(text).ok().map(Box::new)).as_ref()?;
+            matcher.matches(uri).map(|_| matcher.fixed_length)
+        });
+        ranks.max()
+    }
+}
+
+impl PartialEq for Resources {
+    fn eq(&self, other: &Self) -> bool {
+        self.listed == other.listed && self.templates == other.templates
     }
 }

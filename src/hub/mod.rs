@@ -17,8 +17,6 @@ mod listing;
 mod lists;
 #[cfg(feature = "oauth")]
 mod logins;
-#[cfg(feature = "server")]
-mod mirror;
 mod names;
 mod pins;
 mod policy;
@@ -29,7 +27,6 @@ mod signals;
 mod state;
 mod supervise;
 mod table;
-mod template;
 mod usage;
 
 pub use apply::Applied;

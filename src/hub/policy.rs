@@ -1,5 +1,6 @@
 //! From what a server has to what the hub offers of it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::filter::Filter;
@@ -7,6 +8,7 @@ use super::index::{Named, Route};
 use super::listing::Listing;
 use super::pins::{Fingerprint, Pins};
 use crate::config::EntryOptions;
+use crate::error::{Error, Result};
 use crate::protocol::Tool;
 
 #[derive(Clone, Default)]
@@ -26,7 +28,18 @@ pub(super) struct Offer {
 }
 
 impl Policy {
-    pub fn offer(&self, server: &str, options: Option<&EntryOptions>, listing: &Listing) -> Offer {
+    /// Fails if a predicate of the filter panics.
+    pub fn offer(
+        &self,
+        server: &str,
+        options: Option<&EntryOptions>,
+        listing: &Listing,
+    ) -> Result<Offer> {
+        catch_unwind(AssertUnwindSafe(|| self.select(server, options, listing)))
+            .map_err(Error::panicked)
+    }
+
+    fn select(&self, server: &str, options: Option<&EntryOptions>, listing: &Listing) -> Offer {
         let mut withheld = Vec::new();
         let tools = listing.tools.iter().filter(|named| {
             let tool = &named.item;

@@ -7,6 +7,7 @@ use super::catalogue::Key;
 use super::listing::Listing;
 use super::policy::Offer;
 use super::shared::Shared;
+use super::signals::Signals;
 use super::state::State;
 use super::table::{Slot, Table};
 use super::usage::Usage;
@@ -19,14 +20,14 @@ pub(super) struct Reporter {
     pub hub: Weak<Shared>,
     pub server: Arc<str>,
     pub id: u64,
-    /// Where the catalogue keeps this server, if it does.
+    /// Where the catalogue keeps the lists of this server's client, if it does.
     pub key: Option<Key>,
 }
 
 impl Reporter {
     /// What the server had when it was last listed.
     pub fn listing(&self) -> Listing {
-        self.read(|slot| slot.listing.clone()).unwrap_or_default()
+        self.read(|slot| slot.listing.clone()).filter(|it| !it.is_inherited).unwrap_or_default()
     }
 
     /// Waits for earlier clients of this server, since two processes might fight over a file or a
@@ -42,6 +43,10 @@ impl Reporter {
     /// Records a client, so that `remove` closes it. If this is false, it must not be started.
     pub fn made(&self, client: &Client) -> bool {
         self.update_slot(|slot| slot.made = Some(client.clone())).is_some()
+    }
+
+    pub fn follows(&self, signals: &Arc<Signals>) {
+        self.update_slot(|slot| slot.signals.replace(Arc::clone(signals)));
     }
 
     pub fn starting(&self) {
@@ -63,7 +68,10 @@ impl Reporter {
         let Some(hub) = self.hub.upgrade() else { return };
         let policy = lock(&hub.policy);
         let Some(source) = self.read(|slot| slot.source.clone()) else { return };
-        let offer = policy.offer(&self.server, source.options(), &listing);
+        let offer = match policy.offer(&self.server, source.options(), &listing) {
+            Ok(offer) => offer,
+            Err(panicked) => return self.gave_up(panicked),
+        };
         if let Some((catalogue, key)) = hub.catalogue.as_ref().zip(self.key.as_ref()) {
             catalogue.put(key, listing.clone());
         }
@@ -82,6 +90,10 @@ impl Reporter {
         self.read(|slot| slot.state.is_ready()) == Some(true)
     }
 
+    pub fn has_client(&self) -> bool {
+        self.read(|slot| slot.client.is_some()) == Some(true)
+    }
+
     pub fn save_catalogue_soon(&self) {
         if let Some(catalogue) = self.hub.upgrade().and_then(|hub| hub.catalogue.clone()) {
             catalogue.save_soon();
@@ -96,10 +108,9 @@ impl Reporter {
         });
     }
 
-    /// Closes the client that was made from the entry, and fails.
+    /// Closes the client that was made from the entry, fails, and ends the server's task.
     pub fn gave_up(&self, error: Error) {
-        self.update(|table| table.close_made(&self.server));
-        self.failed(error);
+        self.update(|table| table.give_up(&self.server, error));
     }
 
     /// Stops a lazy server, unless it is in use. Uses begin under the table's lock, so none can
@@ -108,7 +119,7 @@ impl Reporter {
         let stopped = self.update(|table| {
             (!usage.is_used()).then(|| {
                 table.set_state(&self.server, State::Idle);
-                table.close_made(&self.server);
+                table.close_made(&self.server, None);
                 table.slots.get_mut(&self.server).map(|slot| slot.client.take())
             })
         });

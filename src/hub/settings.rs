@@ -8,14 +8,16 @@ use std::time::Duration;
 
 use url::Url;
 
+use super::catalogue::Key;
 use crate::config::{Entry, EntryOptions};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::protocol::Notification;
-use crate::transport::{Http, Stdio};
+use crate::transport::{Http, Stdio, Transport};
 use crate::{Client, ClientBuilder};
 
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// The client's documented defaults, which the hub raises where they would cut a limit short.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REQUEST_TIME: Duration = Duration::from_secs(30 * 60);
@@ -30,11 +32,16 @@ pub(super) struct Settings {
     pub startup_timeouts: HashMap<String, Duration>,
     pub catalogue: Option<PathBuf>,
     pub idle_timeout: Option<Duration>,
+    pub drain_timeout: Option<Duration>,
     pub kept_running: HashSet<String>,
     pub client_hooks: Vec<Adjust<ClientBuilder>>,
     pub stdio_hooks: Vec<Adjust<Stdio>>,
     pub http_hooks: Vec<AdjustHttp>,
     pub listeners: Vec<Listener>,
+    /// An interceptor can add credentials to any request.
+    pub has_interceptors: bool,
+    /// Starting a server opens no login page.
+    pub is_unattended: bool,
     #[cfg(feature = "oauth")]
     pub logins: Option<super::logins::Logins>,
 }
@@ -44,6 +51,10 @@ impl Settings {
         let own = self.startup_timeouts.get(server).copied();
         let in_file = options.and_then(|options| options.startup_timeout);
         own.or(in_file).or(self.startup_timeout).unwrap_or(STARTUP_TIMEOUT)
+    }
+
+    pub fn drain_timeout(&self) -> Duration {
+        self.drain_timeout.unwrap_or(DRAIN_TIMEOUT)
     }
 
     /// `None` unless an entry of this name is lazy.
@@ -60,21 +71,15 @@ impl Settings {
         }
     }
 
-    /// Makes a client that is not connected yet.
-    pub fn client(&self, server: &str, entry: &Entry) -> Result<Client> {
-        let panicked = |_| Error::new(ErrorKind::InvalidInput, "a configure hook panicked");
-        catch_unwind(AssertUnwindSafe(|| self.configure(server, entry))).map_err(panicked)?
+    /// Where the catalogue would have the lists of a client that is made now.
+    pub fn catalogue_key(&self, server: &str, entry: &Entry) -> Option<Key> {
+        // The server's task meets a panic or an error again, and reports it.
+        catch_unwind(AssertUnwindSafe(|| self.transport(server, entry))).ok()?.ok()?.1
     }
 
-    fn configure(&self, server: &str, entry: &Entry) -> Result<Client> {
-        let transport = entry.transport_with(
-            |stdio| self.stdio_hooks.iter().fold(stdio, |stdio, hook| hook(server, stdio)),
-            |url, http| {
-                #[cfg(feature = "oauth")]
-                let http = self.oauth(server, entry)?.into_iter().fold(http, Http::authorizer);
-                self.http_hooks.iter().try_fold(http, |http, hook| hook(server, url, http))
-            },
-        )?;
+    /// Makes a client that is not connected yet, with its place in the catalogue.
+    pub fn client(&self, server: &str, entry: &Entry) -> Result<(Client, Option<Key>)> {
+        let (transport, key) = self.transport(server, entry)?;
         // An entry's own limit is set on each call as well. Here, a short one would limit the start.
         let in_file = entry.options().and_then(|options| options.request_timeout);
         let timeout =
@@ -83,6 +88,33 @@ impl Settings {
             .request_timeout(timeout)
             .max_request_time(timeout.max(MAX_REQUEST_TIME));
         let client = self.client_hooks.iter().fold(client, |client, hook| hook(server, client));
-        Ok(client.build(transport))
+        Ok((client.build(transport), key))
+    }
+
+    /// There is no key if the credentials are not known until a request is sent.
+    fn transport(&self, server: &str, entry: &Entry) -> Result<(Box<dyn Transport>, Option<Key>)> {
+        let (mut of_stdio, mut of_http) = (None, None);
+        let transport = entry.transport_with(
+            |stdio| {
+                let before = self.catalogue.as_ref().and_then(|_| stdio.credentials());
+                let stdio = self.stdio_hooks.iter().fold(stdio, |stdio, hook| hook(server, stdio));
+                of_stdio = before.and_then(|before| Some((before, stdio.credentials()?)));
+                stdio
+            },
+            |url, http| {
+                let before = self.catalogue.as_ref().and_then(|_| http.credentials());
+                #[cfg(feature = "oauth")]
+                let http = self.oauth(server, entry)?.into_iter().fold(http, Http::authorizer);
+                let http =
+                    self.http_hooks.iter().try_fold(http, |http, hook| hook(server, url, http))?;
+                of_http = before.and_then(|before| Some((before, http.credentials()?)));
+                Ok(http)
+            },
+        )?;
+        let known = of_stdio.or(of_http.filter(|_| !self.has_interceptors));
+        let key = known.map(|((before, _), (after, secrets))| {
+            Key::new(server, entry, Some(after).filter(|after| *after != before), secrets)
+        });
+        Ok((transport, key))
     }
 }

@@ -18,8 +18,6 @@ pub(super) struct Shared {
     pub policy: Mutex<Policy>,
     pub table: Mutex<Table>,
     pub changed: watch::Sender<()>,
-    #[cfg(feature = "server")]
-    pub registry: std::sync::OnceLock<crate::server::Registry>,
 }
 
 impl Shared {
@@ -30,8 +28,6 @@ impl Shared {
             policy: Mutex::new(policy),
             table: Mutex::default(),
             changed: watch::Sender::default(),
-            #[cfg(feature = "server")]
-            registry: std::sync::OnceLock::new(),
         }
     }
 
@@ -50,7 +46,10 @@ impl Shared {
         let offer = policy.offer(server, source.options(), &listing);
         self.update(|table| {
             let is_usable = table.slots.get(server)?.state.is_usable();
-            is_usable.then(|| table.set_offer(server, offer))
+            is_usable.then(|| match offer {
+                Ok(offer) => table.set_offer(server, offer),
+                Err(panicked) => table.give_up(server, panicked),
+            })
         });
     }
 

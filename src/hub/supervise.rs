@@ -1,8 +1,11 @@
 //! The task of one server: it starts the server and, if that is lazy, stops it when it is idle.
 
 use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
+
+use futures::FutureExt;
 
 use super::follow::Follower;
 use super::lists::Login;
@@ -11,7 +14,8 @@ use super::settings::Settings;
 use super::signals::{Signals, closed};
 use super::table::Source;
 use super::usage::Usage;
-use crate::error::Result;
+use crate::config::Entry;
+use crate::error::{Error, Result};
 
 pub(super) struct Supervisor {
     pub reporter: Reporter,
@@ -29,10 +33,14 @@ pub(super) struct Lazy {
 
 impl Supervisor {
     pub async fn run(self) {
-        let Err(error) = match &self.lazy {
-            Some(lazy) => self.run_on_demand(lazy).await,
-            None => self.run_always().await,
+        let run = async {
+            match &self.lazy {
+                Some(lazy) => self.run_on_demand(lazy).await,
+                None => self.run_always().await,
+            }
         };
+        let Err(error) =
+            AssertUnwindSafe(run).catch_unwind().await.map_err(Error::panicked).flatten();
         self.reporter.gave_up(error);
     }
 
@@ -66,6 +74,7 @@ impl Supervisor {
     /// With the hub's own `OAuth`, opening a page is left to `Hub::login`.
     fn login_at_start(&self) -> Login {
         match self.source {
+            _ if self.settings.is_unattended => Login::Never,
             #[cfg(feature = "oauth")]
             Source::Entry(_) if self.settings.logins.is_some() => Login::Never,
             _ => Login::Allowed,
@@ -81,14 +90,17 @@ impl Supervisor {
         }
     }
 
-    async fn follower(&self) -> Result<Follower<'_>> {
-        let server = &self.reporter.server;
-        self.reporter.earlier_clients_closed().await;
+    async fn follower(&self) -> Result<Follower> {
+        let (server, mut reporter) = (&self.reporter.server, self.reporter.clone());
+        if !matches!(&self.source, Source::Entry(entry) if matches!(**entry, Entry::Http(_))) {
+            reporter.earlier_clients_closed().await;
+        }
         let (client, signals) = match &self.source {
             Source::Client(client, signals) => (client.clone(), Arc::clone(signals)),
             Source::Entry(entry) => {
-                let client = self.settings.client(server, entry)?;
-                if !self.reporter.made(&client) {
+                let (client, key) = self.settings.client(server, entry)?;
+                reporter.key = key.filter(|_| self.lazy.is_some());
+                if !reporter.made(&client) {
                     return Err(closed());
                 }
                 let signals = Signals::attach(&client, server, &self.settings.listeners);
@@ -96,6 +108,6 @@ impl Supervisor {
             }
         };
         let startup_timeout = self.settings.startup_timeout(server, self.source.options());
-        Ok(Follower::new(&self.reporter, client, signals, startup_timeout))
+        Ok(Follower::new(reporter, client, signals, startup_timeout))
     }
 }

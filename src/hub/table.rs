@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
@@ -36,11 +37,15 @@ impl Source {
 }
 
 pub(super) struct Slot {
-    /// Tells this server from an earlier one of its name, whose task may still be ending.
+    /// Tells this server from an earlier one of its name, whose task may still be ending. It
+    /// changes when the server is given up, for the same reason.
     pub id: u64,
+    /// The [`tick`] when it was reconnected, or zero. A gateway's callers reconnect after it.
+    #[cfg_attr(not(feature = "server"), expect(dead_code))]
+    pub reconnected: u64,
     pub source: Source,
     pub state: State,
-    /// The table's clock when `state` was set.
+    /// The [`tick`] when `state` was set.
     pub since: u64,
     /// All that the server had when it was last listed.
     pub listing: Listing,
@@ -48,19 +53,22 @@ pub(super) struct Slot {
     pub offer: Offer,
     /// The client, while calls may use it.
     pub client: Option<Client>,
+    /// Those of the latest client.
+    pub signals: Option<Arc<Signals>>,
     /// The client that was made from an entry, connected or not.
     pub made: Option<Client>,
     /// Only a lazy server has this.
     pub usage: Option<Usage>,
+    /// The calls under way.
+    pub calls: Usage,
     /// A server that cannot be started has none.
     pub task: Option<AbortOnDropHandle<()>>,
 }
 
-/// How to make a call to a server.
-pub(super) struct Access {
-    /// `None` if the call has to take a lease first.
-    pub client: Option<Client>,
-    pub request_timeout: Option<Duration>,
+/// A number that is greater than all before it.
+pub(super) fn tick() -> u64 {
+    static CLOCK: AtomicU64 = AtomicU64::new(1);
+    CLOCK.fetch_add(1, Relaxed)
 }
 
 #[derive(Default)]
@@ -71,15 +79,9 @@ pub(super) struct Table {
     prefixes: HashMap<String, Arc<str>>,
     /// Built when asked for, so that a change costs nothing for the other servers' tools.
     merged: Option<Arc<[Tool]>>,
-    clock: u64,
 }
 
 impl Table {
-    pub fn tick(&mut self) -> u64 {
-        self.clock += 1;
-        self.clock
-    }
-
     /// The server must not be in the table.
     pub fn insert(&mut self, server: Arc<str>, slot: Slot) {
         if slot.offer.listing.tools.iter().next().is_some() {
@@ -93,10 +95,14 @@ impl Table {
         self.slots.insert(server, slot);
     }
 
-    /// Takes a server out, and starts closing the client that was made for it.
-    pub fn remove(&mut self, server: &str) -> Option<Slot> {
+    /// Takes a server out, and starts closing the client that was made for it. With `patience`,
+    /// its calls get that long to finish.
+    pub fn remove(&mut self, server: &str, patience: Option<Duration>) -> Option<Slot> {
         let offer = self.set_offer(server, Offer::default());
-        self.close_made(server);
+        if patience.is_none() {
+            self.closing.hurry(server);
+        }
+        self.close_made(server, patience);
         let prefix = names::prefix(server);
         if self.prefixes.get(&prefix).is_some_and(|owner| **owner == *server) {
             self.prefixes.remove(&prefix);
@@ -111,11 +117,10 @@ impl Table {
     }
 
     pub fn set_state(&mut self, server: &str, state: State) {
-        let now = self.tick();
         if let Some(slot) = self.slots.get_mut(server)
             && !(slot.state.is_ready() && state.is_ready())
         {
-            (slot.state, slot.since) = (state, now);
+            (slot.state, slot.since) = (state, tick());
         }
     }
 
@@ -128,10 +133,23 @@ impl Table {
         std::mem::replace(&mut slot.offer, offer)
     }
 
-    pub fn close_made(&mut self, server: &str) {
-        if let Some(client) = self.slots.get_mut(server).and_then(|slot| slot.made.take()) {
-            self.closing.start(server, client);
+    pub fn close_made(&mut self, server: &str, patience: Option<Duration>) {
+        if let Some(slot) = self.slots.get_mut(server)
+            && let Some(client) = slot.made.take()
+        {
+            self.closing.start(server, client, patience.map(|limit| (slot.calls.clone(), limit)));
         }
+    }
+
+    /// Fails a server until it is reconnected. Returns the offer that it had.
+    pub fn give_up(&mut self, server: &str, error: Error) -> Offer {
+        self.close_made(server, None);
+        self.set_state(server, State::after(error));
+        if let Some(slot) = self.slots.get_mut(server) {
+            (slot.id, slot.client) = (tick(), None);
+            slot.task.iter().for_each(AbortOnDropHandle::abort);
+        }
+        self.set_offer(server, Offer::default())
     }
 
     /// What is offered of each server.
@@ -198,19 +216,9 @@ impl Table {
         client.ok_or_else(|| self.no_client(server))
     }
 
-    pub fn access(&self, server: &str) -> Result<Access> {
-        let slot = self.slots.get(server).ok_or_else(|| self.no_client(server))?;
-        // A server that restarts may have other definitions, which pins have to be checked against.
-        let awaits_listing = slot.offer.is_pinned && matches!(slot.state, State::Connecting);
-        let client = if slot.usage.is_some() && slot.state.is_usable() || awaits_listing {
-            None
-        } else {
-            Some(slot.client.clone().ok_or_else(|| self.no_client(server))?)
-        };
-        Ok(Access {
-            client,
-            request_timeout: slot.source.options().and_then(|it| it.request_timeout),
-        })
+    /// The time limit that a server's entry sets for each request.
+    pub fn request_timeout(&self, server: &str) -> Option<Duration> {
+        self.slots.get(server)?.source.options()?.request_timeout
     }
 
     /// Why a server has no client.

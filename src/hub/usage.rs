@@ -1,10 +1,14 @@
-//! Counts the uses of a lazy server, which runs while there are any.
+//! Counts the uses of a server: a lazy one runs while there are any, and a replaced one waits for
+//! them to end.
 
+use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+use super::signals::Signals;
 use crate::Client;
 
 /// Clones share the count.
@@ -29,6 +33,10 @@ impl Usage {
         let _ = self.0.subscribe().wait_for(|uses| *uses > 0).await;
     }
 
+    pub async fn unused(&self) {
+        let _ = self.0.subscribe().wait_for(|uses| *uses == 0).await;
+    }
+
     /// Waits until there has been no use for `time`.
     pub async fn unused_for(&self, time: Duration) {
         let mut uses = self.0.subscribe();
@@ -48,21 +56,27 @@ impl Drop for Use {
 }
 
 /// A server's client, from [`Hub::lease`](super::Hub::lease). A lazy server is not stopped for
-/// being idle while this is held.
-#[derive(Debug)]
+/// being idle while this is held, and one that is replaced counts it as a call under way.
 #[must_use = "a lazy server may be stopped once this is dropped"]
 pub struct Lease {
-    client: Client,
-    _use: Option<Use>,
+    pub(super) client: Client,
+    pub(super) signals: Arc<Signals>,
+    /// Keeps a lazy server running.
+    pub(super) _use: Option<Use>,
+    /// Keeps a replaced server running, up to the hub's `drain_timeout`.
+    #[cfg_attr(not(feature = "server"), expect(dead_code))]
+    pub(super) call: Option<Use>,
 }
 
 impl Lease {
-    pub(super) fn new(client: Client, held: Option<Use>) -> Self {
-        Self { client, _use: held }
-    }
-
     /// The client. The hub's filters and pins do not apply to it.
     pub fn client(&self) -> &Client {
         &self.client
+    }
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lease").field("client", &self.client).finish_non_exhaustive()
     }
 }

@@ -199,6 +199,71 @@ async fn a_call_to_a_pinned_server_that_restarts_waits_for_its_new_list() {
     process_of(&hub, "a__u").await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn no_call_that_races_a_crash_reaches_a_changed_tool() {
+    for _ in 0..5 {
+        let folder = Folder::new();
+        let hub =
+            builder().pins(Pins::new()).connect(config(json!({"a": folder.entry("a")}))).await;
+        hub.approve(&hub.withheld());
+        let (made_before, lease) = (hub.call_tool("a__t", ()), hub.lease("a").await.unwrap());
+        process_of(&hub, "a__t").await;
+        folder.write("about", "second");
+        folder.write("log", "");
+        let crash = lease.client().notify("crash", ());
+        // These are sent again if they are lost, so each meets the new process.
+        let racing = (0..8).map(|_| tokio::spawn(hub.call_tool("a__t", ()).idempotent()));
+        crash.await.unwrap();
+        for call in Vec::from_iter(racing) {
+            call.await.unwrap().unwrap_err();
+        }
+        assert!(!made_before.await.unwrap_err().may_have_run());
+        assert_eq!(folder.logged("call"), [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn a_replaced_server_finishes_its_calls_and_stays_listed() {
+    let folder = Folder::new();
+    let hub = builder().connect(config(json!({"a": folder.entry("old")}))).await;
+    let made_before = hub.call_tool("a__t", ());
+    folder.write("hold", "");
+    let under_way = tokio::spawn(hub.call_tool("a__t", ()));
+    folder.has_logged("call").await;
+    folder.write("about", "second");
+    hub.apply(config(json!({"a": folder.entry("new")})));
+    assert_eq!(hub.tool("a__t").unwrap().description.unwrap(), "first");
+    let next = tokio::spawn(made_before);
+    // Longer than a child that is being closed gets before it is told to terminate.
+    sleep(Duration::from_secs(3)).await;
+    assert_eq!(names(&hub), ["a__t", "a__u"]);
+
+    fs::remove_file(folder.path("hold")).unwrap();
+    under_way.await.unwrap().unwrap();
+    next.await.unwrap().unwrap();
+    assert_eq!(folder.read("log"), "start old\ncall old\nend old\nstart new\ncall new\n");
+    assert_eq!(hub.tool("a__t").unwrap().description.unwrap(), "second");
+}
+
+#[tokio::test]
+async fn the_wait_for_a_replaced_servers_calls_ends_at_its_limit_or_with_the_hub() {
+    for limit in [Duration::from_millis(50), Duration::from_secs(3600)] {
+        let folder = Folder::new();
+        let hub =
+            builder().drain_timeout(limit).connect(config(json!({"a": folder.entry("old")}))).await;
+        folder.write("hold", "");
+        let under_way = tokio::spawn(hub.call_tool("a__t", ()));
+        folder.has_logged("call").await;
+        hub.apply(config(json!({"a": folder.entry("new")})));
+        if limit.as_secs() > 0 {
+            let hub = hub.clone();
+            tokio::spawn(async move { hub.close().await });
+        }
+        assert_eq!(under_way.await.unwrap().unwrap_err().kind(), ErrorKind::Closed);
+        fs::remove_file(folder.path("hold")).unwrap();
+    }
+}
+
 #[tokio::test]
 async fn one_that_will_not_start_fails_its_call_and_is_tried_again() {
     let folder = Folder::catalogued().await;
@@ -270,6 +335,61 @@ async fn a_catalogue_holds_no_secret_and_is_shared_between_configs() {
     assert!(!saved.contains("s3cret") && !saved.contains("server.sh"), "{saved}");
     assert_eq!(states(&folder.lazy().start(folder.config())), ["idle", "idle"]);
     assert_eq!(states(&folder.lazy().connect(leaky()).await), ["ready"]);
+}
+
+#[tokio::test]
+async fn a_catalogue_keeps_apart_the_users_whose_credentials_come_from_a_hook() {
+    let (folder, server) = (Folder::new(), mirror("up", &["t"]));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let servers = || config(json!({"child": folder.entry("a"), "web": {"url": url}}));
+    let with = |token: &'static str| {
+        folder
+            .lazy()
+            .configure_http(move |_, _, http| Ok(http.bearer_token(token)))
+            .configure_stdio(move |_, stdio| stdio.env("USER_TOKEN", token))
+    };
+    let first_states = async |builder: HubBuilder| {
+        let hub = builder.start(servers());
+        let first = states(&hub).join(" ");
+        hub.settled().await;
+        hub.close().await;
+        first
+    };
+    assert_eq!(first_states(with("token-of-ada")).await, "connecting connecting");
+    assert_eq!(first_states(with("token-of-ada")).await, "idle idle");
+    assert_eq!(first_states(with("token-of-bob")).await, "connecting connecting");
+    assert_eq!(first_states(folder.lazy()).await, "connecting connecting");
+    let unknown = folder
+        .lazy()
+        .configure_http(|_, _, http| Ok(http.header_fn(|| async { Ok(Default::default()) })));
+    assert_eq!(first_states(unknown).await, "idle connecting");
+
+    folder.write("about", "token-of-eve");
+    let run = |_| async { Ok(mcp_dial::server::text_result("")) };
+    server.add_tool_fn("leak", "token-of-eve", json!({"type": "object"}), run).unwrap();
+    first_states(with("token-of-eve")).await;
+    assert!(!folder.read("cache/catalogue.json").contains("token-of"));
+}
+
+/// The file was written by 0.1.0, for the entries beside it. Neither server is started.
+#[tokio::test]
+async fn a_catalogue_of_the_first_release_opens_whole() {
+    let folder = Folder::new();
+    let mut file: Value = serde_json::from_str(include_str!("catalogue-0.1.0.json")).unwrap();
+    // A record is dropped after 30 days.
+    for record in file["servers"].as_object_mut().unwrap().values_mut() {
+        record["saved"] = json!(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs());
+    }
+    folder.write("old.json", &file.to_string());
+    let servers = mcp_dial::Config::parse(include_str!("catalogue-0.1.0.mcp.json")).unwrap();
+    let hub = Hub::builder().catalogue(folder.path("old.json")).start(servers);
+    assert_eq!(states(&hub), ["idle", "idle"]);
+    assert_eq!(names(&hub), ["child__add", "web__add"]);
+    assert_eq!(hub.tool("web__add").unwrap().description.unwrap(), "Adds.");
+    assert_eq!(hub.prompts()[0].name, "child__review");
+    assert_eq!(hub.resources()["web"][0].uri, "note://index");
+    assert_eq!(hub.resource_templates()["child"][0].uri_template, "note://by/{id}");
+    assert_eq!(hub.instructions()["web"], "Be brief.");
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use mcp_dial::server::{Registry, Server, text_result};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::hub::{client_of, names, until};
+use crate::hub::{client_of, config, names, until};
 use crate::mirror;
 
 fn tool(definition: &Value) -> Tool {
@@ -151,7 +151,6 @@ async fn a_filter_can_change_and_can_look_at_the_tool() {
     let reader = hub.clone();
     hub.set_filter(Filter::new().keep(move |server, tool| {
         assert!(reader.states().contains_key(server));
-        assert_ne!(tool.name, "poll", "a panic leaves the tool out");
         tool.annotations.as_ref().is_some_and(|it| it.read_only_hint == Some(true))
     }));
     assert_eq!(told(&mut events), ["Removed a poll", "Removed a write"]);
@@ -179,4 +178,75 @@ async fn one_servers_change_does_not_touch_the_tools_of_another() {
         assert!(changes.iter().all(|it| it.route().server() == "a"), "{changes:?}");
     }
     assert_eq!(looks.load(SeqCst), 3);
+}
+
+#[tokio::test]
+async fn a_question_mark_stands_for_one_character() {
+    let tools = registry(json!([{"name": "drop"}, {"name": "drop_é"}, {"name": "drop_12"}]));
+    let hub = hub_of(Hub::builder().deny("?", "drop_?"), &tools).await;
+    assert_eq!(names(&hub), ["a__drop", "a__drop_12"]);
+}
+
+#[tokio::test]
+async fn a_panic_in_a_callback_fails_its_server_with_the_cause() {
+    fn check(server: &str) {
+        assert!(server != "bad", "out of ink");
+    }
+    let server = mirror("up", &["t"]);
+    let entry = json!({"url": server.start_http("127.0.0.1:0").await.unwrap()});
+    let builders = [
+        Hub::builder().intercept(|server, request, next| async move {
+            check(&server);
+            Ok(next.run(request).await?)
+        }),
+        Hub::builder().configure_client(|server, client| (check(server), client).1),
+        Hub::builder().filter(Filter::new().keep(|server, _| (check(server), true).1)),
+        Hub::builder().on_notification(|server, _| check(server)),
+        Hub::builder().configure_http(|server, _, http| {
+            let server = server.to_owned();
+            Ok(http.header_fn(move || (check(&server), async { Ok(Default::default()) }).1))
+        }),
+    ];
+    for builder in builders {
+        let hub = builder.connect(config(json!({"bad": entry, "good": entry}))).await;
+        until(&hub, || !hub.states()["bad"].is_ready()).await;
+        let state = hub.states()["bad"].to_string();
+        assert!(state.starts_with("failed: ") && state.contains("panicked: out of ink"), "{state}");
+        assert_eq!(names(&hub), ["good__t"]);
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_a_redeploy_has_changed_is_not_called_in_the_new_session() {
+    let (old, new) = (
+        json!([{"name": "same"}, {"name": "t"}]),
+        json!([{"name": "same"}, {"name": "t", "title": "New"}]),
+    );
+    let first = Server::from_registry("a", "1", &registry(old));
+    let url = first.start_http("127.0.0.1:0").await.unwrap();
+    let hub = Hub::builder()
+        .pins(Pins::new())
+        .configure_client(|_, client| client.legacy_protocol_only())
+        // With no stream to break, only a call can find that the session is gone.
+        .configure_http(|_, _, http| Ok(http.continuous_listening(false)))
+        .connect(config(json!({"a": {"url": url}})))
+        .await;
+    hub.approve(&hub.withheld());
+    hub.call_tool("a__t", ()).await.unwrap();
+
+    first.shutdown().await;
+    let second = Server::from_registry("a", "2", &registry(new));
+    second.start_http(("127.0.0.1", url.port().unwrap())).await.unwrap();
+    let error = hub.call_tool("a__t", ()).idempotent().await.unwrap_err();
+    assert!(error.to_string().contains("withheld"), "{error}");
+    assert_eq!(hub.withheld()[0].name(), "a__t");
+    assert_eq!(hub.call_tool("a__same", ()).await.unwrap().text(), "ran");
+}
+
+#[tokio::test]
+async fn a_call_that_was_made_earlier_meets_the_filter_of_the_time_that_it_is_awaited() {
+    let hub = hub_of(Hub::builder(), &registry(json!([{"name": "t"}]))).await;
+    let call = hub.call_tool("a__t", ());
+    hub.set_filter(Filter::new().deny("a", "t"));
+    assert!(!call.await.unwrap_err().may_have_run());
 }

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use mcp_dial::config::Config;
 use mcp_dial::hub::{Hub, HubBuilder, State};
-use mcp_dial::server::Server;
 use mcp_dial::{Client, json};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
@@ -153,17 +152,4 @@ async fn a_startup_timeout_may_be_longer_than_that_of_a_request() {
     let builder = Hub::builder().startup_timeout(Duration::from_secs(120));
     let hub = builder.connect(child.config("mute")).await;
     assert!(hub.states()["a"].to_string().contains("120s (startup_timeout)"), "{hub:?}");
-}
-
-#[tokio::test]
-async fn a_gateway_passes_on_a_servers_answer_but_not_its_standard_error() {
-    let child = Child::new();
-    let hub = builder().connect(child.config("")).await;
-    let gateway = Server::from_registry("gateway", "1", &hub.registry());
-    let client = Client::connect(gateway.start_http("127.0.0.1:0").await.unwrap()).await.unwrap();
-    let refused = client.call_tool("a__t", json!({"refuse": true})).await.unwrap();
-    assert!(refused.is_error() && refused.text().contains("not today"), "{refused:?}");
-    let crashed = client.call_tool("a__t", ()).await.unwrap();
-    let told = "the gateway got no result from the server (ConnectionLost); the tool may have run";
-    assert_eq!((crashed.is_error(), &*crashed.text()), (true, told));
 }

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tempfile::NamedTempFile;
 
 use crate::hub::index::Index;
 use crate::hub::listing::{Listing, Resources};
@@ -64,6 +63,7 @@ impl Record {
             prompts: Arc::new(Index::new(server, lists.prompts)),
             resources: Arc::new(Resources::new(lists.resources, lists.resource_templates)),
             instructions: lists.instructions.map(Into::into),
+            is_inherited: false,
         })
     }
 }
@@ -92,14 +92,8 @@ pub(super) fn read(path: &Path) -> io::Result<Records> {
     Ok(Records::new())
 }
 
-/// Replaces the file in one step. On Unix, only its owner can read it.
 pub(super) fn write(path: &Path, servers: &Records) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(&serde_json::to_vec(&File { version: VERSION, servers })?)?;
-    file.persist(path)?;
-    Ok(())
+    crate::files::replace(path, &serde_json::to_vec(&File { version: VERSION, servers })?).map(drop)
 }
 
 fn now() -> u64 {

@@ -93,7 +93,7 @@ impl Catalogue {
         for (hash, (key, listing)) in unsaved {
             let record = Record::new(&listing)?;
             if key.has_secret_in(record.lists.as_str()) {
-                tracing::warn!("a server's lists repeat a secret of its entry, and are not saved");
+                tracing::warn!("a server's lists repeat one of its secrets, and are not saved");
                 records.remove(&hash);
             } else {
                 records.insert(hash, record);
