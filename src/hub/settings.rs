@@ -24,6 +24,7 @@ const MAX_REQUEST_TIME: Duration = Duration::from_secs(30 * 60);
 
 type Adjust<T> = Arc<dyn Fn(&str, T) -> T + Send + Sync>;
 type AdjustHttp = Arc<dyn Fn(&str, &Url, Http) -> Result<Http> + Send + Sync>;
+type MakeTransport = Arc<dyn Fn(&str) -> Result<Box<dyn Transport>> + Send + Sync>;
 pub(super) type Listener = Arc<dyn Fn(&str, &Notification) + Send + Sync>;
 
 #[derive(Clone, Default)]
@@ -37,6 +38,7 @@ pub(super) struct Settings {
     pub client_hooks: Vec<Adjust<ClientBuilder>>,
     pub stdio_hooks: Vec<Adjust<Stdio>>,
     pub http_hooks: Vec<AdjustHttp>,
+    pub replacement: Option<MakeTransport>,
     pub listeners: Vec<Listener>,
     /// An interceptor can add credentials to any request.
     pub has_interceptors: bool,
