@@ -218,12 +218,11 @@ impl HubBuilder {
 
     /// Like [`ClientBuilder::intercept`], with the server's name. It sees a tool under the server's
     /// own name for it, and it sees the hub's own listings too.
-    pub fn intercept<F, Fut>(mut self, interceptor: F) -> Self
+    pub fn intercept<F, Fut>(self, interceptor: F) -> Self
     where
         F: Fn(String, Request, Next) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<RawJson, BoxError>> + Send + 'static,
     {
-        self.settings.has_interceptors = true;
         let interceptor = Arc::new(interceptor);
         self.configure_client(move |server, client| client.intercept(named(server, &interceptor)))
     }

@@ -40,8 +40,6 @@ pub(super) struct Settings {
     pub http_hooks: Vec<AdjustHttp>,
     pub replacement: Option<MakeTransport>,
     pub listeners: Vec<Listener>,
-    /// An interceptor can add credentials to any request.
-    pub has_interceptors: bool,
     /// Starting a server opens no login page.
     pub is_unattended: bool,
     #[cfg(feature = "oauth")]
@@ -75,8 +73,9 @@ impl Settings {
 
     /// Where the catalogue would have the lists of a client that is made now.
     pub fn catalogue_key(&self, server: &str, entry: &Entry) -> Option<Key> {
+        self.replacement.is_none().then_some(())?;
         // The server's task meets a panic or an error again, and reports it.
-        catch_unwind(AssertUnwindSafe(|| self.transport(server, entry))).ok()?.ok()?.1
+        catch_unwind(AssertUnwindSafe(|| self.client(server, entry))).ok()?.ok()?.1
     }
 
     /// Makes a client that is not connected yet, with its place in the catalogue.
@@ -90,6 +89,11 @@ impl Settings {
             .request_timeout(timeout)
             .max_request_time(timeout.max(MAX_REQUEST_TIME));
         let client = self.client_hooks.iter().fold(client, |client, hook| hook(server, client));
+        if let Some(make) = &self.replacement {
+            return Ok((client.build(make(server)?), None));
+        }
+        // An interceptor can add a header with credentials to any request.
+        let key = key.filter(|_| !(matches!(entry, Entry::Http(_)) && client.has_interceptors()));
         Ok((client.build(transport), key))
     }
 
@@ -113,8 +117,7 @@ impl Settings {
                 Ok(http)
             },
         )?;
-        let known = of_stdio.or(of_http.filter(|_| !self.has_interceptors));
-        let key = known.map(|((before, _), (after, secrets))| {
+        let key = of_stdio.or(of_http).map(|((before, _), (after, secrets))| {
             Key::new(server, entry, Some(after).filter(|after| *after != before), secrets)
         });
         Ok((transport, key))

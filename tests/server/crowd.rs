@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_dial::futures::future::join_all;
-use mcp_dial::server::{Server, text_result};
+use mcp_dial::protocol::{CallToolResult, RawJson};
+use mcp_dial::server::{Server, ServerOptions};
 use mcp_dial::url::Url;
 use mcp_dial::{Client, json};
 use serde_json::Value;
@@ -21,10 +22,16 @@ const MIB: usize = 1 << 20;
 const MEMORY_BOUND: usize = 256 * MIB;
 const SERVE: &str = "CROWD_SERVE";
 
-fn tools() -> Server {
-    let server = server();
+fn tools(options: ServerOptions) -> Server {
+    let server = server_with(options);
     server.add_tool_fn("long", "word ".repeat(1000), json!({"type": "object"}), ok).unwrap();
-    add(&server, "large", |_| async { Ok(text_result("x".repeat(8 * MIB))) });
+    // Encoded once, since a debug build takes a second over it.
+    let large = RawJson::from(json!({"text": "x".repeat(8 * MIB)}));
+    add(&server, "large", move |_| {
+        let mut result = CallToolResult::default();
+        result.structured_content = Some(large.clone());
+        async { Ok(result) }
+    });
     server
 }
 
@@ -62,7 +69,7 @@ async fn send(url: &Url, session: &str, body: &str, missing: usize) -> TcpStream
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn one_client_is_served_among_fifty_that_misbehave() {
     match std::env::var(SERVE) {
-        Ok(_) => serve(tools()).await,
+        Ok(_) => serve(tools(ServerOptions::new())).await,
         Err(_) => crowd("crowd::one_client_is_served_among_fifty_that_misbehave", "1").await,
     }
 }
@@ -75,7 +82,7 @@ async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
 
     let Ok(upstream) = std::env::var(SERVE) else {
         let test = "crowd::a_gateway_serves_one_client_among_fifty_that_misbehave";
-        let server = tools();
+        let server = tools(ServerOptions::new().max_buffered_bytes(4096 * MIB));
         return crowd(test, server.start_http("127.0.0.1:0").await.unwrap().as_str()).await;
     };
     let config = json!({"mcpServers": {"up": {"type": "http", "url": upstream}}}).to_string();

@@ -71,8 +71,10 @@ async fn a_client_is_not_asked_for_what_it_did_not_declare() {
 #[tokio::test]
 async fn an_answer_must_fit_the_form() {
     let server = asking();
+    // An elicitation handler's answer would be checked by the client.
     let builder = Client::builder()
-        .on_elicitation(|_, _| async { Ok(ElicitResult::accept(json!({"word": 1}))) });
+        .client_capabilities(serde_json::from_str(r#"{"elicitation": {}}"#).unwrap())
+        .on_request(|_, _| async { Ok(json!(ElicitResult::accept(json!({"word": 1}))).into()) });
     for version in ERAS {
         let client = local(&server, builder.clone(), version).await;
         let result = client.call_tool("ask", ()).await.unwrap();

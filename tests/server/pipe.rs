@@ -28,7 +28,7 @@ async fn each_bad_line_gets_an_error_and_the_next_is_served() {
         start(2) + &format!(r#"{{"a":"{}"}}}}"#, "x".repeat(5000)),
         start(3).replace("ping", "initialize")
             + &format!(
-                r#"{{"protocolVersion":"","capabilities":{{"a":{}{}}}}}}}"#,
+                r#"{{"protocolVersion":"","capabilities":{{"experimental":{{"a":{}{}}}}}}}}}"#,
                 "[".repeat(150),
                 "]".repeat(150)
             ),

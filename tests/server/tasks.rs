@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use mcp_dial::futures::StreamExt;
-use mcp_dial::protocol::{
-    NotificationKind, ProtocolVersion, SubscriptionFilter, TaskStatus, TaskSupport,
-};
+use mcp_dial::protocol::{ProtocolVersion, SubscriptionFilter, TaskStatus, TaskSupport};
 use mcp_dial::server::{
     JsonSchema, Server, ServerOptions, ToolCall, ToolDefinition, ToolResult, text_result,
 };
@@ -236,15 +234,9 @@ async fn listening_for_a_task_that_has_ended_gives_its_state() {
     let task = client.call_tool_as_task("brief", ()).await.unwrap();
     let id = task.id().unwrap().to_owned();
     task.wait().await.unwrap();
-    let mut notifications = client.notifications();
-    let _listening = client.listen(SubscriptionFilter::new().task(&id)).await.unwrap();
-    loop {
-        if let NotificationKind::Task(task) =
-            soon(notifications.next()).await.unwrap().unwrap().kind()
-        {
-            return assert_eq!((task.task_id, task.status), (id, TaskStatus::Completed));
-        }
-    }
+    let mut changes = client.watch(SubscriptionFilter::new().task(id)).await.unwrap();
+    let change = soon(changes.next()).await.unwrap().unwrap();
+    assert!(matches!(change, Change::Task(task) if task.status == TaskStatus::Completed));
 }
 
 #[tokio::test]

@@ -108,14 +108,11 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
 fn server_options(serve: &Serve) -> Result<ServerOptions> {
     let options = serve.allow_host.iter().fold(ServerOptions::new(), ServerOptions::allow_host);
     let options = serve.allow_origin.iter().fold(options, ServerOptions::allow_origin);
-    if serve.state_key.iter().any(|key| key.trim().is_empty()) {
+    let keys = serve.state_key.iter().map(|key| key.trim()).filter(|_| serve.http.is_some());
+    if keys.clone().any(str::is_empty) {
         return Err(Failure::usage("the state key is empty"));
     }
-    let options = serve
-        .state_key
-        .iter()
-        .map(|key| key.trim())
-        .fold(options, ServerOptions::request_state_key);
+    let options = keys.fold(options, ServerOptions::request_state_key);
     match (serve.http, serve.token.as_deref().map(str::trim)) {
         (Some(_), Some("")) => Err(Failure::usage("the token is empty")),
         (Some(_), Some(token)) => Ok(options.bearer_token("caller", token)),
