@@ -9,7 +9,8 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::lenient::{as_received, with_whole_characters};
+use super::json::Kept;
+use super::lenient::as_received;
 use super::{JsonObject, RawJson};
 
 /// A [`JsonObject`], to which it derefs, that remembers how its numbers were written.
@@ -58,7 +59,6 @@ impl ExactObject {
 
     /// Adds or replaces a member, whose numbers keep their digits.
     pub fn insert_raw(&mut self, name: String, json: RawJson) {
-        let json = with_whole_characters(json);
         let parsed = json.parse::<Value>();
         let is_exact = parsed.as_ref().is_ok_and(|value| !has_float(value));
         let value = parsed.unwrap_or_else(|_| as_received(json.as_str()));
@@ -185,7 +185,11 @@ impl<'de> Deserialize<'de> for ExactObject {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ExactObject, A::Error> {
-                std::iter::from_fn(|| map.next_entry::<String, RawJson>().transpose()).collect()
+                let mut object = ExactObject::new();
+                while let Some((name, Kept(json))) = map.next_entry()? {
+                    object.insert_raw(name, json);
+                }
+                Ok(object)
             }
         }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serializer};
 use serde_json::{Number, Value};
 
@@ -13,15 +13,28 @@ use super::lenient::with_whole_characters;
 /// A JSON object.
 pub type JsonObject = serde_json::Map<String, Value>;
 
-/// Reads JSON that stays text, and whose Unicode may be broken.
+/// JSON from the other side that stays text, and that whoever gets it can parse: its Unicode is
+/// mended, and it is refused if it is nested too deeply.
+pub(crate) struct Kept(pub RawJson);
+
+impl<'de> Deserialize<'de> for Kept {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = RawJson::deserialize(deserializer)?;
+        if json.is_too_deep() {
+            return Err(de::Error::custom("recursion limit exceeded"));
+        }
+        Ok(Self(with_whole_characters(json)))
+    }
+}
+
 pub(crate) fn kept<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RawJson, D::Error> {
-    RawJson::deserialize(deserializer).map(with_whole_characters)
+    Kept::deserialize(deserializer).map(|Kept(json)| json)
 }
 
 pub(crate) fn optional_kept<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<RawJson>, D::Error> {
-    Ok(Option::deserialize(deserializer)?.map(with_whole_characters))
+    Ok(Option::deserialize(deserializer)?.map(|Kept(json)| json))
 }
 
 /// Reads `null` as the empty value. Go servers send it for an empty list.

@@ -160,6 +160,7 @@ pub(super) fn unwrap_unreadable<'de, D: Deserializer<'de>>(
 ) -> Result<RawJson, D::Error> {
     #[derive(Deserialize)]
     struct Wrapped {
+        #[serde(deserialize_with = "super::json::kept")]
         sent: RawJson,
     }
     Wrapped::deserialize(members).map(|wrapped| wrapped.sent)

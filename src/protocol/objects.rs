@@ -12,6 +12,7 @@ use serde::de::{self, DeserializeSeed, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::json::Kept;
 use super::{ExactObject, RawJson};
 
 #[derive(Deserialize)]
@@ -83,7 +84,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for KnownMembers<'_, A> {
                 self.current = field;
                 return seed.deserialize(field.into_deserializer()).map(Some);
             }
-            self.extra.insert_raw(name.into_owned(), self.map.next_value()?);
+            self.extra.insert_raw(name.into_owned(), self.map.next_value::<Kept>()?.0);
         }
         Ok(None)
     }

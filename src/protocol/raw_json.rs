@@ -10,6 +10,9 @@ use serde_json::value::RawValue;
 /// JSON that is kept as text until it is asked for, so that its numbers keep every digit. Schemas
 /// and structured results are held like this.
 ///
+/// Encode what holds one with [`RawJson::new`] or `serde_json::to_string`. `json!` and `to_value` go
+/// through a [`Value`], which rounds long numbers and cannot hold `1e999`.
+///
 /// `{}` prints the text as it is, and `{:#}` indents it.
 ///
 /// ```
@@ -41,6 +44,19 @@ impl RawJson {
 
     pub(super) fn as_raw(&self) -> &RawValue {
         &self.0
+    }
+
+    /// Whether it reaches the depth at which serde_json refuses to parse.
+    pub(super) fn is_too_deep(&self) -> bool {
+        const LIMIT: usize = 128;
+        let mut depth = 0;
+        let reaches_limit = |token| {
+            depth += usize::from(matches!(token, "{" | "["));
+            depth -= usize::from(matches!(token, "}" | "]"));
+            depth >= LIMIT
+        };
+        memchr::memchr2_iter(b'{', b'[', self.as_str().as_bytes()).nth(LIMIT - 1).is_some()
+            && self.tokens().any(reaches_limit)
     }
 
     /// The strings, numbers, words and punctuation marks, without the spacing between them.

@@ -65,3 +65,13 @@ fn a_mistake_says_what_to_write() {
     }
     user.run(&format!("call {url} greet")).fails(1, "add name=..., for greet(name: string");
 }
+
+#[test]
+fn a_number_keeps_its_digits_from_the_command_line_to_the_output() {
+    let (user, Fixture { url, .. }) = (User::new(), Fixture::start());
+    let words = r#"count=100000000000000000001 ratio:=0.12345678901234567890123 '{"ids":[100000000000000000003]}'"#;
+    let sent = r#"{"count":100000000000000000001,"ids":[100000000000000000003],"ratio":0.12345678901234567890123}"#;
+    assert_eq!(user.run(&format!("call {url} mirror {words}")).ok().trim(), sent);
+    let result = user.run(&format!("call {url} mirror {words} --json")).ok();
+    assert!(result.contains(&format!(r#""structuredContent":{sent}"#)), "{result}");
+}

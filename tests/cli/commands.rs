@@ -140,6 +140,20 @@ fn headers_are_sent_and_kept_out_of_the_wire_log_and_the_recording() {
 }
 
 #[test]
+fn a_childs_keys_stay_out_of_the_wire_log_and_the_recording_and_its_settings_do_not() {
+    let user = User::new();
+    let script = r#"said="$GIVEN_KEY $OWN_TOKEN $NODE_ENV"; echo "$said" >&2
+        echo "{\"jsonrpc\":\"2.0\",\"method\":\"said\",\"params\":{\"text\":\"$said\"}}"; read line"#;
+    user.write("server.sh", script);
+    let options = "--env GIVEN_KEY=open-sesame --env NODE_ENV=production --verbose --record log";
+    let mut command = user.command(&format!("tools {options} -- sh server.sh"));
+    let stderr = Running::start(command.env("OWN_TOKEN", "swordfish")).end().stderr;
+    has(&stderr, "[stderr] [redacted] [redacted] production");
+    has(&user.read("log"), "[redacted] [redacted] production");
+    assert!(!stderr.contains("sesame") && !stderr.contains("swordfish"), "{stderr}");
+}
+
+#[test]
 fn a_closed_pipe_ends_it_quietly() {
     let (user, Fixture { url, .. }) = (User::new(), Fixture::start());
     for line in [&format!("tools {url}"), "completions bash", "--help"] {

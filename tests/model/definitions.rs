@@ -212,7 +212,8 @@ fn no_description_is_empty_and_none_is_lost() {
 fn tools_for_apps_and_repeated_names_are_left_out() {
     let plain = |name| tool(name, "A tool.", json!({}));
     let mut both = plain("both");
-    both.meta = json!({"ui": {"visibility": ["app", "model"]}}).as_object().cloned().map(Into::into);
+    both.meta =
+        json!({"ui": {"visibility": ["app", "model"]}}).as_object().cloned().map(Into::into);
     let tools = [plain("a"), for_apps_only(plain("refresh")), both, plain("a")];
     let definitions = Definitions::new(OpenAiChat, &tools);
     assert_eq!(definitions.iter().map(Definition::name).collect::<Vec<_>>(), ["a", "both"]);

@@ -198,7 +198,7 @@ async fn a_child_inherits_a_proxy_and_its_certificates_but_does_not_leak_the_pas
         let shown = "/company.pem http://[redacted]@127.0.0.1:3128 [redacted]@127.0.0.1:3129 \
                      socks5://127.0.0.1:1080 intranet.test [redacted]";
         assert_fails(outcome, ErrorKind::ConnectionLost, shown);
-        assert!(next_line(&lines).await.contains("ada:s3cret%21pw@"));
+        assert!(next_line(&lines).await.contains("http://[redacted]@"));
     }
 
     // A proxy that is given replaces the inherited one in both spellings.
