@@ -262,7 +262,7 @@ async fn call(client: Client, tag: u64, fault: Fault) -> (u64, Outcome) {
         Some(Err(error)) if gives_up && error.kind() == ErrorKind::Timeout => {
             Outcome::GaveUp(error)
         }
-        Some(Err(error)) if error.rpc().is_some_and(|rpc| rpc.data == Some(json!(tag))) => {
+        Some(Err(error)) if error.rpc().is_some_and(|rpc| rpc.data == Some(json!(tag).into())) => {
             Outcome::ToolFailed(error)
         }
         Some(Err(error)) => Outcome::Failed(error),
