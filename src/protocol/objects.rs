@@ -12,6 +12,7 @@ use serde::de::{self, DeserializeSeed, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::json::Kept;
 use super::{ExactObject, RawJson};
 
 #[derive(Deserialize)]
@@ -83,7 +84,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for KnownMembers<'_, A> {
                 self.current = field;
                 return seed.deserialize(field.into_deserializer()).map(Some);
             }
-            self.extra.insert_raw(name.into_owned(), self.map.next_value()?);
+            self.extra.insert_raw(name.into_owned(), self.map.next_value::<Kept>()?.0);
         }
         Ok(None)
     }
@@ -132,7 +133,7 @@ impl<'de, T: Tagged> Visitor<'de> for TaggedVisitor<T> {
 /// A member that came before the tag.
 enum Held {
     /// A block's text can be huge, so it is parsed only once.
-    Text(String),
+    Text(Value),
     Json(RawJson),
 }
 
@@ -148,7 +149,7 @@ macro_rules! forward_to_held {
     ($($method:ident($($name:ident)?))*) => {$(
         fn $method<V: Visitor<'de>>(self, $($name: &'static str,)? visitor: V) -> serde_json::Result<V::Value> {
             match self {
-                Held::Text(text) => Value::String(std::mem::take(text)).$method($($name,)? visitor),
+                Held::Text(text) => text.take().$method($($name,)? visitor),
                 Held::Json(json) => json.as_raw().$method($($name,)? visitor),
             }
         }
