@@ -181,6 +181,13 @@ impl Error {
         Self::new(kind, message)
     }
 
+    /// For a panic in one of the caller's callbacks.
+    pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let cause = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Self::new(ErrorKind::InvalidInput, format!("a callback panicked: {cause}"))
+    }
+
     pub(crate) fn closed() -> Self {
         Self::new(ErrorKind::Closed, "the client is closed").with_may_have_run(false)
     }

@@ -144,6 +144,13 @@ pub trait Relay: Any + Send + Sync {
         let _ = task;
     }
 
+    /// Is told how many bytes have come of the message that is being read on the request's own
+    /// HTTP stream. An error ends the call, so that a gateway can bound its memory.
+    fn receiving(&self, bytes: usize) -> Result<()> {
+        let _ = bytes;
+        Ok(())
+    }
+
     /// Whether an `input_required` result ends the call, for the other client to answer.
     fn takes_input_rounds(&self) -> bool {
         false

@@ -81,6 +81,8 @@ mod connection;
 mod error;
 #[cfg(any(feature = "hub", feature = "oauth", feature = "record"))]
 mod files;
+#[cfg(any(feature = "hub", feature = "server"))]
+mod uri_template;
 mod util;
 #[cfg(feature = "validate")]
 mod validator;

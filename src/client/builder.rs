@@ -285,6 +285,11 @@ impl ClientBuilder {
         self
     }
 
+    /// Takes away the input handlers that were set so far.
+    pub fn without_handlers(self) -> Self {
+        Self { handlers: Handlers::default(), ..self }
+    }
+
     /// Runs an async function around every request that you make. It can rewrite the request,
     /// refuse it, answer it, or change its result. The one added first is the outermost.
     ///
@@ -338,6 +343,11 @@ impl ClientBuilder {
         let client = self.build_boxed(target.into_transport()?);
         client.core.connection.connect().await?;
         Ok(client)
+    }
+
+    #[cfg(feature = "hub")]
+    pub(crate) fn has_interceptors(&self) -> bool {
+        !self.interceptors.is_empty()
     }
 
     fn build_boxed(self, transport: Box<dyn Transport>) -> Client {

@@ -69,6 +69,7 @@ impl<T> Call<T> {
                 (options.method, options.name) = (own.method.clone(), own.name.take());
                 options.meta = own.meta.raw_members().chain(options.meta.raw_members()).collect();
                 options.relay = own.relay.take();
+                options.before_send = own.before_send.take();
                 *own = options;
             })
             .await
@@ -132,6 +133,16 @@ impl<T> Call<T> {
     /// fails as [`Unauthorized`](crate::ErrorKind::Unauthorized).
     pub fn unattended(self) -> Self {
         self.set(|options| options.unattended = true)
+    }
+
+    /// Runs `check` each time that the request is about to be sent, with a number that stands for
+    /// the connection that it will go out on, and with its headers. An error fails the call.
+    #[cfg(feature = "hub")]
+    pub(crate) fn before_send(
+        self,
+        check: impl Fn(u64, &http::HeaderMap) -> BoxFuture<'static, Result<()>> + Send + Sync + 'static,
+    ) -> Self {
+        self.set(|options| options.before_send = Some(Arc::new(check)))
     }
 
     pub(super) fn set(mut self, change: impl FnOnce(&mut CallOptions)) -> Self {

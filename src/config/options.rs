@@ -17,6 +17,8 @@ pub struct EntryOptions {
     pub startup_timeout: Option<Duration>,
     /// How long it may be silent on a request.
     pub request_timeout: Option<Duration>,
+    /// Whether all callers of a gateway use one connection to it.
+    pub shared: bool,
     /// The entry's other keys as they were written, such as `autoApprove` or your own.
     pub extra: JsonObject,
     pub(super) tools: ToolRules,
@@ -34,6 +36,7 @@ impl fmt::Debug for EntryOptions {
         f.debug_struct("EntryOptions")
             .field("startup_timeout", &self.startup_timeout)
             .field("request_timeout", &self.request_timeout)
+            .field("shared", &self.shared)
             .field("tools", &self.tools)
             .field("extra", &Vec::from_iter(self.extra.keys()))
             .finish()

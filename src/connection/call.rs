@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use http::HeaderMap;
 use tokio::time::Instant;
 
@@ -18,6 +19,8 @@ use crate::wire::Secrets;
 pub(crate) type LinkId = u64;
 
 type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
+type BeforeSend =
+    Arc<dyn Fn(LinkId, &HeaderMap) -> BoxFuture<'static, crate::Result<()>> + Send + Sync>;
 
 /// What the setters of a call have set.
 #[derive(Clone, Default)]
@@ -27,6 +30,7 @@ pub(crate) struct CallOptions {
     pub timeout: Option<Duration>,
     pub request_timeout: Option<Duration>,
     pub on_progress: Option<OnProgress>,
+    pub before_send: Option<BeforeSend>,
     pub relay: Option<Arc<dyn Relay>>,
     pub meta: ExactObject,
     pub headers: HeaderMap,

@@ -160,6 +160,17 @@ impl Connection {
         let mut backoff = Backoff::EAGER;
         loop {
             let link = self.link(call).await?;
+            if let Some(check) = call.options.before_send.as_ref().filter(|_| is_the_call) {
+                check(link.id, &call.options.headers).await?;
+                // The transport would send it on the next connection, which was not checked.
+                if self.live_link().is_none_or(|live| live.id != link.id) {
+                    backoff.fail(None);
+                    if backoff.failures() < MAX_ATTEMPTS {
+                        continue;
+                    }
+                    return Err(Error::lost_while_connecting());
+                }
+            }
             // Without healing, the caller has made the new connection and so knows of it.
             if is_tool_call
                 && self.settings().healing

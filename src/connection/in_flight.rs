@@ -52,4 +52,8 @@ impl Pending for InFlight {
     fn is_abandoned(&self) -> bool {
         self.abandoned.get().is_some_and(CancellationToken::is_cancelled)
     }
+
+    fn receiving(&self, bytes: usize) -> crate::Result<()> {
+        self.call.relay().map_or(Ok(()), |relay| relay.receiving(bytes))
+    }
 }

@@ -1,5 +1,6 @@
 //! Finds out which era and version a server speaks.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,7 +53,9 @@ pub(super) fn run(
             if not_before > Instant::now() {
                 sleep_until(not_before).await;
             }
-            Negotiation { channel: &channel, call }.run_patiently().await
+            let negotiation =
+                AssertUnwindSafe(Negotiation { channel: &channel, call }.run_patiently());
+            negotiation.catch_unwind().await.map_err(Error::panicked)?
         };
         if let Some(outcome) = channel.closing.run_until_cancelled(negotiation).await {
             let outcome = outcome.map_err(|error| channel.explain_timeout(error));

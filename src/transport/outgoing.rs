@@ -13,6 +13,8 @@ use crate::protocol::{ProtocolVersion, RequestId};
 pub(crate) trait Pending: Any + Send + Sync {
     /// Whether the client has given up on it.
     fn is_abandoned(&self) -> bool;
+    /// Hears how much has come of a message on its own stream, and may refuse the rest.
+    fn receiving(&self, bytes: usize) -> crate::Result<()>;
 }
 
 /// An encoded message on its way to the server, with what a transport needs to know of it.

@@ -22,8 +22,6 @@ mod oneshot;
 mod policy;
 #[cfg(all(feature = "hub", unix))]
 mod processes;
-#[cfg(feature = "hub")]
-mod registry;
 #[cfg(feature = "opentelemetry")]
 mod telemetry;
 

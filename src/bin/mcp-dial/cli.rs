@@ -228,14 +228,21 @@ pub struct Serve {
     /// Let the web pages of this origin call
     #[arg(long, value_name = "ORIGIN", requires = "http")]
     pub allow_origin: Vec<String>,
-    /// Give each HTTP caller a connection or process of its own, up to this many
+    /// How many HTTP callers may have connections or processes of their own [default: 100]
     #[arg(long, value_name = "MAX", requires = "http")]
     pub session_per_caller: Option<usize>,
+    /// Have all HTTP callers use one connection or process for this server, or with '*' for each
+    #[arg(long, value_name = "NAME", requires = "http")]
+    pub share: Vec<String>,
+    /// Sign input rounds with this key, which replicas must have in common. More keys only verify
+    #[arg(long, value_name = "KEY", env = STATE_KEY_VARIABLE, hide_env_values = true)]
+    pub state_key: Vec<String>,
     /// Open a browser when the server wants a login, even with no terminal
     #[arg(long)]
     pub login: bool,
 }
 
+pub const STATE_KEY_VARIABLE: &str = "MCP_DIAL_STATE_KEY";
 pub const TOKEN_VARIABLE: &str = "MCP_DIAL_TOKEN";
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -33,6 +33,7 @@ pub(super) fn read(keys: &mut Unread<'_>, dialect: &Dialect) -> Checked<EntryOpt
         }
     }
     let mut options = EntryOptions { tools: tools(keys, dialect)?, ..EntryOptions::default() };
+    options.shared = keys.take("shared").map_or(Ok(false), |it| it.flag())?;
     timeouts(keys, dialect, &mut options)?;
     Ok(options)
 }

@@ -1,6 +1,7 @@
 //! Reads the body of a response: whole and within a limit, or as a stream of chunks.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio::time::timeout;
 use super::failure::broken_body;
 use super::stack::HttpBody;
 use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::transport::Pending;
 use crate::wire::Secrets;
 
 /// The most memory that is set aside on the word of a `Content-Length`.
@@ -28,11 +30,13 @@ pub(super) struct Body {
     coding: Option<HeaderValue>,
     /// What the request was sent with, which this may repeat.
     pub secrets: Secrets,
+    /// The request that is told how much has come.
+    pub request: Option<Arc<dyn Pending>>,
 }
 
 impl Body {
     pub fn new(chunks: HttpBody, coding: Option<HeaderValue>, secrets: Secrets) -> Self {
-        Self { chunks, peeked: None, coding, secrets }
+        Self { chunks, peeked: None, coding, secrets, request: None }
     }
 
     pub async fn peek(&mut self) -> Result<&[u8]> {
@@ -50,6 +54,9 @@ impl Body {
         } else if announced == Some(first.len()) {
             return Ok(first);
         }
+        let request = self.request.take();
+        let receiving = |bytes| request.iter().try_for_each(|it| it.receiving(bytes));
+        receiving(expected)?;
         let mut body = Vec::with_capacity(expected.min(TRUSTED_LENGTH));
         body.extend_from_slice(&first);
         drop(first);
@@ -57,6 +64,7 @@ impl Body {
             if body.len() + chunk.len() > limit {
                 return Err(Error::too_large(limit));
             }
+            receiving(body.len() + chunk.len())?;
             body.extend_from_slice(&chunk);
         }
         Ok(body.into())

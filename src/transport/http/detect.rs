@@ -47,6 +47,19 @@ impl Http {
         self.fallback.get().is_some()
     }
 
+    /// All that tells the server who calls, and the secrets in that. `None` if it is not known
+    /// until a request is sent.
+    #[cfg(feature = "hub")]
+    pub(crate) fn credentials(&self) -> Option<(String, crate::wire::Secrets)> {
+        let endpoint = &self.streamable.endpoint;
+        let Options { headers, header_fn, configure, client, stack, authorizer, .. } =
+            &endpoint.options;
+        let has_own_client = !configure.is_empty() || client.is_some() || stack.is_some();
+        let headers = Vec::from_iter(headers.iter().map(|(name, value)| (name, value.as_bytes())));
+        (header_fn.is_none() && authorizer.is_none() && !has_own_client)
+            .then(|| (format!("{} {headers:?}", endpoint.address.url), endpoint.fixed_secrets()))
+    }
+
     fn options(&mut self) -> &mut Options {
         self.streamable.options()
     }

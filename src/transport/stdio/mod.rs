@@ -142,6 +142,21 @@ impl Stdio {
         self
     }
 
+    /// All that tells the program who calls, and the secrets in that. `None` if a callback has
+    /// the last word on it.
+    #[cfg(feature = "hub")]
+    pub(crate) fn credentials(&self) -> Option<(String, Secrets)> {
+        let Program { name, args, env, inherit_env, dir, configure } = &self.program;
+        let (mut command, mut secrets) = (std::process::Command::new(name), Secrets::default());
+        secrets.add_command(command.args(args).envs(env.iter().cloned()), *inherit_env);
+        // Of the inherited variables, only the secrets count. Others differ from run to run.
+        let mut inherited = Vec::from_iter(std::env::vars_os().filter(|(_, value)| {
+            *inherit_env && secrets.redact(&value.to_string_lossy()) != value.to_string_lossy()
+        }));
+        inherited.sort();
+        configure.is_empty().then(|| (format!("{:?}", (name, args, env, dir, inherited)), secrets))
+    }
+
     /// The id of the process that was started last.
     pub fn process_id(&self) -> Option<u32> {
         self.running.get(|running| running.process_id).ok()?

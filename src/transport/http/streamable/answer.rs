@@ -30,6 +30,7 @@ pub(super) async fn read(
     if reply.is_event_stream().await? {
         return Box::pin(finder.find_in_stream(reply.body, session)).await;
     }
+    reply.body.request.clone_from(&inbox.pending);
     let body = reply.body.read(inbox.max_message_size).await?;
     finder.find_in_frame(&body).or(finder.stray_error).or_else(|| bare_error(&body)).ok_or_else(
         || {
@@ -91,6 +92,7 @@ impl ResponseFinder<'_> {
         backoff: &mut Backoff,
     ) -> Result<Response> {
         let mut events = Events::new(&mut body, self.inbox.max_message_size);
+        events.request.clone_from(&self.inbox.pending);
         while let Some(event) = events.next(bookmark).await? {
             match event {
                 Event::Message(frame) => {
