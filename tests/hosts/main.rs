@@ -24,6 +24,8 @@ mod policy;
 mod processes;
 #[cfg(feature = "hub")]
 mod registry;
+#[cfg(feature = "config")]
+mod stacks;
 #[cfg(feature = "opentelemetry")]
 mod telemetry;
 

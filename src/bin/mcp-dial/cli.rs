@@ -55,6 +55,9 @@ pub struct Options {
     /// Set a variable for the server's program, or with NAME alone, pass it on
     #[arg(short, long, global = true, value_name = "NAME=VALUE")]
     pub env: Vec<String>,
+    /// Give a value for ${input:ID} in a config file. A VALUE of ${NAME} is that environment variable
+    #[arg(long, global = true, value_name = "ID=VALUE")]
+    pub input: Vec<String>,
     /// Settings for a login, such as '{"clientId": "a1b2", "scopes": ["read"]}'
     #[arg(long, global = true, value_name = "JSON")]
     pub oauth: Option<String>,

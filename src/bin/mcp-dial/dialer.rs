@@ -75,7 +75,13 @@ impl Dialer {
             _ => None,
         };
         let client = builder.build(entry.transport_with(
-            |stdio| configure_stdio(stdio.inherit_env(is_typed), "stderr", &self.console),
+            |stdio| {
+                configure_stdio(
+                    if is_typed { stdio.inherit_env(true) } else { stdio },
+                    "stderr",
+                    &self.console,
+                )
+            },
             |_, http| Ok(oauth.into_iter().fold(http, Http::authorizer)),
         )?);
         let closing = client.clone();

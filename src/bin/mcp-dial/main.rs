@@ -12,6 +12,7 @@ mod failure;
 #[path = "../../files.rs"]
 mod files;
 mod home;
+mod inputs;
 mod logins;
 mod schema;
 mod signals;

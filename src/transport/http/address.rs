@@ -1,6 +1,7 @@
 //! A URL, with all that a request to it needs worked out once.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderValue, Uri};
@@ -18,6 +19,8 @@ pub(super) struct Address {
     pub basic_auth: Option<HeaderValue>,
     /// Those in its credentials, its path and its query.
     pub secrets: Secrets,
+    /// The Unix socket or named pipe that leads to `url`.
+    pub socket: Option<PathBuf>,
 }
 
 impl Address {
@@ -31,6 +34,13 @@ impl Address {
         match Url::parse(url) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => {
                 Self::new(url).map_err(|cause| invalid(&cause))
+            }
+            Ok(url) if matches!(url.scheme(), "unix" | "pipe") => {
+                let (socket, url) = super::socket::split(&url).map_err(|cause| invalid(&cause))?;
+                Ok(Self {
+                    socket: Some(socket),
+                    ..Self::new(url).map_err(|cause| invalid(&cause))?
+                })
             }
             Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => Err(invalid(&no_scheme)),
             Err(cause) => Err(invalid(&cause)),
@@ -52,7 +62,10 @@ impl Address {
     }
 
     pub fn origin(&self) -> String {
-        self.url.origin().ascii_serialization()
+        match &self.socket {
+            Some(socket) => socket.display().to_string(),
+            None => self.url.origin().ascii_serialization(),
+        }
     }
 
     fn new(url: Url) -> Result<Self, http::Error> {
@@ -68,7 +81,7 @@ impl Address {
             let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)));
             basic_auth = Some(HeaderValue::try_from(format!("Basic {encoded}"))?);
         }
-        Ok(Self { url, uri, basic_auth, secrets })
+        Ok(Self { url, uri, basic_auth, secrets, socket: None })
     }
 }
 

@@ -10,6 +10,7 @@ use reqwest::redirect::Policy;
 use url::{Host, Url};
 
 use super::address::Address;
+use super::socket;
 use super::stack::{HttpBody, HttpStack};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::util::lock;
@@ -43,10 +44,16 @@ impl DefaultStack {
         configure: &[Arc<Configure>],
     ) -> Result<Self> {
         let Address { url, uri, basic_auth, .. } = address;
-        let client = match given {
-            Some(client) => client.clone(),
-            None => client_builder(url, configure)?.build().map_err(|cause| unusable(&cause))?,
+        let client = match (given, &address.socket) {
+            (Some(client), None) => Ok(client.clone()),
+            (Some(_), Some(_)) => {
+                let message = "a ready-made client cannot reach a socket; use `configure_client`";
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
+            (None, None) => client_builder(url, configure)?.build(),
+            (None, Some(path)) => socket::connect_to(client_builder(url, configure)?, path).build(),
         };
+        let client = client.map_err(|cause| unusable(&cause))?;
         let target = basic_auth.is_none().then(|| (uri.clone(), url.clone()));
         Ok(Self { client, last_target: target.into() })
     }

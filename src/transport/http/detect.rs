@@ -31,6 +31,10 @@ pub struct Http {
 
 impl Http {
     /// Checks the URL. Nothing is sent yet.
+    ///
+    /// `unix:///run/notes.sock#/mcp` requests `http://localhost/mcp` through a Unix socket, and on
+    /// Windows `pipe:///pipe/notes#/mcp` through a named pipe. An authorizer or an `HttpStack` of
+    /// your own sees only that `http://` URL.
     pub fn new(url: impl AsRef<str>) -> Result<Self> {
         StreamableHttp::new(url).map(Self::from)
     }

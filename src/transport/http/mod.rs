@@ -14,6 +14,7 @@ mod endpoint;
 mod events;
 mod failure;
 mod reply;
+mod socket;
 mod sse;
 mod stack;
 mod streamable;

@@ -110,6 +110,13 @@ impl Stdio {
         self
     }
 
+    /// Keeps these variables from being inherited.
+    #[cfg(feature = "config")]
+    pub(crate) fn withhold_env(mut self, names: Vec<OsString>) -> Self {
+        self.program.withheld = names;
+        self
+    }
+
     /// Sets the program's working directory.
     pub fn current_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.program.dir = Some(dir.into());

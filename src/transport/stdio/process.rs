@@ -22,6 +22,8 @@ pub(super) struct Program {
     pub args: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub inherit_env: bool,
+    /// The variables that are not inherited in any case.
+    pub withheld: Vec<OsString>,
     pub dir: Option<PathBuf>,
     pub configure: Vec<Box<Configure>>,
 }
@@ -46,6 +48,9 @@ impl Program {
         let mut command = launcher.command(located.as_deref().map_or(&self.name, Path::as_os_str));
         if !self.inherit_env {
             command.env_clear().envs(environment::inherited(&self.env));
+        }
+        for name in &self.withheld {
+            command.env_remove(name);
         }
         command.args(&self.args).envs(self.env.iter().map(|(name, value)| (name, value)));
         command.envs(path.map(|path| ("PATH", path)));

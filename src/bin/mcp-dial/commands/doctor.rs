@@ -20,7 +20,7 @@ use super::session::listing;
 use crate::dialer::Dialer;
 use crate::failure::{Failure, Kind, Result};
 use crate::logins::{self, Prompt};
-use crate::target::{Target, is_loopback};
+use crate::target::{Target, is_loopback, is_socket};
 use crate::text::{BOLD, GREEN, RED, Text, YELLOW, count};
 use crate::warnings;
 
@@ -72,7 +72,7 @@ impl Doctor<'_> {
         let client = self.dialer.client(self.target, Client::builder(), Prompt::Never)?;
         match &entry {
             Entry::Stdio(entry) => self.program(entry).await?,
-            Entry::Http(entry) => self.network(&entry.url).await?,
+            Entry::Http(entry) if !is_socket(&entry.url) => self.network(&entry.url).await?,
             _ => {}
         }
         let server = self.connect(&client).await?;

@@ -19,6 +19,7 @@ use crate::cli::{Action, Cli, Command, Words};
 use crate::configured::Server;
 use crate::dialer::Dialer;
 use crate::failure::{Failure, Result};
+use crate::inputs;
 use crate::logins::Prompt;
 use crate::target::{self, Named, Target};
 use crate::text::{PLAIN, Text};
@@ -60,15 +61,17 @@ async fn only_target(mut words: Words, dialer: &Dialer) -> Result<Target> {
 
 async fn act(mut action: Action, dialer: &Dialer) -> Result<()> {
     let takes_uris = matches!(action, Action::Read(_) | Action::Watch(_));
-    let servers = match Target::find(action.words(), takes_uris, &dialer.options, &dialer.console)
-        .await?
-    {
-        Named::One(target) => return actions::run(action, &Session::new(&target, dialer)?).await,
-        Named::None(servers) => servers,
-    };
+    let mut servers =
+        match Target::find(action.words(), takes_uris, &dialer.options, &dialer.console).await? {
+            Named::One(target) => {
+                return actions::run(action, &Session::new(&target, dialer)?).await;
+            }
+            Named::None(servers) => servers,
+        };
     let first = action.words().plain.first().cloned();
     match (&action, &first) {
         (Action::Tools(tools), None) if !servers.is_empty() => {
+            inputs::ask(&mut servers, &dialer.options, &dialer.console).await?;
             tools::of_all_servers(tools, &servers, dialer).await
         }
         (Action::Tools(_) | Action::Call(_), Some(name)) if name.contains("__") => {
@@ -89,9 +92,8 @@ async fn route<'a>(
     let prefix = name.split("__").next().unwrap_or_default();
     // The hub may have rewritten the server's name, and then only it can tell.
     if let Some(index) = servers.iter().position(|server| server.name == prefix) {
-        servers = vec![servers.swap_remove(index)];
-        target::ask_for_trust(&servers[0], &dialer.console).await?;
-        servers[0].untrusted = None;
+        servers =
+            vec![target::choose(&mut servers, index, &dialer.options, &dialer.console).await?];
     }
     dialer.expect_many_servers()?;
     let config = target::trusted_config(&servers, &dialer.console);

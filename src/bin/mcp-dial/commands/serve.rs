@@ -14,6 +14,7 @@ use mcp_dial::{Config, Hub, json};
 
 use super::session::expect_end;
 use crate::cli::{Serve, TOKEN_VARIABLE};
+use crate::configured;
 use crate::console::Console;
 use crate::dialer::Dialer;
 use crate::failure::{Failure, Result};
@@ -39,7 +40,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let (mut config, mut routing, mut only) = (Config::default(), GatewayOptions::new(), None);
     if let Some(file) = file {
         dialer.expect_many_servers()?;
-        config = load(file)?;
+        config = load(file, dialer)?;
     } else {
         let target = Target::take(&mut serve.words, &dialer.options, console).await?;
         expect_end(&serve.words.plain)?;
@@ -61,7 +62,9 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let gateway = builder
         // A caller has a time limit of its own, and cancels at that.
         .configure_client(move |_, client| client.request_timeout(limit))
-        .configure_stdio(move |_, stdio| stdio.inherit_env(is_typed).env(DEPTH_VARIABLE, &depth))
+        .configure_stdio(move |_, stdio| {
+            if is_typed { stdio.inherit_env(true) } else { stdio }.env(DEPTH_VARIABLE, &depth)
+        })
         .gateway(config, routing);
     let hub = gateway.hub();
     let closing = gateway.clone();
@@ -76,7 +79,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let server =
         Server::from_backend(about.name, about.version, gateway.clone()).with_options(options);
     let _following = console.follow();
-    let upkeep = join(report_states(hub, console), follow_files(hub, edits, console));
+    let upkeep = join(report_states(hub, console), follow_files(hub, edits, dialer));
     tokio::select! {
         outcome = listen(&server, &serve, dialer) => outcome,
         (_, failure) = upkeep => failure.map(|never| match never {}),
@@ -97,8 +100,8 @@ fn server_options(serve: &Serve) -> Result<ServerOptions> {
     }
 }
 
-fn load(file: &Path) -> Result<Config> {
-    logins::recall_all(Config::load(file)?)
+fn load(file: &Path, dialer: &Dialer) -> Result<Config> {
+    logins::recall_all(configured::load(file, &dialer.options)?)
 }
 
 /// The value of the variable for this gateway's children.
@@ -176,8 +179,9 @@ async fn report_states(hub: &Hub, console: &Console) {
 async fn follow_files(
     hub: &Hub,
     mut config: Option<Edits<'_>>,
-    console: &Console,
+    dialer: &Dialer,
 ) -> Result<Infallible> {
+    let console = &dialer.console;
     let token_file = logins::token_file()?;
     let mut tokens = Edits::of(&token_file);
     loop {
@@ -187,7 +191,7 @@ async fn follow_files(
         if let Some(file) = &mut config
             && (file.have_finished() || has_new_tokens)
         {
-            match load(file.path) {
+            match load(file.path, dialer) {
                 Ok(config) => drop(hub.apply(config)),
                 Err(it) => console.warn(format!("the servers stay as they were: {}", it.message)),
             }
