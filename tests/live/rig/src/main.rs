@@ -25,13 +25,15 @@ async fn main() -> Result<(), BoxError> {
     let agent = agent.temperature(0.0).max_tokens(80).build();
     let outcome = agent.prompt("Add 2 and 3.").max_turns(2).await;
     hub.close().await;
-    match outcome {
-        Err(PromptError::MaxTurns { chat_history, .. })
-            if format!("{chat_history:?}").contains("The sum of") =>
-        {
-            println!("rig called the hub's tool, and gave its result to the model");
-            Ok(())
-        }
-        other => Err(format!("the tool's result is missing: {other:?}").into()),
+    let history = match outcome {
+        Ok(response) => format!("{:?}", response.messages),
+        Err(PromptError::MaxTurns { chat_history, .. }) => format!("{chat_history:?}"),
+        Err(error) => return Err(error.into()),
+    };
+    // These are the words of the tool's result, which rig keeps in a `ToolResult`.
+    match history.split_once("ToolResult").filter(|(_, rest)| rest.contains("The sum of")) {
+        Some(_) => println!("rig called the hub's tool, and gave its result to the model"),
+        None => return Err(format!("the tool's result is missing: {history}").into()),
     }
+    Ok(())
 }
