@@ -155,7 +155,10 @@ impl Storm {
         let cuts = self.proxy.stop_cutting();
         *self.tally.entry("cuts").or_default() += cuts;
 
-        let failed = outcomes.iter().filter(|(_, outcome)| matches!(outcome, Outcome::Failed(_)));
+        // The news of a restart may come a wave late.
+        let is_fault = |error: &Error| error.kind() != ErrorKind::Restarted;
+        let failed =
+            outcomes.iter().filter(|(_, it)| matches!(it, Outcome::Failed(e) if is_fault(e)));
         let failed: Vec<_> = failed.collect();
         let touched = match fault {
             // Where each call has a connection of its own, one cut touches one call.
@@ -197,6 +200,10 @@ impl Storm {
                 Outcome::ToolFailed(_) => "spoke of sessions",
                 Outcome::Dropped => "dropped",
                 Outcome::GaveUp(_) => "timed out by the caller",
+                Outcome::Failed(error) if error.kind() == ErrorKind::Restarted => {
+                    assert!(runs == 0 && !is_idempotent(*tag), "held back wrongly: {call:?}");
+                    "told of a restart"
+                }
                 Outcome::Failed(error) if *fault == Fault::Outage => {
                     assert_eq!(error.kind(), ErrorKind::Connect, "{call:?}");
                     assert!(!error.may_have_run(), "refused, and says it may have run: {call:?}");
@@ -262,7 +269,7 @@ async fn call(client: Client, tag: u64, fault: Fault) -> (u64, Outcome) {
         Some(Err(error)) if gives_up && error.kind() == ErrorKind::Timeout => {
             Outcome::GaveUp(error)
         }
-        Some(Err(error)) if error.rpc().is_some_and(|rpc| rpc.data == Some(json!(tag))) => {
+        Some(Err(error)) if error.rpc().is_some_and(|rpc| rpc.data == Some(json!(tag).into())) => {
             Outcome::ToolFailed(error)
         }
         Some(Err(error)) => Outcome::Failed(error),
