@@ -110,6 +110,13 @@ impl Stdio {
         self
     }
 
+    /// Keeps these variables from being inherited.
+    #[cfg(feature = "config")]
+    pub(crate) fn withhold_env(mut self, names: Vec<OsString>) -> Self {
+        self.program.withheld = names;
+        self
+    }
+
     /// Sets the program's working directory.
     pub fn current_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.program.dir = Some(dir.into());
@@ -146,7 +153,7 @@ impl Stdio {
     /// the last word on it.
     #[cfg(feature = "hub")]
     pub(crate) fn credentials(&self) -> Option<(String, Secrets)> {
-        let Program { name, args, env, inherit_env, dir, configure } = &self.program;
+        let Program { name, args, env, inherit_env, dir, configure, .. } = &self.program;
         let (mut command, mut secrets) = (std::process::Command::new(name), Secrets::default());
         secrets.add_command(command.args(args).envs(env.iter().cloned()), *inherit_env);
         // Of the inherited variables, only the secrets count. Others differ from run to run.
