@@ -222,3 +222,34 @@ async fn a_task_does_not_wait_for_its_client_and_its_last_progress_arrives() {
     done.next().await;
     while client.next().await["params"]["progress"] != 5000 {}
 }
+
+#[tokio::test]
+async fn listening_for_a_task_that_has_ended_gives_its_state() {
+    let server = server();
+    add(&server, "brief", |call| async move {
+        call.continue_as_task().await;
+        Ok(text_result("done"))
+    });
+    let client = local(&server, Client::builder(), ProtocolVersion::V2026_07_28).await;
+    let task = client.call_tool_as_task("brief", ()).await.unwrap();
+    let id = task.id().unwrap().to_owned();
+    task.wait().await.unwrap();
+    let mut changes = client.watch(SubscriptionFilter::new().task(id)).await.unwrap();
+    let change = soon(changes.next()).await.unwrap().unwrap();
+    assert!(matches!(change, Change::Task(task) if task.status == TaskStatus::Completed));
+}
+
+#[tokio::test]
+async fn the_results_of_tasks_are_bounded_and_those_that_were_read_make_room() {
+    let server = server_with(ServerOptions::new().max_buffered_bytes(1 << 20));
+    add(&server, "large", |call| async move {
+        call.continue_as_task().await;
+        Ok(text_result("x".repeat(600_000)))
+    });
+    let client = local(&server, Client::builder(), ProtocolVersion::V2026_07_28).await;
+    let start = async || client.call_tool_as_task("large", ()).await.unwrap();
+    let (kept, dropped) = (start().await, start().await);
+    assert!(dropped.wait().await.unwrap_err().to_string().contains("max_buffered_bytes"));
+    kept.wait().await.unwrap();
+    start().await.wait().await.unwrap();
+}

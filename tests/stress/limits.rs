@@ -50,8 +50,8 @@ async fn message_size_to_the_byte() {
 async fn nesting() {
     for member in ["structuredContent", "unknown"] {
         let transport = scripted(Wire::Lines, JSON, move |request, _| {
-            // The envelope and the result are two levels.
-            let levels = amount(request).saturating_sub(2);
+            // These members stay text, so their levels count from their own start.
+            let levels = amount(request);
             let nest = "[".repeat(levels) + &"]".repeat(levels);
             let id = &request["id"];
             vec![format!("{{\"result\":{{\"{member}\":{nest}}},\"id\":{id}}}\n").into()]

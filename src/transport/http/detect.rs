@@ -31,6 +31,10 @@ pub struct Http {
 
 impl Http {
     /// Checks the URL. Nothing is sent yet.
+    ///
+    /// `unix:///run/notes.sock#/mcp` requests `http://localhost/mcp` through a Unix socket, and on
+    /// Windows `pipe:///pipe/notes#/mcp` through a named pipe. An authorizer or an `HttpStack` of
+    /// your own sees only that `http://` URL.
     pub fn new(url: impl AsRef<str>) -> Result<Self> {
         StreamableHttp::new(url).map(Self::from)
     }
@@ -45,6 +49,19 @@ impl Http {
     /// Whether the server has turned out to speak HTTP+SSE.
     pub fn is_sse(&self) -> bool {
         self.fallback.get().is_some()
+    }
+
+    /// All that tells the server who calls, and the secrets in that. `None` if it is not known
+    /// until a request is sent.
+    #[cfg(feature = "hub")]
+    pub(crate) fn credentials(&self) -> Option<(String, crate::wire::Secrets)> {
+        let endpoint = &self.streamable.endpoint;
+        let Options { headers, header_fn, configure, client, stack, authorizer, .. } =
+            &endpoint.options;
+        let has_own_client = !configure.is_empty() || client.is_some() || stack.is_some();
+        let headers = Vec::from_iter(headers.iter().map(|(name, value)| (name, value.as_bytes())));
+        (header_fn.is_none() && authorizer.is_none() && !has_own_client)
+            .then(|| (format!("{} {headers:?}", endpoint.address.url), endpoint.fixed_secrets()))
     }
 
     fn options(&mut self) -> &mut Options {
