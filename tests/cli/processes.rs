@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::fixture::Fixture;
-use crate::user::{Running, User, until};
+use crate::user::{Running, User, has, until};
 
 /// A server that starts a helper, and outstays both the end of its input and SIGTERM.
 fn stubborn(fixture: &Fixture) -> String {
@@ -62,4 +62,37 @@ fn a_typed_command_gets_the_environment_and_the_variables_given() {
     let server = format!("sh -c \"echo $A $B > seen; exec {}\"", fixture.program());
     Running::start(user.command(&format!("info --env B=x=y -- {server}")).env("A", "a")).end().ok();
     assert_eq!(user.read("seen"), "a x=y\n");
+}
+
+#[test]
+fn a_timeout_quotes_the_prompt_of_a_program_that_is_starting() {
+    let (user, script) = (User::new(), "printf 'Sign in: '; cat >/dev/null");
+    let config =
+        mcp_dial::json!({"mcpServers": {"slow": {"command": "sh", "args": ["-c", script]}}});
+    user.write("slow.json", config.to_string());
+    let commands = ["tools slow", "tools", "doctor slow", "servers"];
+    for running in commands.map(|it| user.start(&format!("{it} --config slow.json --timeout 3s"))) {
+        let ended = running.end();
+        has(&(ended.stdout + &ended.stderr), "Sign in:");
+    }
+}
+
+#[test]
+fn a_stored_file_is_the_owners_alone_and_a_link_to_it_stays_a_link() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let user = User::new();
+    user.write(".mcp.json", r#"{"mcpServers": {"a": {"command": "true"}}}"#);
+    let link = user.path("../.mcp-dial/trusted.json");
+    fs::create_dir(link.parent().unwrap()).unwrap();
+    // Neither the link's target nor its folder exists yet.
+    symlink("../dotfiles/trusted.json", &link).unwrap();
+    for _ in 0..2 {
+        user.run("trust").ok();
+        assert!(link.is_symlink());
+        has(&user.read("../dotfiles/trusted.json"), ".mcp.json");
+    }
+    let mode = |name| fs::metadata(user.path(name)).unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode("../dotfiles"), mode("../dotfiles/trusted.json")), (0o700, 0o600));
+    assert_eq!(fs::read_dir(user.path("../dotfiles")).unwrap().count(), 1);
 }
