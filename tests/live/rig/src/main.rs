@@ -26,14 +26,15 @@ async fn main() -> Result<(), BoxError> {
     let outcome = agent.prompt("Add 2 and 3.").max_turns(2).await;
     hub.close().await;
     let history = match outcome {
-        Ok(response) => format!("{:?}", response.messages),
-        Err(PromptError::MaxTurns { chat_history, .. }) => format!("{chat_history:?}"),
+        Ok(response) => response.messages,
+        Err(PromptError::MaxTurns { chat_history, .. }) => chat_history,
         Err(error) => return Err(error.into()),
     };
-    // These are the words of the tool's result, which rig keeps in a `ToolResult`.
-    match history.split_once("ToolResult").filter(|(_, rest)| rest.contains("The sum of")) {
-        Some(_) => println!("rig called the hub's tool, and gave its result to the model"),
-        None => return Err(format!("the tool's result is missing: {history}").into()),
+    // The model may write the same words, so they must be in the message with the result.
+    let mut messages = history.iter().map(|message| format!("{message:?}"));
+    if !messages.any(|it| it.contains("ToolResult") && it.contains("The sum of")) {
+        return Err(format!("the tool's result is missing: {history:?}").into());
     }
+    println!("rig called the hub's tool, and gave its result to the model");
     Ok(())
 }
