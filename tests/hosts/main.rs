@@ -22,8 +22,8 @@ mod oneshot;
 mod policy;
 #[cfg(all(feature = "hub", unix))]
 mod processes;
-#[cfg(feature = "hub")]
-mod registry;
+#[cfg(feature = "config")]
+mod stacks;
 #[cfg(feature = "opentelemetry")]
 mod telemetry;
 
