@@ -16,7 +16,7 @@ use mcp_dial::{Client, ClientBuilder, Config, Http, Hub, Stdio};
 use crate::cli::{Options, TOKEN_VARIABLE};
 use crate::console::Console;
 use crate::elicitation::Terminal;
-use crate::failure::{Failure, Kind, Result};
+use crate::failure::{Failure, Result};
 use crate::logins::{self, Prompt};
 use crate::target::Target;
 use crate::text::{DIM, Text};
@@ -30,6 +30,7 @@ pub struct Dialer {
     pub options: Options,
     pub console: Console,
     recorder: Option<Recorder>,
+    last_client: RefCell<Option<Client>>,
     before_close: RefCell<Vec<LocalBoxFuture<'static, ()>>>,
     at_close: RefCell<Vec<LocalBoxFuture<'static, ()>>>,
 }
@@ -37,8 +38,8 @@ pub struct Dialer {
 impl Dialer {
     pub fn new(options: Options, console: Console) -> Result<Self> {
         let recorder = options.record.as_ref().map(Recorder::create).transpose()?;
-        let (before_close, at_close) = Default::default();
-        Ok(Self { options, console, recorder, before_close, at_close })
+        let (last_client, before_close, at_close) = Default::default();
+        Ok(Self { options, console, recorder, last_client, before_close, at_close })
     }
 
     /// A client that puts the server's questions and logins to the user, if there is one. It
@@ -78,6 +79,7 @@ impl Dialer {
             |stdio| configure_stdio(stdio.inherit_env(is_typed), "stderr", &self.console),
             |_, http| Ok(oauth.into_iter().fold(http, Http::authorizer)),
         )?);
+        self.last_client.replace(Some(client.clone()));
         let closing = client.clone();
         // The command's work is done by then, so a server that ends badly does not fail it.
         self.at_close(async move { drop(closing.close().await) });
@@ -158,9 +160,14 @@ impl Dialer {
     /// Ends `work` at `--timeout`, which cancels its requests.
     pub async fn limited<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let Some(limit) = self.options.timeout else { return work.await };
-        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
-            Err(Failure::new(Kind::Timeout, format!("gave up after {limit:?} (--timeout)")))
-        })
+        tokio::time::timeout(limit, work)
+            .await
+            .unwrap_or_else(|_| Err(self.timed_out(format!("gave up after {limit:?} (--timeout)"))))
+    }
+
+    /// The timeout of a command that has one server.
+    pub fn timed_out(&self, message: String) -> Failure {
+        Failure::timeout(message, self.last_client.borrow().as_ref())
     }
 
     /// Has `close` run this, side by side with the others.

@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use clap::error::ErrorKind::{InvalidSubcommand, UnknownArgument};
 use mcp_dial::protocol::{ExactObject, RawJson};
-use mcp_dial::{Error, ErrorKind, json};
+use mcp_dial::transport::Transport;
+use mcp_dial::{Client, Error, ErrorKind, Stdio, json};
 use serde_json::Value;
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -68,6 +69,12 @@ impl Failure {
 
     pub fn usage(message: impl Display) -> Self {
         Self::new(Kind::Usage, message)
+    }
+
+    /// Quotes what the client's server has printed, if that is a program that is still starting.
+    pub fn timeout(message: String, client: Option<&Client>) -> Self {
+        let output = client.and_then(|client| client.transport::<Stdio>()?.startup_output());
+        Self::new(Kind::Timeout, output.into_iter().fold(message, |start, end| start + "; " + &end))
     }
 
     pub fn io(what: impl Display, cause: impl Display) -> Self {

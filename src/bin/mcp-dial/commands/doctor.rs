@@ -206,9 +206,10 @@ impl Doctor<'_> {
 
     async fn within_limit<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let limit = self.dialer.options.timeout.unwrap_or(STEP_TIMEOUT);
-        let late = Failure::new(Kind::Timeout, format!("no answer within {limit:?}"));
-        let late = late.hint("check your network and firewall; --timeout waits longer");
-        tokio::time::timeout(limit, work).await.unwrap_or(Err(late))
+        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
+            let late = self.dialer.timed_out(format!("no answer within {limit:?}"));
+            Err(late.hint("check your network and firewall; --timeout waits longer"))
+        })
     }
 
     async fn pass(&mut self, detail: impl ToString) -> Result<()> {

@@ -67,8 +67,9 @@ async fn check(server: &Server, is_shadowed: bool, dialer: &Dialer) -> State {
         let client = dialer.client(&target, Client::builder(), Prompt::Never)?;
         let session = Session::of(target.clone(), client, dialer);
         let tools = tokio::time::timeout(limit, session.tools()).await;
+        let late = Failure::timeout(format!("no answer within {limit:?}"), Some(&session.client));
         let _ = session.client.close().await;
-        tools.map_err(|_| Failure::new(Kind::Timeout, format!("no answer within {limit:?}")))?
+        tools.unwrap_or(Err(late))
     };
     match listed.await {
         Ok(tools) => State::Ready(tools.len()),
