@@ -7,12 +7,16 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::budget::MAPPED_SIZE;
 use super::errors::internal_error;
 use super::scan;
 use crate::protocol::{RawJson, RpcError};
 
 /// Spare capacity, so that a result can become a response where it is.
 const ENVELOPE_ROOM: usize = 80;
+
+/// A larger object is [mapped](MAPPED_SIZE), which would cost a smaller one too much time.
+const LARGE_OBJECT: usize = 2 << 20;
 
 pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<RawJson, RpcError> {
     RawJson::new(value).map_err(internal_error)
@@ -43,7 +47,12 @@ pub struct Object(String);
 
 impl Object {
     pub fn with_capacity(capacity: usize) -> Self {
-        let mut text = String::with_capacity(capacity + ENVELOPE_ROOM);
+        let mut text = String::new();
+        if capacity > LARGE_OBJECT {
+            // If there is no address space for it, the object is allocated as any other is.
+            let _ = text.try_reserve(MAPPED_SIZE);
+        }
+        text.reserve(capacity + ENVELOPE_ROOM);
         text.push('{');
         Self(text)
     }

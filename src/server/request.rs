@@ -337,14 +337,15 @@ impl Request {
         self.params().lease().grow(bytes)
     }
 
-    /// Counts a result that has come to this size in `max_buffered_bytes`.
+    /// Counts a result that has come to this size in `max_buffered_bytes`. It counts twice, since it
+    /// is copied on its way and the allocator keeps the first block for a while.
     pub(crate) fn count_result(&self, size: usize) -> Result<(), RpcError> {
         if size <= UNCOUNTED_BYTES {
             return Ok(());
         }
         let lease =
             self.shared.result_lease.get_or_init(|| self.params().lease().for_response().into());
-        lease.grow_to(size).map_err(|full| result_dropped(&full.message))
+        lease.grow_to(size.saturating_mul(2)).map_err(|full| result_dropped(&full.message))
     }
 
     /// Those of the request and of its result, if they count.

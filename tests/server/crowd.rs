@@ -27,11 +27,14 @@ fn tools(options: ServerOptions) -> Server {
     server.add_tool_fn("long", "word ".repeat(1000), json!({"type": "object"}), ok).unwrap();
     // Encoded once, since a debug build takes a second over it.
     let large = RawJson::from(json!({"text": "x".repeat(8 * MIB)}));
-    add(&server, "large", move |_| {
+    let answer = move |_| {
         let mut result = CallToolResult::default();
         result.structured_content = Some(large.clone());
         async { Ok(result) }
-    });
+    };
+    // A gateway has the first as `big__large` too.
+    add(&server, "large", answer.clone());
+    add(&server, "big__large", answer);
     server
 }
 
@@ -74,18 +77,20 @@ async fn one_client_is_served_among_fifty_that_misbehave() {
     }
 }
 
-/// The gateway's server runs in the test's process, so only the gateway's memory is read.
+/// The gateway's servers run in the test's process, so only the gateway's memory is read.
 #[cfg(feature = "hub")]
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
     use mcp_dial::hub::{GatewayOptions, Hub};
 
-    let Ok(upstream) = std::env::var(SERVE) else {
+    let Ok(config) = std::env::var(SERVE) else {
         let test = "crowd::a_gateway_serves_one_client_among_fifty_that_misbehave";
-        let server = tools(ServerOptions::new().max_buffered_bytes(4096 * MIB));
-        return crowd(test, server.start_http("127.0.0.1:0").await.unwrap().as_str()).await;
+        // The second sends every result, however many the gateway has yet to read.
+        let servers = [ServerOptions::new(), ServerOptions::new().max_buffered_bytes(4096 * MIB)].map(tools);
+        let start = async |server: &Server| json!({"url": server.start_http("127.0.0.1:0").await.unwrap()});
+        let servers = json!({"up": start(&servers[0]).await, "big": start(&servers[1]).await});
+        return crowd(test, &json!({"mcpServers": servers}).to_string()).await;
     };
-    let config = json!({"mcpServers": {"up": {"type": "http", "url": upstream}}}).to_string();
     let options = GatewayOptions::new().keep_names("up");
     let gateway = Hub::builder().gateway(mcp_dial::Config::parse(&config).unwrap(), options);
     gateway.hub().settled().await;
@@ -118,7 +123,7 @@ async fn crowd(test: &str, value: &str) {
         json!({"protocolVersion": "2025-03-26", "capabilities": {"experimental": {"a": "HERE"}}});
     let hello = with_tiny_objects("initialize", hello, 4 * MIB);
     let large = Vec::from_iter(
-        (0..60).map(|id| request(id, "tools/call", json!({"name": "large"})).to_string()),
+        (0..60).map(|id| request(id, "tools/call", json!({"name": "big__large"})).to_string()),
     );
     let misbehave = async |number: usize| {
         let session = open_session(&url).await;
@@ -153,6 +158,7 @@ async fn crowd(test: &str, value: &str) {
     // Unread results alone, before the others have taken the memory.
     let unread = misbehave(1).await;
     behave().await;
+    println!("peak memory with unread results: {} MiB", peak_memory(child.id().unwrap()) / MIB);
     drop(unread);
     let mut rounds = 0;
     let _still_open = tokio::select! {

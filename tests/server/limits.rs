@@ -161,7 +161,7 @@ async fn a_cancellation_that_overtakes_its_request_counts_but_a_late_one_does_no
 #[tokio::test]
 async fn a_request_and_its_result_count_until_the_response_is_read() {
     const MIB: usize = 1 << 20;
-    let server = server_with(ServerOptions::new().max_buffered_bytes(35 * MIB / 2));
+    let server = server_with(ServerOptions::new().max_buffered_bytes(65 * MIB / 2));
     add(&server, "big", |_| async { Ok(mcp_dial::server::text_result("x".repeat(12 * MIB))) });
     let url = server.start_http("127.0.0.1:0").await.unwrap();
     let id = open_session(&url).await;
@@ -171,7 +171,7 @@ async fn a_request_and_its_result_count_until_the_response_is_read() {
     socket.write_all((head + &body).as_bytes()).await.unwrap();
     socket.readable().await.unwrap();
     // A refusal can also show as a reset, since the upload is not read to its end.
-    let larger = request(2, "ping", json!({"pad": "x".repeat(3 * MIB)})).to_string();
+    let larger = request(2, "ping", json!({"pad": "x".repeat(6 * MIB)})).to_string();
     let is_served = async || {
         let sent = post(&url, &larger).header("mcp-session-id", &id).send().await;
         sent.is_ok_and(|response| response.status() == 200)

@@ -8,18 +8,15 @@ use tokio::time::{Instant, timeout};
 
 use super::reply::Refusal;
 use crate::error::Error;
-use crate::server::budget::Lease;
+use crate::server::budget::{Lease, MAPPED_SIZE};
 use crate::server::core::Core;
 use crate::server::incoming::Messages;
 
 /// So much must arrive in each `stall_timeout`, or a byte now and then would hold memory for good.
 const LEAST_PROGRESS: usize = 64 * 1024;
 
-/// glibc keeps freed blocks of up to 32 MiB in a heap for each thread, so large bodies could take
-/// `max_buffered_bytes` once per thread. A larger block is mapped: only the pages that are written
-/// take memory, and they are given back when it is freed.
+/// A larger body is [mapped](MAPPED_SIZE).
 const LARGE_BODY: usize = 128 << 10;
-const ALWAYS_MAPPED: usize = 33 << 20;
 
 pub async fn read_messages(
     headers: &HeaderMap,
@@ -56,9 +53,9 @@ pub async fn read_messages(
         // Counted as it arrives, since a client can announce any length for free.
         (lease.grow(chunk.len()))
             .map_err(|full| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, full.message))?;
-        if cfg!(target_env = "gnu") && announced.max(text.len()) > LARGE_BODY {
+        if announced.max(text.len()) > LARGE_BODY {
             // If there is no address space for it, the body grows as any other does.
-            let _ = text.try_reserve(ALWAYS_MAPPED.saturating_sub(text.len()));
+            let _ = text.try_reserve(MAPPED_SIZE.saturating_sub(text.len()));
         }
         text.extend_from_slice(&chunk);
         if text.len() >= progress_size + LEAST_PROGRESS {
