@@ -55,6 +55,9 @@ pub struct Options {
     /// Set a variable for the server's program, or with NAME alone, pass it on
     #[arg(short, long, global = true, value_name = "NAME=VALUE")]
     pub env: Vec<String>,
+    /// Give a value for ${input:ID} in a config file. A VALUE of ${NAME} is that environment variable
+    #[arg(long, global = true, value_name = "ID=VALUE")]
+    pub input: Vec<String>,
     /// Settings for a login, such as '{"clientId": "a1b2", "scopes": ["read"]}'
     #[arg(long, global = true, value_name = "JSON")]
     pub oauth: Option<String>,
@@ -228,14 +231,21 @@ pub struct Serve {
     /// Let the web pages of this origin call
     #[arg(long, value_name = "ORIGIN", requires = "http")]
     pub allow_origin: Vec<String>,
-    /// Give each HTTP caller a connection or process of its own, up to this many
+    /// How many HTTP callers may have connections or processes of their own [default: 100]
     #[arg(long, value_name = "MAX", requires = "http")]
     pub session_per_caller: Option<usize>,
+    /// Have all HTTP callers use one connection or process for this server, or with '*' for each
+    #[arg(long, value_name = "NAME", requires = "http")]
+    pub share: Vec<String>,
+    /// Sign input rounds with this key, which replicas must have in common. More keys only verify
+    #[arg(long, value_name = "KEY", env = STATE_KEY_VARIABLE, hide_env_values = true)]
+    pub state_key: Vec<String>,
     /// Open a browser when the server wants a login, even with no terminal
     #[arg(long)]
     pub login: bool,
 }
 
+pub const STATE_KEY_VARIABLE: &str = "MCP_DIAL_STATE_KEY";
 pub const TOKEN_VARIABLE: &str = "MCP_DIAL_TOKEN";
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

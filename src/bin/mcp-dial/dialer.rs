@@ -13,7 +13,7 @@ use mcp_dial::protocol::NotificationKind;
 use mcp_dial::record::Recorder;
 use mcp_dial::{Client, ClientBuilder, Config, Http, Hub, Stdio};
 
-use crate::cli::{Options, TOKEN_VARIABLE};
+use crate::cli::{Options, STATE_KEY_VARIABLE, TOKEN_VARIABLE};
 use crate::console::Console;
 use crate::elicitation::Terminal;
 use crate::failure::{Failure, Kind, Result};
@@ -75,7 +75,13 @@ impl Dialer {
             _ => None,
         };
         let client = builder.build(entry.transport_with(
-            |stdio| configure_stdio(stdio.inherit_env(is_typed), "stderr", &self.console),
+            |stdio| {
+                configure_stdio(
+                    if is_typed { stdio.inherit_env(true) } else { stdio },
+                    "stderr",
+                    &self.console,
+                )
+            },
             |_, http| Ok(oauth.into_iter().fold(http, Http::authorizer)),
         )?);
         let closing = client.clone();
@@ -213,7 +219,8 @@ fn configure_stdio(stdio: Stdio, name: &str, console: &Console) -> Stdio {
     stdio
         .shutdown_timeout(CHILD_GRACE)
         .configure_command(|command| {
-            command.env_remove(TOKEN_VARIABLE);
+            // A tool that shows its environment must not give away the gateway's own secrets.
+            command.env_remove(TOKEN_VARIABLE).env_remove(STATE_KEY_VARIABLE);
         })
         .on_stderr(move |line| console.log(&name, line))
 }

@@ -17,6 +17,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 use super::session::expect_end;
 use crate::cli::{STATE_KEY_VARIABLE, Serve, TOKEN_VARIABLE};
+use crate::configured;
 use crate::console::Console;
 use crate::dialer::Dialer;
 use crate::failure::{Failure, Result};
@@ -44,7 +45,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let (mut config, mut routing, mut only) = (Config::default(), GatewayOptions::new(), None);
     if let Some(file) = file {
         dialer.expect_many_servers()?;
-        config = load(file)?;
+        config = load(file, dialer)?;
     } else {
         let target = Target::take(&mut serve.words, &dialer.options, console).await?;
         expect_end(&serve.words.plain)?;
@@ -79,10 +80,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
         // A caller has a time limit of its own, and cancels at that.
         .configure_client(move |_, client| client.request_timeout(limit))
         .configure_stdio(move |_, stdio| {
-            // A tool that shows its environment must not give away the gateway's own secrets.
-            let own = [TOKEN_VARIABLE, STATE_KEY_VARIABLE].into_iter();
-            let own = own.filter(|name| is_typed && env::var_os(name).is_some());
-            stdio.inherit_env(is_typed).envs(own.map(|name| (name, ""))).env(DEPTH_VARIABLE, &depth)
+            if is_typed { stdio.inherit_env(true) } else { stdio }.env(DEPTH_VARIABLE, &depth)
         })
         .gateway(config, routing);
     let hub = gateway.hub();
@@ -98,7 +96,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let server =
         Server::from_backend(about.name, about.version, gateway.clone()).with_options(options);
     let _following = console.follow();
-    let upkeep = join(report_states(hub, console), follow_files(hub, edits, console));
+    let upkeep = join(report_states(hub, console), follow_files(hub, edits, dialer));
     tokio::select! {
         outcome = listen(&server, &serve, input, dialer) => outcome,
         (_, failure) = upkeep => failure.map(|never| match never {}),
@@ -137,8 +135,8 @@ fn capabilities_in(message: &[u8]) -> ClientCapabilities {
         .unwrap_or_default()
 }
 
-fn load(file: &Path) -> Result<Config> {
-    logins::recall_all(Config::load(file)?)
+fn load(file: &Path, dialer: &Dialer) -> Result<Config> {
+    logins::recall_all(configured::load(file, &dialer.options)?)
 }
 
 /// The value of the variable for this gateway's children.
@@ -221,8 +219,9 @@ async fn report_states(hub: &Hub, console: &Console) {
 async fn follow_files(
     hub: &Hub,
     mut config: Option<Edits<'_>>,
-    console: &Console,
+    dialer: &Dialer,
 ) -> Result<Infallible> {
+    let console = &dialer.console;
     let token_file = logins::token_file()?;
     let mut tokens = Edits::of(&token_file);
     loop {
@@ -232,7 +231,7 @@ async fn follow_files(
         if let Some(file) = &mut config
             && (file.have_finished() || has_new_tokens)
         {
-            match load(file.path) {
+            match load(file.path, dialer) {
                 Ok(config) => drop(hub.apply(config)),
                 Err(it) => console.warn(format!("the servers stay as they were: {}", it.message)),
             }
