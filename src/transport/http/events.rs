@@ -6,7 +6,6 @@
 //! lines, which mends all six. The data goes around it, as it would copy each byte three times.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -15,7 +14,6 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 use http::HeaderValue;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::transport::Pending;
 
 /// What an event may spend beside its data: on its id, its type and the field names.
 const FRAMING: usize = 8 * 1024;
@@ -50,14 +48,12 @@ pub(super) struct Events<S> {
     partial: Vec<u8>,
     after_cr: bool,
     block: Block,
-    /// The request that is told how much has come of each event.
-    pub request: Option<Arc<dyn Pending>>,
 }
 
 impl<S: Stream<Item = Result<Bytes>> + Unpin> Events<S> {
     pub fn new(chunks: S, limit: usize) -> Self {
-        let (chunk, partial, block, request) = Default::default();
-        Self { chunks, has_ended: false, limit, chunk, partial, after_cr: false, block, request }
+        let (chunk, partial, block) = Default::default();
+        Self { chunks, has_ended: false, limit, chunk, partial, after_cr: false, block }
     }
 
     /// The next event, or `None` at the end of the stream.
@@ -71,8 +67,6 @@ impl<S: Stream<Item = Result<Bytes>> + Unpin> Events<S> {
             if self.has_ended {
                 return Ok(None);
             }
-            let so_far = self.block.size + self.partial.len();
-            self.request.iter().try_for_each(|request| request.receiving(so_far))?;
             self.chunk = match self.chunks.next().await {
                 Some(chunk) => chunk?,
                 None => self.end(),
