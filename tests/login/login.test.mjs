@@ -7,7 +7,8 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
-import { startServers } from "./servers.mjs";
+import { connectOfficialClient, newKey, startIssuer } from "./gateway.mjs";
+import { listen, startServers } from "./servers.mjs";
 
 const browser = await chromium.launch({
   executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
@@ -196,4 +197,65 @@ test("the keyring store, on a Secret Service", async (t) => {
   const before = readFileSync(file, "utf8");
   assert.match(await example("--keyring").done, /the keychain has no key for this file/);
   assert.equal(readFileSync(file, "utf8"), before);
+});
+
+test("others log in to `mcp-dial serve`", async (t) => {
+  const [world, issuer] = [await setUp(t), await startIssuer()];
+  t.after(issuer.close);
+  const { page } = world;
+  const command = (...args) => world.start(process.env.MCP_DIAL_COMMAND, ...args);
+  const [placeholder, origin] = await listen();
+  await new Promise((closed) => placeholder.close(closed));
+  const everything = "tests/interop/node_modules/@modelcontextprotocol/server-everything/dist/index.js";
+  const flags = ["--http", new URL(origin).port, "--issuer", issuer.url, "--require-scope", "tools"];
+  const [url] = await command("serve", ...flags, "--", process.execPath, everything).says(/http\S+\/mcp/);
+
+  await t.test("the official client", async () => {
+    const client = await connectOfficialClient(url, async (address) => {
+      await page.goto(address);
+      await signIn(page, "ada");
+    });
+    const { content } = await client.callTool({ name: "echo", arguments: { message: "from Ada" } });
+    assert.equal(content[0].text, "Echo: from Ada");
+    await client.close();
+  });
+
+  await t.test("our own command", async () => {
+    await page.context().clearCookies();
+    const call = () => command("call", url, "echo", "message=from Alan").done;
+    assert.match(await call(), /wants a login/);
+    assert.match(await logInByRedirect(world, command("login", url), "alan"), /Logged in to/);
+    assert.equal(await call(), "Echo: from Alan\n");
+  });
+
+  const knock = async (token) => {
+    const response = await fetch(url, {
+      method: "POST",
+      headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+      body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "initialize", params: { protocolVersion: "2025-11-25" } }),
+    });
+    await response.text();
+    return `${response.status} ${response.headers.get("www-authenticate")}`;
+  };
+
+  await t.test("tokens that must be refused", async () => {
+    const good = await issuer.token(url);
+    assert.match(await knock(good), /^200/);
+    assert.match(await knock(await issuer.token(`${origin}/other`)), /^401 .*invalid_token.*another audience/);
+    assert.match(await knock(await issuer.token(url, "other")), /^403 .*insufficient_scope.*scope="tools"/);
+    const unsigned = Buffer.from('{"alg":"none","typ":"at+jwt"}').toString("base64url");
+    assert.match(await knock(`${unsigned}.${good.split(".")[1]}.`), /^401 .*invalid_token/);
+    issuer.lifetime = 1;
+    const brief = await issuer.token(url);
+    issuer.lifetime = 600;
+    await sleep(2500);
+    assert.match(await knock(brief), /^401 .*invalid_token.*expired/);
+  });
+
+  await t.test("a change of keys", async () => {
+    const old = await issuer.token(url);
+    issuer.restart([newKey("second")]);
+    assert.match(await knock(await issuer.token(url)), /^200/);
+    assert.match(await knock(old), /^401 .*none of the issuer's keys/);
+  });
 });

@@ -7,10 +7,18 @@ import Provider, { errors } from "oidc-provider";
 
 const METADATA = "/.well-known/oauth-protected-resource/mcp";
 
-async function listen() {
+export async function listen() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   return [server, `http://127.0.0.1:${server.address().port}`];
+}
+
+// The provider's pages name a font on another host.
+export function keepPagesLocal(provider) {
+  provider.use(async (context, next) => {
+    await next();
+    context.set("content-security-policy", "default-src 'self' 'unsafe-inline'");
+  });
 }
 
 export async function startServers({ deviceFlow = true } = {}) {
@@ -36,9 +44,8 @@ export async function startServers({ deviceFlow = true } = {}) {
   provider.use(async (context, next) => {
     seen.provider.push(context.path);
     await next();
-    // The provider's pages name a font on another host.
-    context.set("content-security-policy", "default-src 'self' 'unsafe-inline'");
   });
+  keepPagesLocal(provider);
   provider.on("grant.success", ({ oidc, body }) => {
     seen.grants.push(oidc.params.grant_type.split(":").at(-1));
     seen.tokens.push(body);

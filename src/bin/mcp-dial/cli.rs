@@ -9,6 +9,8 @@ use clap::{Args, Parser, Subcommand};
 use mcp_dial::model::Provider;
 use mcp_dial::protocol::{LoggingLevel, ProtocolVersion};
 
+use crate::serve_issuer::Issuer;
+
 /// What `SERVER` stands for, and then more help.
 macro_rules! after_help {
     ($($more:expr),*) => {
@@ -222,6 +224,8 @@ pub struct Serve {
     /// Let in only HTTP callers that send this bearer token
     #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
     pub token: Option<String>,
+    #[command(flatten)]
+    pub issuer: Issuer,
     /// Serve beyond this machine with no token
     #[arg(long, requires = "http")]
     pub no_auth: bool,
@@ -240,7 +244,7 @@ pub struct Serve {
     /// Sign input rounds with this key, which replicas must have in common. More keys only verify
     #[arg(long, value_name = "KEY", env = STATE_KEY_VARIABLE, hide_env_values = true)]
     pub state_key: Vec<String>,
-    /// Open a browser when the server wants a login, even with no terminal
+    /// Open a browser when a server wants a login, even with no terminal. With --http, only at the start
     #[arg(long)]
     pub login: bool,
 }

@@ -9,6 +9,7 @@ use futures::future::{LocalBoxFuture, join_all};
 use mcp_dial::config::Entry;
 use mcp_dial::hub::HubBuilder;
 use mcp_dial::intercept::Direction;
+use mcp_dial::oauth::OAuth;
 use mcp_dial::protocol::NotificationKind;
 use mcp_dial::record::Recorder;
 use mcp_dial::{Client, ClientBuilder, Config, Http, Hub, Stdio};
@@ -132,23 +133,23 @@ impl Dialer {
     }
 
     /// A builder for a hub that uses the stored tokens.
-    pub fn hub_builder(&self, login: Prompt) -> Result<HubBuilder> {
+    pub fn hub_builder(&self, oauth: OAuth) -> HubBuilder {
         let (options, console) = (self.options.clone(), self.console.clone());
         let for_stdio = console.clone();
         let mut builder = Hub::builder()
-            .oauth(logins::oauth(login)?)
+            .oauth(oauth)
             .configure_client(move |name, it| configure_client(it, name, &options, &console))
             .configure_stdio(move |name, it| configure_stdio(it, name, &for_stdio));
         if let Some(recorder) = self.recorder.clone() {
             builder = builder
                 .configure_client(move |name, it| it.on_message(recorder.callback_for(name)));
         }
-        Ok(self.options.timeout.into_iter().fold(builder, HubBuilder::startup_timeout))
+        self.options.timeout.into_iter().fold(builder, HubBuilder::startup_timeout)
     }
 
     /// A hub whose servers are all ready or have failed.
     pub async fn hub(&self, config: Config) -> Result<Hub> {
-        let mut builder = self.hub_builder(Prompt::Never)?;
+        let mut builder = self.hub_builder(logins::oauth(Prompt::Never)?);
         if self.console.is_attended() {
             let terminal = Terminal(self.console.clone());
             builder =

@@ -15,6 +15,8 @@ mod home;
 mod inputs;
 mod logins;
 mod schema;
+mod serve_issuer;
+mod serve_login;
 mod signals;
 mod signature;
 mod stdin;

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use futures::StreamExt;
-use futures::future::join;
+use futures::future::join3;
 use mcp_dial::hub::{Event, GatewayOptions, State};
 use mcp_dial::protocol::{ClientCapabilities, Implementation};
 use mcp_dial::server::{Server, ServerOptions};
@@ -21,7 +21,8 @@ use crate::configured;
 use crate::console::Console;
 use crate::dialer::Dialer;
 use crate::failure::{Failure, Result};
-use crate::logins::{self, Prompt};
+use crate::logins;
+use crate::serve_login::ServeLogin;
 use crate::target::Target;
 use crate::text::{PLAIN, Text, count};
 
@@ -38,6 +39,7 @@ const FIRST_MESSAGE_SIZE: u64 = 1 << 20;
 
 pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let (options, console) = (server_options(&serve)?, &dialer.console);
+    let options = serve.issuer.protect(options, serve.http, console).await?;
     let names_no_server = serve.words.plain.is_empty() && serve.words.command.is_empty();
     let file = dialer.options.config.as_deref().filter(|_| names_no_server);
     // Taken before the file is read, so that no edit is missed.
@@ -68,11 +70,12 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     }
     let input = Cursor::new(first_message).chain(stdin);
 
-    let may_log_in = serve.login || console.is_attended();
+    // `login` decides whether a caller's request opens a page.
+    let login = ServeLogin::new(&serve, only.as_ref().map(|(_, target)| target), dialer);
+    routing = routing.attended(true);
     let is_typed = only.as_ref().is_some_and(|(_, target)| target.name.is_none());
     let (depth, limit) = (depth()?, dialer.options.timeout.unwrap_or(Duration::MAX));
-    let mut builder =
-        dialer.hub_builder(if may_log_in { Prompt::Browser } else { Prompt::Never })?;
+    let mut builder = dialer.hub_builder(login.oauth()?);
     if only.is_some() && dialer.options.timeout.is_none() {
         builder = builder.startup_timeout(ONLY_SERVER_STARTUP);
     }
@@ -87,7 +90,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let closing = gateway.clone();
     dialer.at_close(async move { closing.close().await });
 
-    start(hub, may_log_in, console).await;
+    login.start(hub).await;
     let about = match &only {
         Some((name, target)) => only_server(hub, name).map_err(|it| target.advise(it))?,
         None => None,
@@ -96,10 +99,11 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let server =
         Server::from_backend(about.name, about.version, gateway.clone()).with_options(options);
     let _following = console.follow();
-    let upkeep = join(report_states(hub, console), follow_files(hub, edits, dialer));
+    let upkeep =
+        join3(report_states(hub, console), login.follow(hub), follow_files(hub, edits, dialer));
     tokio::select! {
         outcome = listen(&server, &serve, input, dialer) => outcome,
-        (_, failure) = upkeep => failure.map(|never| match never {}),
+        (.., failure) = upkeep => failure.map(|never| match never {}),
     }
 }
 
@@ -114,9 +118,12 @@ fn server_options(serve: &Serve) -> Result<ServerOptions> {
     match (serve.http, serve.token.as_deref().map(str::trim)) {
         (Some(_), Some("")) => Err(Failure::usage("the token is empty")),
         (Some(_), Some(token)) => Ok(options.bearer_token("caller", token)),
+        _ if serve.issuer.is_set() => Ok(options),
         (Some(address), None) if !address.ip().to_canonical().is_loopback() && !serve.no_auth => {
             Err(Failure::usage(format!("anyone who can reach {address} could use these servers"))
-                .hint(format!("set --token or {TOKEN_VARIABLE}, or waive that with --no-auth")))
+                .hint(format!(
+                    "set --issuer, --token or {TOKEN_VARIABLE}, or waive that with --no-auth"
+                )))
         }
         _ => Ok(options),
     }
@@ -145,20 +152,6 @@ fn depth() -> Result<String> {
         MAX_DEPTH.. => Err(Failure::usage("`mcp-dial serve` is starting itself over and over")
             .hint("take it out of the config file that it serves")),
         depth => Ok((depth + 1).to_string()),
-    }
-}
-
-/// Not every client follows changes, so the first list should be whole.
-async fn start(hub: &Hub, may_log_in: bool, console: &Console) {
-    hub.settled().await;
-    for (name, state) in hub.states() {
-        if matches!(state, State::NeedsLogin(_))
-            && may_log_in
-            && hub.oauth(&name).is_ok()
-            && let Err(error) = hub.login(&name).await
-        {
-            console.warn(format!("{name}: {error}"));
-        }
     }
 }
 
@@ -201,7 +194,6 @@ async fn report_states(hub: &Hub, console: &Console) {
             let own = routes.filter(|route| route.server() == name).count();
             console.note(format!("{name}: ready, with {}", count(own, "tool")));
         }
-        State::NeedsLogin(_) => console.warn(format!("{name}: {state}; run `mcp-dial login`")),
         State::Failed(_) => console.warn(format!("{name}: {state}")),
         _ => {}
     };
