@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{BoxFuture, FutureExt};
+use futures::future::{BoxFuture, FutureExt, try_join};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use http::StatusCode;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::call::{CallOptions, CallState};
 use super::channel::Channel;
@@ -241,9 +242,10 @@ impl<'a> Negotiation<'a> {
     async fn handshake(self, version: ProtocolVersion) -> Result<Link> {
         let (mut link, server) = self.agree(version).await?;
         link.server = Some(Arc::new(server));
-        self.send_initialized(&mut link).await?;
         let (channel, limit) = (self.channel, self.channel.settings.request_timeout());
-        channel.establish(&mut link, self.call).await?;
+        // Opening the GET stream and ending the handshake share one round trip.
+        let initialized = self.send_initialized(link.version.clone(), link.generation);
+        link.initialized = Some(try_join(channel.establish(&mut link, self.call), initialized).await?.1);
         match channel.bounded(self.call, limit, Box::pin(self.restore(&link))).await {
             Err(error) if error.kind() == ErrorKind::Timeout => {
                 tracing::warn!(%error, "the new session was not told all that the last one had");
@@ -273,11 +275,11 @@ impl<'a> Negotiation<'a> {
 
     /// Ends the handshake. Some servers refuse every message without an id, or never acknowledge
     /// one, and serve requests all the same. So only a lost connection is an error here.
-    async fn send_initialized(self, link: &mut Link) -> Result<()> {
+    async fn send_initialized(self, version: ProtocolVersion, generation: u64) -> Result<AbortOnDropHandle<()>> {
         let (channel, call) = (self.channel.clone(), self.call.clone());
-        let own_link = Link::new(link.version.clone(), link.generation, &channel.settings);
+        let own_link = Link::new(version, generation, &channel.settings);
         let (report, outcome) = oneshot::channel();
-        link.initialized = Some(spawn(async move {
+        let task = spawn(async move {
             let initialized = Request::new(method::INITIALIZED).expecting(Expects::Nothing);
             let exchange = Exchange { channel: &channel, link: &own_link, call: &call };
             let mut backoff = Backoff::EAGER;
@@ -296,18 +298,18 @@ impl<'a> Negotiation<'a> {
                 }
             };
             let _ = report.send(sent);
-        }));
+        });
         let limit =
             Limit(INITIALIZED_TIME.min(self.channel.settings.request_timeout), "the handshake");
         let outcome = outcome.map(|sent| sent.unwrap_or(Ok(())));
         match self.channel.bounded(self.call, limit, outcome).await {
-            Err(error) if !self.channel.state().is_current(link.generation) => return Err(error),
+            Err(error) if !self.channel.state().is_current(generation) => return Err(error),
             Err(error) => {
                 tracing::warn!(%error, "the server did not take the end of the handshake")
             }
             Ok(()) => {}
         }
-        Ok(())
+        Ok(task)
     }
 
     async fn offer(

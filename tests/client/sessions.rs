@@ -156,3 +156,24 @@ async fn a_get_stream_that_is_refused_again_and_again_is_given_up() {
     assert!((5..=15).contains(&peer.count("GET")), "{:?}", peer.methods());
     peer.assert_serves(&client).await;
 }
+
+#[tokio::test]
+async fn the_get_stream_opens_beside_the_end_of_the_handshake_or_else_after_it() {
+    for is_refused_early in [false, true] {
+        let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
+        peer.hold("GET");
+        peer.hold("notifications/initialized");
+        let connecting = tokio::spawn(Client::connect(peer.transport()));
+        let mut stream = peer.next("GET").await;
+        let initialized = peer.next("notifications/initialized").await;
+        if is_refused_early {
+            stream.http(400, "", "not initialized");
+            initialized.acknowledge();
+            stream = peer.next("GET").await;
+        }
+        stream.send(json!({"id": "early", "method": "ping"}));
+        initialized.acknowledge();
+        let _client = done(connecting).await.unwrap();
+        assert_eq!(peer.next("answer").await.body["id"], "early");
+    }
+}

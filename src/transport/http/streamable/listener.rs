@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -18,6 +19,8 @@ const REOPENING: Backoff = Backoff::new(Duration::from_millis(400), Duration::fr
 /// How long the response's head gets. It grows, as some servers send none before their first event.
 const HEAD_TIME: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(600));
 
+const HANDSHAKE_TIME: Duration = Duration::from_secs(2);
+
 /// How often a stream that was once open may be refused, before it is given up.
 const MAX_REFUSALS: u32 = 10;
 
@@ -30,7 +33,15 @@ pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
     let mut head_time = head_times.fail(None);
     loop {
         let began = Instant::now();
-        let reply = Box::pin(timeout(head_time, session.get(&bookmark))).await;
+        let open = || Box::pin(timeout(head_time, session.get(&bookmark)));
+        let mut reply = open().await;
+        // The first try races the end of the handshake, before which some servers refuse a stream.
+        if opened.is_some()
+            && matches!(&reply, Ok(Err(refusal)) if refusal.status().is_some_and(is_too_early))
+            && timeout(HANDSHAKE_TIME, session.initialized.notified()).await.is_ok()
+        {
+            reply = open().await;
+        }
         let first_try = opened.take().is_some();
         let mut retry_after = None;
         match reply {
@@ -64,6 +75,11 @@ pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
         reopening.reset_if_healthy(began.elapsed());
         sleep(reopening.fail(bookmark.retry.max(retry_after))).await;
     }
+}
+
+/// 405 is how a server says that it has no stream at all.
+fn is_too_early(status: StatusCode) -> bool {
+    status.is_client_error() && !matches!(status.as_u16(), 405 | 429)
 }
 
 async fn relay(reply: Reply, session: &Session, bookmark: &mut Bookmark) -> Result<()> {

@@ -144,8 +144,12 @@ impl Transport for StreamableHttp {
     async fn send(&self, message: Outgoing) -> Result<()> {
         let session = self.current()?;
         let inbox = session.inbox.for_request(&message);
-        session.post(message, &inbox).await?.body.release();
-        Ok(())
+        let ends_handshake = message.method() == Some(method::INITIALIZED);
+        let reply = session.post(message, &inbox).await;
+        if ends_handshake {
+            session.initialized.notify_one();
+        }
+        reply.map(|reply| reply.body.release())
     }
 
     async fn established(&self, version: &ProtocolVersion) -> Result<()> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method};
+use tokio::sync::Notify;
 
 use super::late_replies::LateReplies;
 use crate::error::Result;
@@ -23,12 +24,14 @@ pub(super) struct Session {
     pub owner: u64,
     pub version: Option<HeaderValue>,
     pub late_replies: LateReplies,
+    /// Wakes the GET stream once `notifications/initialized` has been sent.
+    pub initialized: Notify,
 }
 
 impl Session {
     pub fn new(endpoint: Arc<Endpoint>, inbox: Inbox, id: Option<HeaderValue>) -> Self {
         let owner = endpoint.identity();
-        Self { endpoint, inbox, id, owner, version: None, late_replies: LateReplies::default() }
+        Self { endpoint, inbox, id, owner, version: None, initialized: Notify::new(), late_replies: LateReplies::default() }
     }
 
     pub fn with_id(&self, id: Option<HeaderValue>, owner: u64) -> Self {
