@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_dial::futures::future::join_all;
-use mcp_dial::server::Server;
+use mcp_dial::protocol::{CallToolResult, RawJson};
+use mcp_dial::server::{Server, ServerOptions};
 use mcp_dial::url::Url;
 use mcp_dial::{Client, json};
 use serde_json::Value;
@@ -21,9 +22,16 @@ const MIB: usize = 1 << 20;
 const MEMORY_BOUND: usize = 256 * MIB;
 const SERVE: &str = "CROWD_SERVE";
 
-fn tools() -> Server {
-    let server = server();
+fn tools(options: ServerOptions) -> Server {
+    let server = server_with(options);
     server.add_tool_fn("long", "word ".repeat(1000), json!({"type": "object"}), ok).unwrap();
+    // Encoded once, since a debug build takes a second over it.
+    let large = RawJson::from(json!({"text": "x".repeat(8 * MIB)}));
+    add(&server, "large", move |_| {
+        let mut result = CallToolResult::default();
+        result.structured_content = Some(large.clone());
+        async { Ok(result) }
+    });
     server
 }
 
@@ -61,7 +69,7 @@ async fn send(url: &Url, session: &str, body: &str, missing: usize) -> TcpStream
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn one_client_is_served_among_fifty_that_misbehave() {
     match std::env::var(SERVE) {
-        Ok(_) => serve(tools()).await,
+        Ok(_) => serve(tools(ServerOptions::new())).await,
         Err(_) => crowd("crowd::one_client_is_served_among_fifty_that_misbehave", "1").await,
     }
 }
@@ -74,7 +82,7 @@ async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
 
     let Ok(upstream) = std::env::var(SERVE) else {
         let test = "crowd::a_gateway_serves_one_client_among_fifty_that_misbehave";
-        let server = tools();
+        let server = tools(ServerOptions::new().max_buffered_bytes(4096 * MIB));
         return crowd(test, server.start_http("127.0.0.1:0").await.unwrap().as_str()).await;
     };
     let config = json!({"mcpServers": {"up": {"type": "http", "url": upstream}}}).to_string();
@@ -109,10 +117,14 @@ async fn crowd(test: &str, value: &str) {
     let hello =
         json!({"protocolVersion": "2025-03-26", "capabilities": {"experimental": {"a": "HERE"}}});
     let hello = with_tiny_objects("initialize", hello, 4 * MIB);
+    let large = Vec::from_iter(
+        (0..60).map(|id| request(id, "tools/call", json!({"name": "large"})).to_string()),
+    );
     let misbehave = async |number: usize| {
         let session = open_session(&url).await;
         let whole = |body| send(&url, &session, body, 0);
         match number % 10 {
+            _ if number == 1 => join_all(large.iter().map(|call| whole(call))).await,
             0 | 1 => join_all(batches.iter().map(|batch| whole(batch))).await,
             2..=5 => join_all([(); 5].map(|()| send(&url, &session, &ping, 1))).await,
             6 => vec![whole(&ping).await],
@@ -138,6 +150,10 @@ async fn crowd(test: &str, value: &str) {
         let reply = post(&url, body).header("mcp-session-id", &session).send().await.unwrap();
         assert!(reply.text().await.unwrap().contains(expected));
     }
+    // Unread results alone, before the others have taken the memory.
+    let unread = misbehave(1).await;
+    behave().await;
+    drop(unread);
     let mut rounds = 0;
     let _still_open = tokio::select! {
         sockets = join_all((0..50).map(misbehave)) => sockets,
