@@ -248,7 +248,8 @@ impl<'a> Negotiation<'a> {
         let (channel, limit) = (self.channel, self.channel.settings.request_timeout());
         // Opening the GET stream and ending the handshake share one round trip.
         let initialized = self.send_initialized(link.version.clone(), link.generation);
-        link.initialized = Some(try_join(channel.establish(&mut link, self.call), initialized).await?.1);
+        link.initialized =
+            Some(try_join(channel.establish(&mut link, self.call), initialized).await?.1);
         match channel.bounded(self.call, limit, Box::pin(self.restore(&link))).await {
             Err(error) if error.kind() == ErrorKind::Timeout => {
                 tracing::warn!(%error, "the new session was not told all that the last one had");
@@ -278,7 +279,11 @@ impl<'a> Negotiation<'a> {
 
     /// Ends the handshake. Some servers refuse every message without an id, or never acknowledge
     /// one, and serve requests all the same. So only a lost connection is an error here.
-    async fn send_initialized(self, version: ProtocolVersion, generation: u64) -> Result<AbortOnDropHandle<()>> {
+    async fn send_initialized(
+        self,
+        version: ProtocolVersion,
+        generation: u64,
+    ) -> Result<AbortOnDropHandle<()>> {
         let (channel, call) = (self.channel.clone(), self.call.clone());
         let own_link = Link::new(version, generation, &channel.settings);
         let (report, outcome) = oneshot::channel();

@@ -10,6 +10,7 @@ use reqwest::redirect::Policy;
 use url::{Host, Url};
 
 use super::address::Address;
+use super::pool::{Pool, UNANNOUNCED_IDLE};
 use super::socket;
 use super::stack::{HttpBody, HttpStack};
 use crate::error::{BoxError, Error, ErrorKind, Result};
@@ -24,38 +25,31 @@ pub(super) const USER_AGENT: HeaderValue =
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Soon enough that a proxy does not forget a connection with a slow request on it.
 #[cfg(feature = "http2")]
-const HTTP2_PING: Duration = Duration::from_secs(60);
-
-/// Node and uvicorn hang up after 5 s. A tool call written to a connection that is just being
-/// closed could not be sent again, which is worse than opening a new one.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+const HTTP2_PING: Duration = Duration::from_secs(45);
+#[cfg(feature = "http2")]
+const HTTP2_PING_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct DefaultStack {
-    client: reqwest::Client,
+    pool: Pool,
     /// reqwest wants a `Url`, and parsing the same one for each request would be dear.
     last_target: Mutex<Option<(Uri, Url)>>,
 }
 
 impl DefaultStack {
-    pub fn new(
-        address: &Address,
-        given: Option<&reqwest::Client>,
-        configure: &[Arc<Configure>],
-    ) -> Result<Self> {
-        let Address { url, uri, basic_auth, .. } = address;
-        let client = match (given, &address.socket) {
-            (Some(client), None) => Ok(client.clone()),
-            (Some(_), Some(_)) => {
-                let message = "a ready-made client cannot reach a socket; use `configure_client`";
-                return Err(Error::new(ErrorKind::InvalidInput, message));
-            }
-            (None, None) => client_builder(url, configure)?.build(),
-            (None, Some(path)) => socket::connect_to(client_builder(url, configure)?, path).build(),
-        };
-        let client = client.map_err(|cause| unusable(&cause))?;
+    pub fn new(address: &Address, configure: &[Arc<Configure>]) -> Result<Self> {
+        let Address { url, uri, basic_auth, socket, .. } = address;
         let target = basic_auth.is_none().then(|| (uri.clone(), url.clone()));
-        Ok(Self { client, last_target: target.into() })
+        let (url, socket, configure) = (url.clone(), socket.clone(), configure.to_vec());
+        let pool = Pool::new(move |idle_timeout| {
+            let builder =
+                configured(defaults(&url).pool_idle_timeout(idle_timeout), &url, &configure)?;
+            let builder =
+                socket.iter().fold(builder, |builder, path| socket::connect_to(builder, path));
+            builder.build().map_err(|cause| unusable(&cause))
+        })?;
+        Ok(Self { pool, last_target: target.into() })
     }
 
     fn url_of(&self, uri: &Uri) -> Result<Url, url::ParseError> {
@@ -74,7 +68,10 @@ fn parts(uri: &Uri) -> [Option<&str>; 4] {
 #[async_trait]
 impl HttpStack for DefaultStack {
     async fn send(&self, request: http::Request<Bytes>) -> Sent {
-        execute(&self.client, self.url_of(request.uri())?, request).await
+        let (client, url) = (self.pool.client()?, self.url_of(request.uri())?);
+        let response = execute(&client, url, request).await?;
+        self.pool.note(response.version(), response.headers());
+        Ok(response)
     }
 }
 
@@ -102,22 +99,32 @@ async fn execute(client: &reqwest::Client, url: Url, request: http::Request<Byte
 }
 
 /// A builder for requests to the origin of `url`. It follows no redirects.
+#[cfg(feature = "oauth")]
 pub(crate) fn client_builder(
+    url: &Url,
+    callbacks: &[Arc<Configure>],
+) -> Result<reqwest::ClientBuilder> {
+    configured(defaults(url), url, callbacks)
+}
+
+#[cfg_attr(not(feature = "rustls"), expect(unused_variables))]
+fn configured(
+    builder: reqwest::ClientBuilder,
     url: &Url,
     callbacks: &[Arc<Configure>],
 ) -> Result<reqwest::ClientBuilder> {
     // A shared TLS configuration would override a callback's certificates.
     if !callbacks.is_empty() {
-        return Ok(callbacks.iter().fold(defaults(url), |builder, adjust| adjust(builder)));
+        return Ok(callbacks.iter().fold(builder, |builder, adjust| adjust(builder)));
     }
     #[cfg(feature = "rustls")]
     return Ok(match url.scheme() {
-        "https" => defaults(url).tls_backend_preconfigured(shared_tls()?),
+        "https" => builder.tls_backend_preconfigured(shared_tls()?),
         // Plain HTTP needs no root certificates, and must work on a machine that has none.
-        _ => defaults(url).tls_certs_only([]),
+        _ => builder.tls_certs_only([]),
     });
     #[cfg(not(feature = "rustls"))]
-    Ok(defaults(url))
+    Ok(builder)
 }
 
 fn defaults(url: &Url) -> reqwest::ClientBuilder {
@@ -125,7 +132,7 @@ fn defaults(url: &Url) -> reqwest::ClientBuilder {
         .user_agent(USER_AGENT)
         .redirect(Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
-        .pool_idle_timeout(IDLE_TIMEOUT);
+        .pool_idle_timeout(UNANNOUNCED_IDLE);
     // Its default cuts off a large request after 30 s if the server is too busy to read it.
     #[cfg(any(target_os = "android", target_os = "fuchsia", target_os = "linux"))]
     let builder = builder.tcp_user_timeout(None);
@@ -135,7 +142,7 @@ fn defaults(url: &Url) -> reqwest::ClientBuilder {
     // All requests share one HTTP/2 connection, so one that has gone silent must be replaced.
     #[cfg(feature = "http2")]
     let builder =
-        builder.http2_keep_alive_interval(HTTP2_PING).http2_keep_alive_timeout(2 * HTTP2_PING);
+        builder.http2_keep_alive_interval(HTTP2_PING).http2_keep_alive_timeout(HTTP2_PING_TIMEOUT);
     // Bypass proxies for localhost: they would reach their own machine.
     if is_loopback(url) { builder.no_proxy() } else { builder }
 }

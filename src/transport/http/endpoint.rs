@@ -100,8 +100,17 @@ impl Endpoint {
             return Ok(&**stack);
         }
         let Options { client, configure, .. } = &self.options;
-        let stack = DefaultStack::new(&self.address, client.as_ref(), configure)?;
-        Ok(&**self.default_stack.get_or_init(|| Arc::new(stack)))
+        match (client, &self.address.socket) {
+            (Some(client), None) => Ok(client),
+            (Some(_), Some(_)) => {
+                let message = "a ready-made client cannot reach a socket; use `configure_client`";
+                Err(Error::new(ErrorKind::InvalidInput, message))
+            }
+            (None, _) => {
+                let stack = DefaultStack::new(&self.address, configure)?;
+                Ok(&**self.default_stack.get_or_init(|| Arc::new(stack)))
+            }
+        }
     }
 
     pub fn properties(&self, cancels_by_drop: bool) -> Properties {

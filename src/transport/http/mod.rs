@@ -13,6 +13,7 @@ mod detect;
 mod endpoint;
 mod events;
 mod failure;
+mod pool;
 mod reply;
 mod socket;
 mod sse;

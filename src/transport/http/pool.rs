@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::util::lock;
 
 /// Proxies and NAT gateways forget a connection after 60 s of silence, and tell neither side.
-pub(super) const LONGEST_IDLE: Duration = Duration::from_secs(50);
+const LONGEST_IDLE: Duration = Duration::from_secs(50);
 
 /// For an HTTP/1.1 server that announces no limit. uvicorn hangs up after 5 s.
 pub(super) const UNANNOUNCED_IDLE: Duration = Duration::from_secs(4);
@@ -42,7 +42,9 @@ struct Current {
 }
 
 impl Pool {
-    pub fn new(build: impl Fn(Duration) -> Result<reqwest::Client> + Send + Sync + 'static) -> Result<Self> {
+    pub fn new(
+        build: impl Fn(Duration) -> Result<reqwest::Client> + Send + Sync + 'static,
+    ) -> Result<Self> {
         let current = Current::new(&build, LONGEST_IDLE)?.into();
         Ok(Self { build: Box::new(build), current })
     }
@@ -64,7 +66,9 @@ impl Pool {
     /// Learns from a response how long its connection may stay idle.
     pub fn note(&self, version: Version, headers: &HeaderMap) {
         // An HTTP/2 server says which requests it has not run when it closes, and reqwest repeats those.
-        let closes = || headers.get(CONNECTION).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"close"));
+        let closes = || {
+            headers.get(CONNECTION).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"close"))
+        };
         if version >= Version::HTTP_2 || closes() {
             return;
         }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 use super::session::expect_end;
-use crate::cli::{STATE_KEY_VARIABLE, Serve, TOKEN_VARIABLE};
+use crate::cli::{Serve, TOKEN_VARIABLE};
 use crate::configured;
 use crate::console::Console;
 use crate::dialer::Dialer;

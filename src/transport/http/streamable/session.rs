@@ -31,7 +31,15 @@ pub(super) struct Session {
 impl Session {
     pub fn new(endpoint: Arc<Endpoint>, inbox: Inbox, id: Option<HeaderValue>) -> Self {
         let owner = endpoint.identity();
-        Self { endpoint, inbox, id, owner, version: None, initialized: Notify::new(), late_replies: LateReplies::default() }
+        Self {
+            endpoint,
+            inbox,
+            id,
+            owner,
+            version: None,
+            initialized: Notify::new(),
+            late_replies: LateReplies::default(),
+        }
     }
 
     pub fn with_id(&self, id: Option<HeaderValue>, owner: u64) -> Self {
