@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times one tool call over HTTP, from start to exit, by mcp-dial and by the Inspector's CLI.
 
-Run it from the project root, after `source tests/interop/install`.
+Run it from the project root, after `source e2e/interop/install`.
 """
 import argparse
 import os
@@ -30,8 +30,8 @@ def install_inspector() -> Path:
 def server_everything() -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    program = "tests/interop/node_modules/.bin/mcp-server-everything"
-    preload = "./tests/interop/servers/loopback.mjs"
+    program = "e2e/interop/node_modules/.bin/mcp-server-everything"
+    preload = "./e2e/interop/servers/loopback.mjs"
     command = ["node", "--import", preload, program, "streamableHttp"]
     env, null = {**os.environ, "PORT": str(port)}, subprocess.DEVNULL
     server = subprocess.Popen(command, env=env, stdout=null, stderr=null)

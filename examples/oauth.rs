@@ -1,7 +1,7 @@
 //! Logs in to a protected server and lists its tools. The second run needs no login.
 //!
 //! ```text
-//! cargo run --example oauth --features oauth -- [status|login|logout] [--headless] [--keyring] URL
+//! cargo run --example oauth -- [status|login|logout] [--headless] [--keyring] URL
 //! ```
 //!
 //! `--headless` logs in with no browser on this machine. `--keyring` encrypts the tokens, and needs
@@ -75,10 +75,7 @@ fn identity(flags: &[String]) -> Result<OAuth, BoxError> {
     let tokens = folder.join(if has("--keyring") { "encrypted.json" } else { "tokens.json" });
     println!("Tokens are kept in {}", tokens.display());
     if has("--keyring") {
-        #[cfg(feature = "keyring")]
         return Ok(person.store(mcp_dial::oauth::KeyringStore::new("mcp-dial example", tokens)));
-        #[cfg(not(feature = "keyring"))]
-        return Err("--keyring needs the keyring feature".into());
     }
     Ok(person.store(FileStore::new(tokens)))
 }

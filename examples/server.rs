@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use mcp_dial::server::{JsonSchema, JsonSchemaProperty, Server, json_result, text_result};
 use mcp_dial::{BoxError, json};
 
-const WORD_COUNT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/word_count.json");
+const WORD_COUNT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/word_count.json");
 
 #[tokio::main]
 async fn main() -> ExitCode {

@@ -1,6 +1,5 @@
-//! The one writer of stored files: tokens, the hub's catalogue, recordings and the command's own.
-//!
-//! The command includes this file too, so it uses nothing but the standard library.
+//! The one writer of stored files: tokens, the hub's catalogue and recordings. A token store of
+//! your own can use it too.
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::{BuildHasher, RandomState};
@@ -20,8 +19,8 @@ const MAX_LINKS: usize = 40;
 /// the old content is still there. Missing folders are made, and a symbolic link stays a link.
 /// On Unix only the owner can read the file; on Windows it takes the permissions of its folder.
 ///
-/// This blocks, on Windows for as long as [`BUSY_TIME`].
-pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
+/// This blocks, on Windows for up to 10 s while another process has the file open.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     // A device such as /dev/null must not be replaced by a file.
     if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
         let mut device = File::options().write(true).open(path)?;
@@ -54,7 +53,7 @@ pub(crate) fn draft_prefix(path: &Path) -> String {
 }
 
 /// Makes a folder and its parents. On Unix only the owner can open those that are new.
-pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
+pub fn create_folder(folder: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

@@ -45,7 +45,6 @@
 //! | `record` | recording a session, and replaying it in tests |
 //! | `validate` | checking results against a tool's `outputSchema` |
 //! | `opentelemetry` | sending the trace context along |
-//! | `cli` | the `mcp-dial` command |
 //!
 //! The crates whose types appear in this API are re-exported, here or in `server`, so their
 //! versions need no matching. The exceptions are `serde` 1 and `tokio` 1: depend on those yourself.
@@ -58,6 +57,8 @@
 pub mod blocking;
 #[cfg(feature = "config")]
 pub mod config;
+#[cfg(any(feature = "hub", feature = "oauth", feature = "record"))]
+pub mod files;
 #[cfg(feature = "hub")]
 pub mod hub;
 pub mod intercept;
@@ -79,8 +80,6 @@ mod backoff;
 mod client;
 mod connection;
 mod error;
-#[cfg(any(feature = "hub", feature = "oauth", feature = "record"))]
-mod files;
 #[cfg(any(feature = "hub", feature = "server"))]
 mod uri_template;
 mod util;

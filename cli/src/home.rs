@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use crate::failure::{Failure, Result};
-use crate::files;
+use mcp_dial::files;
 
 pub fn folder() -> Result<PathBuf> {
     let named = env::var_os("MCP_DIAL_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);

@@ -9,8 +9,6 @@ mod content;
 mod dialer;
 mod elicitation;
 mod failure;
-#[path = "../../files.rs"]
-mod files;
 mod home;
 mod inputs;
 mod logins;

@@ -5,13 +5,14 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
+use mcp_dial::files;
 use mcp_dial::protocol::JsonObject;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};
-use crate::{files, home};
+use crate::home;
 
 const VERSION: u64 = 1;
 

@@ -1,4 +1,5 @@
 //! The command against server-everything, through npm's own `npx.cmd`.
+#![cfg(windows)]
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +10,7 @@ const SERVER: [&str; 4] = ["npx", "--offline", "--no-install", "mcp-server-every
 /// A project in which server-everything is installed. npm makes shims only on Windows.
 fn project() -> tempfile::TempDir {
     let project = tempfile::tempdir().unwrap();
-    let installed = std::path::absolute("tests/interop/node_modules").unwrap();
+    let installed = std::path::absolute("../e2e/interop/node_modules").unwrap();
     let script = installed.join("@modelcontextprotocol/server-everything/dist/index.js");
     let bin = project.path().join("node_modules/.bin");
     fs::create_dir_all(&bin).unwrap();

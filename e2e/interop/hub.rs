@@ -13,7 +13,7 @@ use crate::support::programs::{self, Program};
 use crate::support::{PATIENCE, Server, bounded, eventually, text};
 
 #[tokio::test]
-#[ignore = "needs the servers that tests/interop/run installs"]
+#[ignore = "needs the servers that e2e/interop/run installs"]
 async fn every_good_server_of_a_file_is_served() {
     let (everything_http, everything_sse, typescript, python) = tokio::join!(
         Server::start(programs::everything_http()),

@@ -1,7 +1,7 @@
 //! The client against servers that others wrote, and against the official schemas and examples.
 //!
 //! These tests need Node, Python, nginx or the specification, so `cargo test` ignores them.
-//! `tests/interop/run` installs what is missing and runs them.
+//! `e2e/interop/run` installs what is missing and runs them.
 
 #![cfg(target_os = "linux")]
 
@@ -12,7 +12,7 @@ macro_rules! test_on {
             use crate::support::{Server, bounded, programs};
             $(
                 #[tokio::test]
-                #[ignore = "needs the servers that tests/interop/run installs"]
+                #[ignore = "needs the servers that e2e/interop/run installs"]
                 async fn $program() {
                     bounded(super::$scenario(Server::start(programs::$program()).await)).await;
                 }
@@ -23,10 +23,8 @@ macro_rules! test_on {
 
 mod balanced;
 mod everything;
-#[cfg(feature = "hub")]
 mod gateway;
 mod healing;
-#[cfg(feature = "hub")]
 mod hub;
 mod modern;
 mod negotiation;

@@ -38,7 +38,7 @@ async fn speaks_each_pinned_revision(server: Server) {
 }
 
 #[tokio::test]
-#[ignore = "needs the servers that tests/interop/run installs"]
+#[ignore = "needs the servers that e2e/interop/run installs"]
 async fn a_server_that_calls_the_probe_invalid_is_usable() {
     bounded(async {
         let program = programs::time_stdio();

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 // Calls a tool again just as a server or a proxy gives up the idle connection. No call may fail.
-// Usage: idle.mjs DRIVER...   After `source tests/interop/install`, for nginx and uvicorn.
+// Usage: idle.mjs DRIVER...   After `source e2e/interop/install`, for nginx and uvicorn.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";

@@ -206,7 +206,7 @@ test("others log in to `mcp-dial serve`", async (t) => {
   const command = (...args) => world.start(process.env.MCP_DIAL_COMMAND, ...args);
   const [placeholder, origin] = await listen();
   await new Promise((closed) => placeholder.close(closed));
-  const everything = "tests/interop/node_modules/@modelcontextprotocol/server-everything/dist/index.js";
+  const everything = "e2e/interop/node_modules/@modelcontextprotocol/server-everything/dist/index.js";
   const flags = ["--http", new URL(origin).port, "--issuer", issuer.url, "--require-scope", "tools"];
   const [url] = await command("serve", ...flags, "--", process.execPath, everything).says(/http\S+\/mcp/);
 

@@ -1,4 +1,4 @@
-//! The client that the fault lab judges. `tests/faultlab/README.md` describes its contract.
+//! The client that the fault lab judges. `e2e/faultlab/README.md` describes its contract.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

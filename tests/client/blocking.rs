@@ -6,10 +6,10 @@ use mcp_dial::server::{JsonSchema, ToolCall, text_result};
 use mcp_dial::{Change, ErrorKind, InProcess, Lagged, json};
 use serde_json::Value;
 
-use crate::mirror;
+use crate::common::reflecting;
 
 fn use_from_many_threads() {
-    let client = Client::connect(InProcess::new(mirror("a", &["one", "two"]))).unwrap();
+    let client = Client::connect(InProcess::new(reflecting("a", &["one", "two"]))).unwrap();
     let names: Vec<_> = client.iter_tools().map(|tool| tool.unwrap().name).collect();
     assert_eq!(names, ["one", "two"]);
     let call = |n: u32| {
@@ -37,7 +37,7 @@ async fn works_and_is_dropped_inside_a_runtime() {
 
 #[test]
 fn watches_and_refuses_to_block_in_its_own_callback() {
-    let server = mirror("a", &[]);
+    let server = reflecting("a", &[]);
     let client = Client::connect(InProcess::new(server.clone())).unwrap();
     let mut changes = client.watch(SubscriptionFilter::new().tools()).unwrap();
     let work = |call: ToolCall| async move {
@@ -64,7 +64,7 @@ fn a_child_that_dies_is_an_error() {
 
 #[test]
 fn iterates_over_notifications_and_from_a_cursor() {
-    let server = mirror("a", &[]);
+    let server = reflecting("a", &[]);
     let work = |call: ToolCall| async move {
         for step in 0..1030 {
             call.progress(step.into(), None).await;

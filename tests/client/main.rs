@@ -1,8 +1,13 @@
 //! The client, tested through its public API against scripted servers.
 
+#[cfg(feature = "server")]
+#[path = "../common/mod.rs"]
+mod common;
 mod mock;
 mod peer;
 
+#[cfg(all(feature = "blocking", feature = "server"))]
+mod blocking;
 mod cache;
 mod calls;
 mod changes;
@@ -15,6 +20,8 @@ mod intercept;
 mod lifecycle;
 mod liveness;
 mod negotiation;
+#[cfg(feature = "server")]
+mod oneshot;
 mod paging;
 #[cfg(unix)]
 mod processes;
@@ -28,6 +35,8 @@ mod sessions;
 mod shapes;
 mod streams;
 mod tasks;
+#[cfg(all(feature = "opentelemetry", feature = "server"))]
+mod telemetry;
 mod tolerance;
 mod transports;
 mod waits;

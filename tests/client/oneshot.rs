@@ -7,7 +7,7 @@ use mcp_dial::{ErrorKind, json};
 use serde_json::Value;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
-use crate::mirror;
+use crate::common::reflecting;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -121,7 +121,7 @@ async fn tells_payloads_from_failures() {
 
 #[tokio::test]
 async fn sends_the_locked_version_under_either_name() {
-    let server = mirror("3", &["t"]);
+    let server = reflecting("3", &["t"]);
     let url = server.start_http("127.0.0.1:0").await.unwrap();
     let one_shot = OneShot::new(url).unwrap().timeout(PATIENCE).version_lock("3");
     let seen: Value = one_shot.call_tool("t", json!({"a": 1})).await.unwrap();

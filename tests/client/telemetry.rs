@@ -10,7 +10,7 @@ use tracing::Instrument;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::prelude::*;
 
-use crate::mirror;
+use crate::common::reflecting;
 
 #[tokio::test]
 async fn the_callers_trace_arrives_at_the_server() {
@@ -27,7 +27,7 @@ async fn the_callers_trace_arrives_at_the_server() {
 
     for (trace, builder) in [(7, Client::builder()), (8, Client::builder().legacy_protocol_only())]
     {
-        let client = builder.connect(InProcess::new(mirror("a", &["echo"]))).await.unwrap();
+        let client = builder.connect(InProcess::new(reflecting("a", &["echo"]))).await.unwrap();
         let state = "vendor=1".parse().unwrap();
         let parent = SpanContext::new(trace.into(), 1.into(), TraceFlags::SAMPLED, true, state);
         let context = Context::new().with_remote_span_context(parent.clone());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcp_dial::config::{Config, Entry, Host, Loader, Scope};
 use serde_json::{Value, json};
 
-use crate::config::{http, map, mistake, read, stdio};
+use crate::entries::{http, map, mistake, read, stdio};
 
 fn parse(host: Host, text: &str) -> mcp_dial::Result<Config> {
     Loader::new().host(host).variables(|name| (name == "TOKEN").then(|| "t0ken".into())).parse(text)

@@ -8,7 +8,7 @@ use mcp_dial::config::{Config, Entry, Host, Loader, Scope};
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
-use crate::config::{http, map, mistake, stdio};
+use crate::entries::{http, map, mistake, stdio};
 
 /// A folder with `home`, and with the repository `repo`.
 struct Disk(TempDir);
@@ -405,7 +405,7 @@ async fn http_goes_through_a_unix_socket() {
     let disk = Disk::new();
     let socket = disk.path("a b.sock");
     let listener = tokio::net::UnixListener::bind(&socket).unwrap();
-    let service = crate::mirror("db", &["x"]).http_service();
+    let service = crate::common::reflecting("db", &["x"]).http_service();
     let app = axum::Router::new().route_service("/v1/mcp", service);
     tokio::spawn(async { axum::serve(listener, app).await });
 

@@ -22,10 +22,10 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use tokio::time::sleep;
 
 use super::{Era, LIMIT, Record, serve};
-use crate::hub::config;
+use crate::config;
 
 const CHILD: &str = "APART_CHILD";
-const TEST: &str = "gateway::apart::no_tag_ever_crosses";
+const TEST: &str = "apart::no_tag_ever_crosses";
 const SERVERS: [&str; 4] = ["stdio-legacy", "stdio-modern", "http-legacy", "http-modern"];
 const ACTS: [&str; 10] =
     ["note", "note", "log", "ask", "ask", "roots", "late", "late", "cancel", "crash"];

@@ -10,7 +10,7 @@ use mcp_dial::{Client, json};
 use tempfile::TempDir;
 
 use super::{ERAS, Era, Record, eventually, names, serve};
-use crate::hub::config;
+use crate::config;
 
 const SECRET: &str = "sk-a-secret-of-the-hubs";
 

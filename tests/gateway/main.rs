@@ -1,8 +1,11 @@
 //! The gateway, between each kind of server and callers of both eras.
+#![cfg(all(feature = "hub", feature = "server"))]
 
 mod apart;
 #[cfg(unix)]
 mod child;
+#[path = "../common/mod.rs"]
+mod common;
 mod own;
 mod passing;
 mod policy;
@@ -22,9 +25,12 @@ use mcp_dial::{Call, Client, ClientBuilder, Http, json};
 use tokio::time::{sleep, timeout};
 
 use self::upstream::Upstream;
-use crate::hub::config;
 
 const LIMIT: Duration = Duration::from_secs(30);
+
+fn config(servers: Value) -> mcp_dial::Config {
+    mcp_dial::Config::parse(&json!({"mcpServers": servers}).to_string()).unwrap()
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Era {

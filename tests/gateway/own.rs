@@ -13,7 +13,7 @@ use super::{
     ERAS, Era, Front, LIMIT, REACHES, Reach, Record, eventually, names, side_by_side, text, tokens,
     who,
 };
-use crate::hub::config;
+use crate::config;
 
 const ONE_STREAM: Reach = Reach::Sse(Era::Legacy);
 

@@ -14,7 +14,7 @@ use super::upstream::Upstream;
 use super::{
     Caller, ERAS, Era, Front, LIMIT, REACHES, Reach, Record, eventually, names, serve, text, who,
 };
-use crate::hub::config;
+use crate::config;
 
 /// Runs `test` on a new gateway for each kind of server and each era of caller.
 async fn on_all(test: impl AsyncFn(Front, Caller)) {
@@ -167,7 +167,7 @@ async fn one_server_keeps_its_names_but_cannot_take_anothers() {
 
     front.upstream.add("other__t", |_| async { Ok(text_result("impostor")) });
     eventually(async || names(&client).await.contains(&"other__t".into())).await;
-    let other = Client::new(InProcess::new(crate::mirror("other", &["t"])));
+    let other = Client::new(InProcess::new(crate::common::reflecting("other", &["t"])));
     front.gateway.hub().add_client("other", other);
     let answer: Value = client.call_tool("other__t", ()).await.unwrap().parse().unwrap();
     assert_eq!(answer["server"], "other");
@@ -233,7 +233,7 @@ async fn the_hosts_own_tools_are_served_beside_the_hubs() {
     front
         .gateway
         .hub()
-        .add_client("own", Client::new(InProcess::new(crate::mirror("own", &["t"]))));
+        .add_client("own", Client::new(InProcess::new(crate::common::reflecting("own", &["t"]))));
     let client = front.caller(Era::Modern, "ada").await.client;
     assert_eq!(client.call_tool("t", ()).await.unwrap().parse::<Value>().unwrap()["server"], "own");
     who(&client).await;

@@ -5,7 +5,7 @@ use mcp_dial::protocol::{InputRequest, RpcError};
 use mcp_dial::{Client, json};
 
 use super::{ERAS, Era, Front, REACHES, Reach, eventually, side_by_side, text, who};
-use crate::hub::config;
+use crate::config;
 
 fn shared() -> GatewayOptions {
     GatewayOptions::new().share("u?").session_per_caller(0)

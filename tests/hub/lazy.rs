@@ -11,8 +11,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
-use crate::hub::{client_of, config, names, until};
-use crate::mirror;
+use crate::common::reflecting;
+use crate::{client_of, config, names, until};
 
 /// A legacy server that notes its starts, calls and ends. Its tool's description is the file
 /// `about`. A call answers with its process id, once there is no file `hold`.
@@ -339,7 +339,7 @@ async fn a_catalogue_holds_no_secret_and_is_shared_between_configs() {
 
 #[tokio::test]
 async fn a_catalogue_keeps_apart_the_users_whose_credentials_come_from_a_hook() {
-    let (folder, server) = (Folder::new(), mirror("up", &["t"]));
+    let (folder, server) = (Folder::new(), reflecting("up", &["t"]));
     let url = server.start_http("127.0.0.1:0").await.unwrap();
     let servers = || config(json!({"child": folder.entry("a"), "web": {"url": url}}));
     let with = |token: &'static str| {
@@ -398,7 +398,7 @@ async fn applying_restarts_only_what_changed() {
     let entry = |label| folder.entry(label);
     let first = json!({"a": entry("a"), "b": entry("b"), "c": entry("c"), "d": entry("d"), "f": entry("f")});
     let hub = builder().connect(config(first)).await;
-    hub.add_client("own", client_of(&mirror("own", &["t"])));
+    hub.add_client("own", client_of(&reflecting("own", &["t"])));
     let before = [process_of(&hub, "a__t").await, process_of(&hub, "c__t").await];
     folder.write("log", "");
     folder.write("hold", "");

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
-use crate::hub::{config, names, until};
-use crate::mirror;
+use crate::common::reflecting;
+use crate::{config, names, until};
 
 /// A 2026-07-28 server that answers each method from an object. A number there is an HTTP status,
 /// `"never"` is no answer, and a string for `subscriptions/listen` is a notification to send.
@@ -219,7 +219,7 @@ async fn a_client_that_was_reconnected_is_still_followed_and_heard_once() {
     let hub = Hub::builder()
         .on_notification(move |_, _| _ = count.fetch_add(1, SeqCst))
         .start(Config::default());
-    let server = mirror("a", &[]);
+    let server = reflecting("a", &[]);
     let client = mcp_dial::Client::builder().legacy_protocol_only();
     hub.add_client("a", client.build(mcp_dial::InProcess::new(server.clone())));
     for _ in 0..20 {

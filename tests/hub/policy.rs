@@ -13,8 +13,8 @@ use mcp_dial::server::{Registry, Server, text_result};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::hub::{client_of, config, names, until};
-use crate::mirror;
+use crate::common::reflecting;
+use crate::{client_of, config, names, until};
 
 fn tool(definition: &Value) -> Tool {
     serde_json::from_str(&definition.to_string()).unwrap()
@@ -167,7 +167,7 @@ async fn one_servers_change_does_not_touch_the_tools_of_another() {
     });
     let tools = Registry::new();
     let hub = hub_of(Hub::builder().filter(filter), &tools).await;
-    hub.add_client("big", client_of(&mirror("big", &["x", "y", "z"])));
+    hub.add_client("big", client_of(&reflecting("big", &["x", "y", "z"])));
     hub.settled().await;
     let mut events = hub.watch();
     told(&mut events);
@@ -192,7 +192,7 @@ async fn a_panic_in_a_callback_fails_its_server_with_the_cause() {
     fn check(server: &str) {
         assert!(server != "bad", "out of ink");
     }
-    let server = mirror("up", &["t"]);
+    let server = reflecting("up", &["t"]);
     let entry = json!({"url": server.start_http("127.0.0.1:0").await.unwrap()});
     let builders = [
         Hub::builder().intercept(|server, request, next| async move {

@@ -9,7 +9,7 @@ use mcp_dial::{Client, json};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
-use crate::hub::{config, until};
+use crate::{config, until};
 
 /// A legacy server that notes its start and its end, and is slow to end.
 const SERVER: &str = r#"

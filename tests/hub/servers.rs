@@ -12,25 +12,8 @@ use mcp_dial::{Client, ErrorKind, InProcess, json};
 use serde_json::Value;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
-use crate::mirror;
-
-pub fn client_of(server: &Server) -> Client {
-    Client::new(InProcess::new(server.clone()))
-}
-
-pub fn config(servers: Value) -> Config {
-    Config::parse(&json!({"mcpServers": servers}).to_string()).unwrap()
-}
-
-pub fn names(hub: &Hub) -> Vec<String> {
-    hub.tools().iter().map(|tool| tool.name.clone()).collect()
-}
-
-/// Also shows that `watch` reports whatever makes the condition true.
-pub async fn until(hub: &Hub, holds: impl Fn() -> bool) {
-    let changes = hub.watch().any(|_| std::future::ready(holds()));
-    assert!(tokio::time::timeout(Duration::from_secs(30), changes).await.is_ok(), "{hub:?}");
-}
+use crate::common::reflecting;
+use crate::{client_of, config, names, until};
 
 #[tokio::test]
 async fn names_are_safe_unique_and_lead_to_their_own_server_in_any_order() {
@@ -41,7 +24,7 @@ async fn names_are_safe_unique_and_lead_to_their_own_server_in_any_order() {
     for _ in 0..2 {
         let hub = Hub::default();
         for server in servers {
-            hub.add_client(server, client_of(&mirror(server, &tools)));
+            hub.add_client(server, client_of(&reflecting(server, &tools)));
             hub.settled().await;
         }
         let mut reached = HashSet::new();
@@ -66,8 +49,8 @@ async fn names_are_safe_unique_and_lead_to_their_own_server_in_any_order() {
 #[tokio::test]
 async fn a_rewritten_name_is_not_shared_with_one_that_spells_it_out() {
     let hub = Hub::default();
-    hub.add_client("my notes", client_of(&mirror("first", &["fs.read", "fs_read_d154e2a4"])));
-    hub.add_client("my_notes_0dd440f6", client_of(&mirror("second", &["other"])));
+    hub.add_client("my notes", client_of(&reflecting("first", &["fs.read", "fs_read_d154e2a4"])));
+    hub.add_client("my_notes_0dd440f6", client_of(&reflecting("second", &["other"])));
     hub.settled().await;
     assert_eq!(names(&hub), ["my_notes_0dd440f6__fs_read_d154e2a4"]);
     assert_eq!(hub.route(&names(&hub)[0]).unwrap().tool(), "fs_read_d154e2a4");
@@ -82,7 +65,7 @@ async fn a_rewritten_name_is_not_shared_with_one_that_spells_it_out() {
 #[cfg(unix)]
 #[tokio::test]
 async fn broken_servers_hold_up_no_other() {
-    let (http, sse) = (mirror("http", &["t"]), mirror("sse", &["t"]));
+    let (http, sse) = (reflecting("http", &["t"]), reflecting("sse", &["t"]));
     let hub = Hub::builder().startup_timeout_for("late", Duration::from_millis(200)).start(config(json!({
         "http": {"url": http.start_http("127.0.0.1:0").await.unwrap().as_str()},
         "sse": {"type": "sse", "url": sse.start_sse("127.0.0.1:0").await.unwrap().as_str()},
@@ -121,7 +104,7 @@ async fn follows_changes_and_removal_in_both_eras() {
         let hub = Hub::builder()
             .on_notification(move |server, n| drop(heard.send(format!("{server} {}", n.method()))))
             .start(Config::default());
-        let server = mirror("a", &["one"]);
+        let server = reflecting("a", &["one"]);
         let client = builder.build(InProcess::new(server.clone()));
         hub.add_client("a", client.clone());
         hub.settled().await;
@@ -149,14 +132,14 @@ async fn follows_changes_and_removal_in_both_eras() {
 
 #[tokio::test]
 async fn a_server_that_goes_away_is_taken_back() {
-    let first = mirror("a", &["old"]);
+    let first = reflecting("a", &["old"]);
     let url = first.start_sse("127.0.0.1:0").await.unwrap();
     let hub = Hub::connect(config(json!({"a": {"url": url.as_str()}}))).await;
     assert_eq!(names(&hub), ["a__old"]);
     first.shutdown().await;
     until(&hub, || matches!(hub.states()["a"], State::Failed(_))).await;
     assert!(hub.tools().is_empty());
-    let second = mirror("a", &["new"]);
+    let second = reflecting("a", &["new"]);
     second.start_sse(("127.0.0.1", url.port().unwrap())).await.unwrap();
     until(&hub, || names(&hub) == ["a__new"]).await;
 }
@@ -164,7 +147,7 @@ async fn a_server_that_goes_away_is_taken_back() {
 #[tokio::test]
 async fn a_client_that_is_closed_behind_the_hubs_back_has_failed() {
     let hub = Hub::default();
-    hub.add_client("a", client_of(&mirror("a", &["t"])));
+    hub.add_client("a", client_of(&reflecting("a", &["t"])));
     hub.settled().await;
     hub.client("a").unwrap().close().await.unwrap();
     let is_closed =
@@ -178,7 +161,7 @@ async fn filtered_tools_are_neither_listed_nor_called() {
     let builder = Hub::builder().allow("a", "*").allow("*", "r*a*d").deny("*", "drop_*");
     let hub = builder.start(Config::default());
     for server in ["a", "b"] {
-        hub.add_client(server, client_of(&mirror(server, &["drop_all", "rd", "read"])));
+        hub.add_client(server, client_of(&reflecting(server, &["drop_all", "rd", "read"])));
     }
     hub.settled().await;
     assert_eq!(names(&hub), ["a__rd", "a__read", "b__read"]);
@@ -222,7 +205,7 @@ async fn after_a_login_prompts_and_resources_come_under_the_servers_name() {
 
     logged_in.store(true, SeqCst);
     assert!(hub.reconnect("docs"));
-    hub.add_client("tools", client_of(&mirror("tools", &["t"])));
+    hub.add_client("tools", client_of(&reflecting("tools", &["t"])));
     hub.settled().await;
     let prompts = hub.list_prompts().await;
     assert_eq!(prompts.len(), 1);
@@ -254,7 +237,7 @@ async fn an_input_request_carries_its_servers_name() {
 
 #[tokio::test]
 async fn an_interceptor_knows_the_server_and_sees_the_tools_own_name() {
-    let server = mirror("remote", &["read", "erase"]);
+    let server = reflecting("remote", &["read", "erase"]);
     let url = server.start_http("127.0.0.1:0").await.unwrap();
     let hub = Hub::builder()
         .intercept(|server, mut request, next| async move {

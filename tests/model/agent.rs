@@ -46,7 +46,7 @@ impl Agent {
         let mock =
             Mock::given(path("/v1/chat/completions")).and(header("authorization", "Bearer key"));
         mock.respond_with(script).mount(&endpoint).await;
-        let python = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/servers/python.py");
+        let python = concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/interop/servers/python.py");
         let servers = json!({
             "demo": {"command": "node", "args": [everything(), "stdio"]},
             "py": {"command": setting("MCP_DIAL_PYTHON"), "args": [python, "stdio"]},

@@ -8,7 +8,7 @@ use crate::support::setting;
 
 /// Reads `[tools, queries]` from a file, and replaces that by the names found for each query.
 #[test]
-#[ignore = "a step of tests/model/evaluate.py"]
+#[ignore = "a step of e2e/model/evaluate.py"]
 fn rank() {
     let file = setting("MCP_DIAL_QUERIES");
     let (tools, queries): (Vec<Tool>, Vec<String>) =

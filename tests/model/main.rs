@@ -1,5 +1,5 @@
 //! The features `model` and `skills`. The ignored tests need Python and Node, or outside data:
-//! `tests/model/run`, `.ci/live` and `tests/model/evaluate.py` run them.
+//! `e2e/model/run`, `.ci/live` and `e2e/model/evaluate.py` run them.
 #![cfg(all(feature = "hub", feature = "model", feature = "server", feature = "skills"))]
 
 mod agent;

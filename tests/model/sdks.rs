@@ -36,7 +36,7 @@ fn definitions_of(tools: &[Tool]) -> Vec<Value> {
 async fn check(cases: Vec<Value>) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, json!(cases).to_string()).unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/model/sdks_test.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/model/sdks_test.py");
     let mut python = Command::new(setting("MCP_DIAL_PROVIDERS_PYTHON"));
     assert!(python.args(["-B", script]).arg(file.path()).status().await.unwrap().success());
 }

@@ -146,12 +146,12 @@ pub fn setting(name: &str) -> String {
 /// The script of the reference server, for `node`.
 pub fn everything() -> String {
     let package = "node_modules/@modelcontextprotocol/server-everything";
-    format!("{}/tests/interop/{package}/dist/index.js", env!("CARGO_MANIFEST_DIR"))
+    format!("{}/e2e/interop/{package}/dist/index.js", env!("CARGO_MANIFEST_DIR"))
 }
 
 /// Four servers that others wrote, or that use their SDKs.
 pub async fn real_servers() -> Hub {
-    let own = |name| format!("{}/tests/interop/servers/{name}", env!("CARGO_MANIFEST_DIR"));
+    let own = |name| format!("{}/e2e/interop/servers/{name}", env!("CARGO_MANIFEST_DIR"));
     let time = ["-m", "mcp_server_time", "--local-timezone", "UTC"];
     let hub = Hub::default();
     for (name, program) in [

@@ -1,4 +1,4 @@
-//! The device grant. `tests/login` runs it, and the login by pasting, against a real provider.
+//! The device grant. `e2e/login` runs it, and the login by pasting, against a real provider.
 
 use std::time::Duration;
 

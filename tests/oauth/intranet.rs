@@ -1,7 +1,7 @@
 //! Which addresses a server's metadata may lead to, with real names, connections and TLS.
 //!
 //! The test runs itself again in a network namespace of its own, which has no way out. There, one
-//! mock answers at all the addresses below. `tests/login/run` runs it.
+//! mock answers at all the addresses below. `e2e/login/run` runs it.
 
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};

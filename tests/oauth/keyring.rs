@@ -1,4 +1,4 @@
-//! The keyring store, on keyring-core's mock. `tests/login` runs it on a real Secret Service.
+//! The keyring store, on keyring-core's mock. `e2e/login` runs it on a real Secret Service.
 
 use std::fs;
 use std::path::Path;

@@ -86,8 +86,10 @@ async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
     let Ok(config) = std::env::var(SERVE) else {
         let test = "crowd::a_gateway_serves_one_client_among_fifty_that_misbehave";
         // The second sends every result, however many the gateway has yet to read.
-        let servers = [ServerOptions::new(), ServerOptions::new().max_buffered_bytes(4096 * MIB)].map(tools);
-        let start = async |server: &Server| json!({"url": server.start_http("127.0.0.1:0").await.unwrap()});
+        let servers =
+            [ServerOptions::new(), ServerOptions::new().max_buffered_bytes(4096 * MIB)].map(tools);
+        let start =
+            async |server: &Server| json!({"url": server.start_http("127.0.0.1:0").await.unwrap()});
         let servers = json!({"up": start(&servers[0]).await, "big": start(&servers[1]).await});
         return crowd(test, &json!({"mcpServers": servers}).to_string()).await;
     };

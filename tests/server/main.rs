@@ -1,4 +1,5 @@
 //! The `server` feature, through its public API.
+#![cfg(feature = "server")]
 
 mod access;
 mod backend;

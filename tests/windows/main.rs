@@ -3,7 +3,5 @@
 #![cfg(windows)]
 
 mod children;
-#[cfg(feature = "cli")]
-mod command;
 #[cfg(feature = "oauth")]
 mod files;

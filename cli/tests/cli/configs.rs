@@ -129,7 +129,7 @@ fn the_trust_that_0_1_stored_still_holds() {
     let user = User::new();
     let file = user.write(".mcp.json", r#"{"mcpServers": {"off": {"disabled": true}}}"#);
     let project = file.parent().unwrap().canonicalize().unwrap();
-    let stored = include_str!("../stacks/trusted-0.1.0.json");
+    let stored = include_str!("trusted-0.1.0.json");
     user.write(
         "../.mcp-dial/trusted.json",
         stored.replace("/tmp/project", project.to_str().unwrap()),

@@ -80,8 +80,8 @@ fn a_login_with_no_browser_and_a_registered_client() {
 
 #[test]
 fn the_files_of_e78ace8_need_no_new_login() {
-    const TOKENS: &str = include_str!("../oauth/e78ace8/tokens.json");
-    const LOGINS: &str = include_str!("../oauth/e78ace8/logins.json");
+    const TOKENS: &str = include_str!("../../../tests/oauth/e78ace8/tokens.json");
+    const LOGINS: &str = include_str!("../../../tests/oauth/e78ace8/logins.json");
     let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
     let issuer = TOKENS.parse::<Value>().unwrap()["credentials"][0]["key"]["issuer"].take();
     let moved =

@@ -1,4 +1,4 @@
-//! Drives the `mcp-dial` binary. The tests that need Node are ignored: `tests/cli/run` runs them.
+//! Drives the `mcp-dial` binary. The tests that need Node are ignored: `cli/tests/run` runs them.
 
 #![cfg(unix)]
 
@@ -11,7 +11,7 @@ mod login;
 mod node;
 mod processes;
 #[expect(dead_code)]
-#[path = "../oauth/mock.rs"]
+#[path = "../../../tests/oauth/mock.rs"]
 mod provider;
 mod serve;
 mod terminal;

@@ -12,7 +12,7 @@ const ERAS: [&str; 2] = ["2026-07-28", "2025-11-25"];
 
 /// Has the TypeScript client call a tool at a URL or of a command.
 fn typescript(user: &User, era: &str, tool: &str, arguments: &str, server: &[&str]) -> Value {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/clients/call.mjs");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../e2e/interop/clients/call.mjs");
     Running::start(user.program("node").args([script, era, tool, arguments]).args(server))
         .end()
         .json()

@@ -1,4 +1,4 @@
-// Lists examples/conformance_server with the TypeScript 1.x client, which refuses a whole listing
+// Lists e2e/programs/conformance_server with the TypeScript 1.x client, which refuses a whole listing
 // for one property whose schema is `true`.
 // Usage: old_client.mjs URL
 import assert from "node:assert/strict";

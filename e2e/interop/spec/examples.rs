@@ -21,7 +21,7 @@ use super::{read_json, spec_path};
 use crate::support::bounded;
 
 #[tokio::test]
-#[ignore = "needs the specification: use tests/interop/run"]
+#[ignore = "needs the specification: use e2e/interop/run"]
 async fn all_survive_a_round_trip() {
     let mut checked = 0;
     for folder in entries(&spec_path("2026-07-28/examples")) {

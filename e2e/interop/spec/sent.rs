@@ -138,7 +138,7 @@ async fn check_legacy(builder: ClientBuilder, version: &ProtocolVersion) -> Vec<
 }
 
 #[tokio::test]
-#[ignore = "needs the specification: use tests/interop/run"]
+#[ignore = "needs the specification: use e2e/interop/run"]
 async fn in_each_legacy_revision() {
     for version in [V2024_11_05, V2025_03_26, V2025_06_18, V2025_11_25] {
         println!("pinned to {version}");
@@ -153,7 +153,7 @@ async fn in_each_legacy_revision() {
 }
 
 #[tokio::test]
-#[ignore = "needs the specification: use tests/interop/run"]
+#[ignore = "needs the specification: use e2e/interop/run"]
 async fn in_the_modern_revision_and_its_tasks_extension() {
     let messages = bounded(async {
         let (client, peer) = Peer::connect(host(), &V2026_07_28).await;

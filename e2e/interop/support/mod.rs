@@ -104,7 +104,7 @@ impl Record<NotificationKind> {
     }
 
     pub fn logged(&self, words: &str) -> bool {
-        let says = |log: &LogMessage| log.data.as_str().is_some_and(|text| text.contains(words));
+        let says = |log: &LogMessage| log.data.as_str().contains(words);
         self.all().iter().any(|kind| matches!(kind, NotificationKind::Log(log) if says(log)))
     }
 

@@ -61,9 +61,9 @@ pub fn time_stdio() -> Program {
     Program::new(&setting("MCP_DIAL_LEGACY_PYTHON"), &args, None)
 }
 
-/// An environment variable that `tests/interop/run` sets.
+/// An environment variable that `e2e/interop/run` sets.
 pub fn setting(name: &str) -> String {
-    env::var(name).unwrap_or_else(|_| panic!("{name} is not set: use tests/interop/run"))
+    env::var(name).unwrap_or_else(|_| panic!("{name} is not set: use e2e/interop/run"))
 }
 
 fn everything(transport: &str, path: Option<&'static str>) -> Program {
@@ -76,5 +76,5 @@ fn python(transport: &str, path: Option<&'static str>) -> Program {
 }
 
 fn file(name: &str) -> String {
-    format!("{}/tests/interop/{name}", env!("CARGO_MANIFEST_DIR"))
+    format!("{}/interop/{name}", env!("CARGO_MANIFEST_DIR"))
 }

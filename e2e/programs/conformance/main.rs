@@ -1,9 +1,7 @@
-//! The client that the official conformance suite drives. `tests/conformance/run` runs it.
+//! The client that the official conformance suite drives. `e2e/conformance/run` runs it.
 //!
 //! The scenario's name picks the credentials and the operations, and nothing else.
 
-#[cfg(feature = "skills")]
-#[path = "support/skills.rs"]
 mod skills;
 
 use std::env;
@@ -76,7 +74,6 @@ fn credentials(scenario: &str, context: &Value) -> Result<OAuth, BoxError> {
 }
 
 async fn operate(client: &Client, scenario: &str, context: &Value) -> Result<(), BoxError> {
-    #[cfg(feature = "skills")]
     if scenario.starts_with("sep-2640-") {
         return skills::operate(client, scenario).await;
     }

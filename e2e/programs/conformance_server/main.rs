@@ -1,5 +1,5 @@
 //! Serves what the server scenarios of the official conformance suite ask for, and prints its URL.
-//! `tests/interop/clients/run` runs the suite against it.
+//! `e2e/interop/clients/run` runs the suite against it.
 
 mod input;
 mod prompts;

@@ -54,7 +54,6 @@ async fn run(arguments: &Arguments) -> Result<(), BoxError> {
     outcome.and(closed.map_err(Into::into))
 }
 
-#[cfg(feature = "oauth")]
 fn with_login(http: Http, arguments: &Arguments) -> Result<Http, BoxError> {
     use mcp_dial::oauth::{Browser, FileStore, OAuth};
     let home = std::env::home_dir().ok_or("there is no home folder to keep tokens in")?;
@@ -62,12 +61,6 @@ fn with_login(http: Http, arguments: &Arguments) -> Result<Http, BoxError> {
     let options = serde_json::from_value(arguments.oauth.clone().into());
     let options = options.map_err(|error| format!("--oauth: {error}"))?;
     Ok(http.authorizer(OAuth::interactive(Browser::new()).store(store).options(&options)?))
-}
-
-#[cfg(not(feature = "oauth"))]
-fn with_login(_: Http, _: &Arguments) -> Result<Http, BoxError> {
-    Err("--login needs the oauth feature: cargo run --example inspect --features oauth -- ..."
-        .into())
 }
 
 /// All that a server offers.
