@@ -218,7 +218,7 @@ impl Worker {
             }
             Err(cause) => drop(started.send(Err(cause))),
         };
-        let failed = |cause| Error::caused_by(ErrorKind::Io, "cannot start a runtime", &cause);
+        let failed = |cause| Error::caused_by(ErrorKind::Io, "cannot start a runtime", cause);
         let thread = thread::Builder::new().name("mcp-dial".into()).spawn(run).map_err(failed)?;
         let runtime = start.recv().map_err(|_| Error::closed())?.map_err(failed)?;
         Ok(Self { runtime, thread: Some((thread, stop)) })

@@ -19,6 +19,8 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 ///
 /// The message is complete by itself: it names the method, the cause and the server's own words.
 /// Secrets that the server was given, such as tokens and session ids, are blanked out of it.
+/// [`source`](std::error::Error::source) gives the cause to a program: an [`std::io::Error`] for a
+/// failure of the network, a file or a process, and the error that a callback of yours returned.
 ///
 /// ```no_run
 /// # async fn run(client: mcp_dial::Client) {
@@ -29,12 +31,11 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// }
 /// # }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, thiserror::Error)]
+#[error(transparent)]
 pub struct Error(Box<Details>);
 
-impl std::error::Error for Error {}
-
-#[derive(Clone)]
+#[derive(Clone, Debug, thiserror::Error)]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -44,6 +45,8 @@ struct Details {
     retry_after: Option<Duration>,
     may_have_run: bool,
     detail: Option<Arc<dyn Any + Send + Sync>>,
+    #[source]
+    cause: Option<Arc<BoxError>>,
 }
 
 /// What kind of failure an [`Error`] is.
@@ -110,6 +113,7 @@ impl Error {
                 InvalidInput | Connect | SessionExpired | Restarted | Unauthorized | Refused
             ),
             detail: None,
+            cause: None,
         }))
     }
 
@@ -118,6 +122,20 @@ impl Error {
     #[must_use]
     pub fn with_may_have_run(mut self, may_have_run: bool) -> Self {
         self.0.may_have_run = may_have_run;
+        self
+    }
+
+    /// Reports the HTTP status that the server answered with, for a transport of your own.
+    #[must_use]
+    pub fn with_status(mut self, status: StatusCode) -> Self {
+        self.0.status = Some(status);
+        self
+    }
+
+    /// Reports the server's `Retry-After`. The client waits that long before it connects again.
+    #[must_use]
+    pub fn with_retry_after(mut self, wait: impl Into<Option<Duration>>) -> Self {
+        self.0.retry_after = wait.into();
         self
     }
 
@@ -165,20 +183,21 @@ impl Error {
     /// [`error_for_tool`](crate::protocol::CallToolResult::error_for_tool), or the
     /// [`std::io::Error`] of a program that would not start.
     pub fn detail<T: Any>(&self) -> Option<&T> {
-        self.0.detail.as_ref()?.downcast_ref()
+        let attached = self.0.detail.as_deref().map(|detail| detail as &dyn Any);
+        let cause = self.0.cause.as_deref();
+        let io = cause.and_then(|cause| cause.downcast_ref::<std::io::Error>());
+        let candidates = [attached, cause.map(|it| it as _), io.map(|it| it as _)];
+        candidates.into_iter().flatten().find_map(<dyn Any>::downcast_ref)
     }
 
     /// An error whose message goes on with `cause` and the causes of that.
     pub(crate) fn caused_by(
         kind: ErrorKind,
         what: impl fmt::Display,
-        cause: &(dyn std::error::Error + 'static),
+        cause: impl Into<BoxError>,
     ) -> Self {
-        let mut message = what.to_string();
-        for cause in std::iter::successors(Some(cause), |cause| cause.source()) {
-            let _ = write!(message, ": {cause}");
-        }
-        Self::new(kind, message)
+        let cause = cause.into();
+        Self::new(kind, with_causes(what, &*cause)).with_source(cause)
     }
 
     /// For a panic in one of the caller's callbacks.
@@ -206,8 +225,9 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_status(mut self, status: StatusCode, retry_after: Option<Duration>) -> Self {
-        (self.0.status, self.0.retry_after) = (Some(status), retry_after);
+    /// `cause` must hold no secret, since it is not blanked.
+    pub(crate) fn with_source(mut self, cause: impl Into<BoxError>) -> Self {
+        self.0.cause = Some(Arc::new(cause.into()));
         self
     }
 
@@ -244,15 +264,15 @@ impl From<RpcError> for Error {
     }
 }
 
-impl fmt::Display for Error {
+impl fmt::Display for Details {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(method) = &self.0.method {
+        if let Some(method) = &self.method {
             write!(f, "{method}: ")?;
         }
-        if let Some(status) = self.0.status {
+        if let Some(status) = self.status {
             write!(f, "HTTP {status}: ")?;
         }
-        f.write_str(&self.0.message)
+        f.write_str(&self.message)
     }
 }
 
@@ -261,6 +281,16 @@ impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self} [{:?}]", self.kind())
     }
+}
+
+/// `what`, followed by `cause` and the causes of that.
+pub(crate) fn with_causes(
+    what: impl fmt::Display,
+    cause: &(dyn std::error::Error + 'static),
+) -> String {
+    // The message of one of ours has its causes already.
+    let causes = std::iter::successors(Some(cause), |it| it.source().filter(|_| !it.is::<Error>()));
+    causes.fold(what.to_string(), |message, cause| format!("{message}: {cause}"))
 }
 
 /// The start of what a server said, short enough for a message and with no control characters.

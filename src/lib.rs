@@ -80,6 +80,8 @@ mod backoff;
 mod client;
 mod connection;
 mod error;
+#[cfg(all(feature = "hub", feature = "server"))]
+mod gateway;
 #[cfg(any(feature = "hub", feature = "server"))]
 mod uri_template;
 mod util;

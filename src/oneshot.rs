@@ -169,7 +169,7 @@ impl OneShot {
 
     fn with_version(&self, arguments: impl Serialize) -> Result<ExactObject> {
         let arguments = RawJson::new(&arguments).map_err(|cause| {
-            Error::caused_by(ErrorKind::InvalidInput, "cannot encode the arguments", &cause)
+            Error::caused_by(ErrorKind::InvalidInput, "cannot encode the arguments", cause)
         })?;
         let no_object = |_| Error::new(ErrorKind::InvalidInput, "the arguments are no object");
         let mut arguments =

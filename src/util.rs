@@ -1,4 +1,4 @@
-//! Small tools for locks, tasks and waiting that every layer uses.
+//! Small tools for locks, tasks, waiting and names that every layer uses.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+use url::{Host, Url};
 
 /// Locks a mutex. None guards state that a caller's panic could leave half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -70,23 +71,19 @@ pub(crate) fn spawn_on(
     runtime.spawn(task.boxed())
 }
 
-/// Runs a closure when dropped, unless it was disarmed. This is how a dropped future cleans up.
-pub(crate) struct OnDrop<F: FnOnce()>(Option<F>);
-
-impl<F: FnOnce()> OnDrop<F> {
-    pub fn new(action: F) -> Self {
-        Self(Some(action))
-    }
-
-    pub fn disarm(mut self) {
-        self.0 = None;
+/// Whether `url` names this machine, as `localhost` or by a loopback address.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
     }
 }
 
-impl<F: FnOnce()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        if let Some(action) = self.0.take() {
-            action();
-        }
-    }
+/// Eight digits that tell a shortened name from others that read alike. This is FNV-1a, since the
+/// standard library's hashers may change between releases, and users store these names.
+#[cfg(any(feature = "hub", feature = "model"))]
+pub(crate) fn name_hash(name: &str) -> String {
+    let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    format!("{:08x}", name.bytes().fold(0x811c_9dc5, step))
 }

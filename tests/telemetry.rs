@@ -1,3 +1,8 @@
+//! Traces. They need the global subscriber, and so a process of their own.
+#![cfg(all(feature = "opentelemetry", feature = "server"))]
+
+mod common;
+
 use mcp_dial::{Client, InProcess, json};
 use opentelemetry::baggage::BaggageExt;
 use opentelemetry::propagation::TextMapCompositePropagator;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use mcp_dial::config::{Entry, HttpEntry, Loader, StdioEntry};
 use mcp_dial::protocol::RpcError;
-use mcp_dial::url::{Host, Url};
+use mcp_dial::transport::is_loopback;
+use mcp_dial::url::Url;
 use mcp_dial::{Config, ErrorKind};
 
 use crate::cli::{Options, Words};
@@ -249,15 +250,6 @@ fn question(server: &Server) -> Text {
         },
     );
     text
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }
 
 /// Whether the URL names a Unix socket or a named pipe.

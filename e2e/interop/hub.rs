@@ -74,9 +74,9 @@ async fn every_good_server_of_a_file_is_served() {
             .uri_template
             .replace("{resourceId}", "1");
         for uri in [listed, templated] {
-            assert_eq!(hub.read_resource_by_uri(&uri).await.unwrap().contents[0].uri, uri);
+            assert_eq!(hub.read_resource(&uri).await.unwrap().contents[0].uri, uri);
         }
-        let prompt = hub.get_prompt_by_name("everything-http__simple-prompt", ()).await.unwrap();
+        let prompt = hub.get_prompt("everything-http__simple-prompt", ()).await.unwrap();
         assert!(!prompt.messages.is_empty() && hub.instructions().contains_key("everything-http"));
 
         hub.settled().await;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures::{FutureExt, TryFutureExt};
 
 use super::cache::Cache;
+use super::client::Client;
 use super::core::{Core, Interceptor};
-use super::handle::Client;
 use super::handlers::{
     Context, ElicitationHandler, FixedRoots, FromFn, RootsHandler, SamplingHandler,
 };
@@ -316,9 +316,7 @@ impl ClientBuilder {
     {
         let refused = |cause: BoxError| match cause.downcast::<Error>() {
             Ok(error) => *error,
-            Err(cause) => {
-                Error::caused_by(ErrorKind::Refused, "refused", &*cause).with_detail(cause)
-            }
+            Err(cause) => Error::caused_by(ErrorKind::Refused, "refused", cause),
         };
         let run = move |request, next| interceptor(request, next).map_err(refused).boxed();
         self.interceptors.push(Arc::new(run));

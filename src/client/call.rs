@@ -31,6 +31,7 @@ use crate::wire::headers;
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Call<T>(State<T>);
 
+#[expect(clippy::large_enum_variant, reason = "every call starts as the large one")]
 enum State<T> {
     Planned(CallOptions, Start<T>),
     Running(BoxFuture<'static, Result<T>>),

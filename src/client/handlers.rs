@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::handle::Client;
+use super::client::Client;
 use crate::connection::CallState;
 use crate::error::BoxError;
 use crate::protocol::{

@@ -7,8 +7,8 @@ use futures::future::{BoxFuture, FutureExt};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::client::Client;
 use super::core::{Answerer, Core};
-use super::handle::Client;
 use super::handlers::{Context, ElicitationHandler, Origin, RootsHandler, SamplingHandler};
 use crate::connection::CallState;
 use crate::error::{BoxError, excerpt};

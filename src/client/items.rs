@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use futures::{FutureExt, Stream};
 
 use super::call::Call;
-use super::handle::Client;
+use super::client::Client;
 use super::scope::Scope;
 use super::steps::listing::{Batch, Cursor, Page, Pager, SeenCursors};
 use super::steps::{Plan, perform};

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::call::Call;
-use super::handle::Client;
+use super::client::Client;
 use super::steps::watch::unacknowledged;
 use super::steps::{Plan, perform};
 use crate::connection::{Request, Tap};

@@ -1,7 +1,7 @@
 //! The five listings, each in three forms: whole, by page, and as a stream.
 
 use super::call::Call;
-use super::handle::Client;
+use super::client::Client;
 use super::items::{Items, pager};
 use super::steps::listing::Page;
 use crate::protocol::{

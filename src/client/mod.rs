@@ -4,8 +4,9 @@ mod answered;
 mod builder;
 mod cache;
 mod call;
+#[expect(clippy::module_inception)]
+mod client;
 mod core;
-mod handle;
 mod handlers;
 mod input;
 mod items;
@@ -27,7 +28,7 @@ mod watch;
 
 pub use self::builder::ClientBuilder;
 pub use self::call::Call;
-pub use self::handle::Client;
+pub use self::client::Client;
 pub use self::handlers::{Context, ElicitationHandler, Origin, RootsHandler, SamplingHandler};
 pub use self::items::Items;
 pub use self::listen::ListenGuard;

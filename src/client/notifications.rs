@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use futures::stream::{self, BoxStream, Stream, StreamExt};
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::handle::Client;
+use super::client::Client;
 use crate::error::Error;
 use crate::protocol::Notification;
 
@@ -79,17 +79,10 @@ impl fmt::Debug for Notifications {
 }
 
 /// A stream fell behind. It goes on with the oldest item that is left.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the stream fell behind, and {skipped} notifications were dropped")]
 #[non_exhaustive]
 pub struct Lagged {
     /// How many items were dropped.
     pub skipped: u64,
 }
-
-impl fmt::Display for Lagged {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the stream fell behind, and {} notifications were dropped", self.skipped)
-    }
-}
-
-impl std::error::Error for Lagged {}

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::call::Call;
-use super::handle::Client;
+use super::client::Client;
 use super::steps::Plan;
 use crate::connection::{Expects, Request};
 use crate::error::Result;

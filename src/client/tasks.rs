@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::answered::AnsweredKeys;
 use super::call::Call;
-use super::handle::Client;
+use super::client::Client;
 use super::scope::Scope;
 use super::steps::Plan;
 use super::steps::tool::read_result;

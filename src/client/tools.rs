@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::call::Call;
-use super::handle::Client;
+use super::client::Client;
 use super::requests::with_arguments;
 use super::steps::Plan;
 use super::steps::tool::read_result;

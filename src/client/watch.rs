@@ -8,7 +8,7 @@ use futures::stream::{BoxStream, Stream, StreamExt};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::call::Call;
-use super::handle::Client;
+use super::client::Client;
 use super::notifications::{Lagged, receive};
 use super::steps::Plan;
 use super::steps::watch::{Change, Running, WatchSlot, unacknowledged};

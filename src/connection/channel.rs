@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use futures::future::{BoxFuture, FutureExt};
+use scopeguard::{ScopeGuard, guard};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +18,7 @@ use super::subscriptions::Subscriptions;
 use super::time::{Limit, Pauses, Questions, Timer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::transport::{Inbox, Outgoing, Receiver, Response, Transport};
-use crate::util::{OnDrop, lock};
+use crate::util::lock;
 
 pub(super) struct Channel {
     /// Not a `Box`, which is a `Transport` itself and would box each future again.
@@ -84,7 +85,7 @@ impl Channel {
     /// Counts a caller as waiting for the connection, until the result is dropped.
     pub fn attend(&self, is_attended: bool) -> impl Send + use<'_> {
         self.waiting.fetch_add(is_attended.into(), Relaxed);
-        OnDrop::new(move || _ = self.waiting.fetch_sub(is_attended.into(), Relaxed))
+        guard((), move |()| _ = self.waiting.fetch_sub(is_attended.into(), Relaxed))
     }
 
     pub fn is_attended(&self) -> bool {
@@ -100,13 +101,13 @@ impl Channel {
             Start::Running(generation) => return Ok(generation),
             Start::New(generation) => generation,
         };
-        let unfinished = OnDrop::new(|| {
+        let unfinished = guard((), |()| {
             self.state().lost(generation, Error::lost_while_connecting(), Instant::now());
         });
         self.cleanup.remember_runtime();
         let starting = self.transport.start(self.inbox(generation));
         self.bounded(call, self.settings.request_timeout(), starting).await?;
-        unfinished.disarm();
+        ScopeGuard::into_inner(unfinished);
         Ok(generation)
     }
 

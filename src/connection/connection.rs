@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt, Shared, join, join_all};
 use http::header::AUTHORIZATION;
+use scopeguard::{ScopeGuard, guard};
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
@@ -29,7 +30,7 @@ use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{ProtocolVersion, RpcError, method};
 use crate::transport::{Receiver, Transport};
-use crate::util::{OnDrop, later};
+use crate::util::later;
 use crate::wire::Response;
 
 const MAX_ATTEMPTS: u32 = 4;
@@ -128,7 +129,7 @@ impl Connection {
     where
         F: Future<Output = Result<T>>,
     {
-        let _left = OnDrop::new(|| call.leave_unattended());
+        let _left = guard((), |()| call.leave_unattended());
         let time_is_up = async {
             let Some(timeout) = call.options.timeout else { return std::future::pending().await };
             Box::pin(sleep_until(later(Instant::now(), timeout))).await;
@@ -237,9 +238,9 @@ impl Connection {
         let is_timed = matches!(request.expects, Expects::Response | Expects::ResponseOrTask);
         // A request that is dropped unanswered also raises the suspicion that the peer is stuck.
         let dropped =
-            is_timed.then(|| OnDrop::new(|| self.silence.unanswered(&self.channel, link, false)));
+            is_timed.then(|| guard((), |()| self.silence.unanswered(&self.channel, link, false)));
         let outcome = exchange.send(request, limit).await;
-        dropped.into_iter().for_each(OnDrop::disarm);
+        dropped.into_iter().for_each(ScopeGuard::into_inner);
         match outcome {
             Ok(response) => {
                 link.note_success(&request.method);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, Either, FutureExt};
 use http::HeaderMap;
+use scopeguard::guard;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{Instrument, Span};
 
@@ -20,7 +21,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::intercept::Direction;
 use crate::protocol::{NotificationKind, keys, method};
 use crate::transport::Outgoing;
-use crate::util::{OnDrop, later};
+use crate::util::later;
 use crate::wire::{self, Members, Response, headers};
 
 /// How long a stream that is already open gets to finish, once its session is known to be gone.
@@ -278,7 +279,7 @@ fn tap_listen<'a>(
         tap(kind);
     });
     channel.subscriptions.tap_listen(id, Some(tap));
-    OnDrop::new(move || channel.subscriptions.tap_listen(id, None))
+    guard((), move |()| channel.subscriptions.tap_listen(id, None))
 }
 
 /// Finishes when a request that the link's session had accepted can no longer expect its answer.

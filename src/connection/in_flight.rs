@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
+use scopeguard::guard;
 use tokio_util::sync::CancellationToken;
 
 use super::call::CallState;
 use super::time::Pauses;
 use crate::transport::{Inbox, Pause, Pending};
-use crate::util::OnDrop;
 
 pub(super) struct InFlight {
     pub call: Arc<CallState>,
@@ -31,7 +31,7 @@ impl InFlight {
     pub fn pause(self: Arc<Self>) -> Pause {
         let began = self.pauses.begin();
         self.call.pauses().begin();
-        Pause::new(OnDrop::new(move || {
+        Pause::new(guard((), move |()| {
             self.pauses.end(began);
             self.call.pauses().end(began);
         }))

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::HeaderMap;
+use scopeguard::guard;
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::task::AbortHandle;
@@ -22,7 +23,7 @@ use crate::protocol::{
     InputRequest, Notification, NotificationKind, Progress, RawJson, RequestId, RpcError, method,
 };
 use crate::transport::{Inbox, Outgoing, Pause, Pending, Receiver};
-use crate::util::{OnDrop, contain, lock};
+use crate::util::{contain, lock};
 use crate::wire::{self, Message, Secrets, headers};
 
 /// How many answers may be on their way out. A server that sends requests faster than it reads
@@ -119,7 +120,7 @@ impl Receiver for Inbound {
     fn pause(&self, via: &Inbox) -> Pause {
         InFlight::of(via).map(InFlight::pause).unwrap_or_else(|| {
             let (channel, began) = (self.channel.clone(), self.channel.pauses.begin());
-            Pause::new(OnDrop::new(move || channel.pauses.end(began)))
+            Pause::new(guard((), move |()| channel.pauses.end(began)))
         })
     }
 }
@@ -215,7 +216,7 @@ impl Inbound {
         let Some(origin) = origin else {
             let (channel, id) = (self.channel.clone(), self.channel.new_id());
             let began = channel.questions.begin(id);
-            return Some(Pause::new(OnDrop::new(move || channel.questions.end(id, began))));
+            return Some(Pause::new(guard((), move |()| channel.questions.end(id, began))));
         };
         // The negotiation keeps its limits, since a handler that calls the client waits for it.
         (origin.call.options.method != method::INITIALIZE).then(|| origin.clone().pause())

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::StatusCode;
+use scopeguard::guard;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -17,7 +18,7 @@ use super::request::Expects;
 use super::time::Limit;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{RpcError, method};
-use crate::util::{OnDrop, later, lock, spawn_on};
+use crate::util::{later, lock, spawn_on};
 
 /// The longest that a failed call waits to learn whether its session is gone.
 const SESSION_CHECK_TIME: Duration = Duration::from_secs(5);
@@ -136,7 +137,7 @@ struct Suspicion {
 impl Silence {
     pub fn allow_long_request(&self) -> impl Send + use<'_> {
         self.long_requests.fetch_add(1, Relaxed);
-        OnDrop::new(|| _ = self.long_requests.fetch_sub(1, Relaxed))
+        guard((), |()| _ = self.long_requests.fetch_sub(1, Relaxed))
     }
 
     /// A request was given up on. `waited` says whether it had been given the whole timeout.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::future::{BoxFuture, FutureExt, try_join};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use http::StatusCode;
+use scopeguard::{ScopeGuard, guard};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
@@ -26,7 +27,7 @@ use crate::protocol::{
     RpcError, method,
 };
 use crate::transport::NoChallenge;
-use crate::util::{OnDrop, spawn};
+use crate::util::spawn;
 
 /// The waits between tries add up to at least 1.3 s.
 const STARTING: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(1));
@@ -46,7 +47,7 @@ pub(super) fn run(
         move |outcome| channel.state().negotiated(&attempt, outcome, Instant::now())
     };
     let cut_short = report.clone();
-    let cut_short = OnDrop::new(move || cut_short(Err(Error::lost_while_connecting())));
+    let cut_short = guard((), move |()| cut_short(Err(Error::lost_while_connecting())));
     let negotiation = async move {
         let options = CallOptions { unattended: true, ..CallOptions::new(method::INITIALIZE) };
         let call = &CallState::new(channel.new_id(), options);
@@ -64,7 +65,7 @@ pub(super) fn run(
                 outcome.map_err(|error| error.during(method::INITIALIZE).with_may_have_run(false)),
             );
         }
-        cut_short.disarm();
+        ScopeGuard::into_inner(cut_short);
     };
     negotiation.boxed()
 }

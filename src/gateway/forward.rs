@@ -19,7 +19,8 @@ use crate::hub::calls::held_to_pin;
 use crate::hub::index::Named;
 use crate::protocol::{RawJson, RpcError, Tool, keys, method};
 use crate::server::errors::{internal_error, panicked};
-use crate::server::{Caller, Request, raw};
+use crate::server::{Caller, Request};
+use crate::wire::json::raw;
 
 /// These keys of `_meta` describe one connection, and the client sets its own.
 const FOR_ONE_HOP: [&str; 6] = [

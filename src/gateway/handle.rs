@@ -58,7 +58,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub(in crate::hub) fn new(settings: Settings, policy: Policy, options: GatewayOptions) -> Self {
+    pub(crate) fn new(settings: Settings, policy: Policy, options: GatewayOptions) -> Self {
         let (capabilities, owner) = match options.single_caller.clone() {
             Some(capabilities) => (capabilities, Owner::Session(SessionLine::new(None))),
             None => (any_capabilities(), Owner::Nobody),

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use scopeguard::guard;
 use tokio::sync::{SetOnce, mpsc};
 use tokio::time::{Instant, timeout};
 
@@ -24,8 +25,9 @@ use crate::protocol::{
     LoggingLevel, Notification, NotificationKind, RawJson, RpcError, SamplingCapability, method,
 };
 use crate::server::errors::internal_error;
-use crate::server::{Session, levels, raw};
-use crate::util::{OnDrop, lock};
+use crate::server::{Session, levels};
+use crate::util::lock;
+use crate::wire::json::raw;
 use crate::{ClientBuilder, Context};
 
 /// Bounds the work that callers can cause by listing.
@@ -141,7 +143,7 @@ impl Mailbox {
     pub fn begin(self: &Arc<Self>, server: &Arc<str>, request: Arc<Relayed>) -> impl Send + use<> {
         let (mailbox, server, key) = (self.clone(), server.clone(), tick());
         lock(&self.servers).entry(server.clone()).or_default().requests.insert(key, request);
-        OnDrop::new(move || {
+        guard((), move |()| {
             let _dropped_unlocked =
                 lock(&mailbox.servers).get_mut(&server).map(|it| it.requests.remove(&key));
         })

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
+use scopeguard::guard;
 use serde_json::json;
 
 use super::errors::for_server;
@@ -12,9 +13,9 @@ use crate::intercept::Relay;
 use crate::protocol::{
     ClientCapabilities, InputRequest, Notification, RawJson, RpcError, Task, keys, method,
 };
+use crate::server::Request;
 use crate::server::errors::internal_error;
-use crate::server::{Request, raw};
-use crate::util::OnDrop;
+use crate::wire::json::raw;
 
 pub struct Relayed {
     pub request: Request,
@@ -76,7 +77,7 @@ impl Relay for Relayed {
             return Err(internal_error("a server that the gateway's callers share gets no roots"));
         }
         self.open_questions.fetch_add(1, Relaxed);
-        let _closed = OnDrop::new(|| _ = self.open_questions.fetch_sub(1, Relaxed));
+        let _closed = guard((), |()| _ = self.open_questions.fetch_sub(1, Relaxed));
         // The server is waiting, so its request must not be sent again in the caller's next round.
         self.request.keep_between_rounds();
         let answer = without_task(self.request.ask(question).await.map_err(for_server)?)?;

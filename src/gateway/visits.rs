@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::protocol::{ElicitAction, ElicitResult, InputRequest, RawJson, RpcError, method};
+use crate::server::Request;
 use crate::server::errors::{internal_error, missing_capability};
-use crate::server::{Request, raw};
+use crate::wire::json::raw;
 
 /// The `requestState` of such a round, which no server is to see.
 const STATE: &str = "mcp-dial/visit";

@@ -26,7 +26,7 @@ pub struct Applied {
     pub unchanged: Vec<String>,
 }
 
-pub(super) fn apply(shared: &Arc<Shared>, entries: BTreeMap<String, Entry>) -> Applied {
+pub(crate) fn apply(shared: &Arc<Shared>, entries: BTreeMap<String, Entry>) -> Applied {
     let (editor, mut applied) = (Editor::new(shared), Applied::default());
     // Removing comes first, since it may free a prefix that another server needs.
     let is_gone = |server: &str, source: &Source| {

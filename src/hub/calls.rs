@@ -16,7 +16,7 @@ use crate::error::{Result, excerpt};
 use crate::protocol::{CallToolResult, GetPromptResult, RawJson, ReadResourceResult, Tool};
 use crate::util::lock;
 
-pub(super) fn call_tool(
+pub(crate) fn call_tool(
     shared: &Arc<Shared>,
     name: &str,
     arguments: impl Serialize,
@@ -34,7 +34,7 @@ pub(super) fn call_tool(
     call.unwrap_or_else(Call::failed)
 }
 
-pub(super) fn get_prompt(
+pub(crate) fn get_prompt(
     shared: &Arc<Shared>,
     server: &str,
     name: &str,
@@ -46,7 +46,7 @@ pub(super) fn get_prompt(
     })
 }
 
-pub(super) fn read_resource(
+pub(crate) fn read_resource(
     shared: &Arc<Shared>,
     server: &str,
     uri: &str,
@@ -57,7 +57,7 @@ pub(super) fn read_resource(
 
 /// With pins, has a call sent only on a connection that has the approved definition of its tool.
 /// The client replaces a lost connection by itself, even in the middle of a call.
-pub(super) fn held_to_pin<T>(
+pub(crate) fn held_to_pin<T>(
     call: Call<T>,
     shared: &Shared,
     lease: &Lease,
@@ -85,7 +85,7 @@ pub(super) fn held_to_pin<T>(
 }
 
 /// The server that lists a URI, or else has the most specific template for it.
-pub(super) fn resource_server(shared: &Shared, uri: &str) -> Result<String> {
+pub(crate) fn resource_server(shared: &Shared, uri: &str) -> Result<String> {
     let listings = lock(&shared.table).listings();
     let ranks = listings.iter().filter_map(|(server, it)| Some((it.resources.rank(uri)?, server)));
     let ranks: Vec<_> = ranks.collect();
@@ -96,7 +96,7 @@ pub(super) fn resource_server(shared: &Shared, uri: &str) -> Result<String> {
     match (servers.next(), servers.next()) {
         (Some(server), None) => Ok(server.to_string()),
         (Some(one), Some(other)) => Err(invalid(format!(
-            "both {one:?} and {other:?} have this {}: URI; name the server in `read_resource`",
+            "both {one:?} and {other:?} have this {}: URI; name the server in `read_resource_from`",
             scheme()
         ))),
         (None, _) => {
@@ -106,7 +106,7 @@ pub(super) fn resource_server(shared: &Shared, uri: &str) -> Result<String> {
 }
 
 /// Waits until a server is ready.
-pub(super) async fn lease(shared: &Shared, server: &str) -> Result<Lease> {
+pub(crate) async fn lease(shared: &Shared, server: &str) -> Result<Lease> {
     let (mut changed, mut held) = (shared.changed.subscribe(), None);
     loop {
         {

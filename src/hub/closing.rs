@@ -12,7 +12,7 @@ use super::usage::Usage;
 use crate::Client;
 
 #[derive(Default)]
-pub(super) struct Closing(Vec<Leaving>);
+pub(crate) struct Closing(Vec<Leaving>);
 
 struct Leaving {
     server: String,
@@ -22,7 +22,7 @@ struct Leaving {
 }
 
 /// The calls that a client may finish before it is closed, and how long they may take.
-pub(super) type Drain = Option<(Usage, Duration)>;
+pub(crate) type Drain = Option<(Usage, Duration)>;
 
 impl Closing {
     /// Closes a server's client, whether or not anyone waits for that.

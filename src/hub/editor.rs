@@ -18,7 +18,7 @@ use crate::util::lock;
 
 /// When a server starts.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Start {
+pub(crate) enum Start {
     /// At its first use, if the catalogue has its lists. A server that it replaces may finish its
     /// calls, and leaves it its lists meanwhile.
     WhenNeeded,
@@ -26,7 +26,7 @@ pub(super) enum Start {
     Now,
 }
 
-pub(super) struct Editor<'a> {
+pub(crate) struct Editor<'a> {
     shared: &'a Arc<Shared>,
     policy: MutexGuard<'a, Policy>,
 }

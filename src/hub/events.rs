@@ -92,7 +92,7 @@ impl ToolChange {
 pub struct Events(BoxStream<'static, Event>);
 
 impl Events {
-    pub(super) fn new(shared: &Arc<Shared>) -> Self {
+    pub(crate) fn new(shared: &Arc<Shared>) -> Self {
         let start = (Arc::downgrade(shared), shared.changed.subscribe(), Seen::default());
         let events = stream::unfold(start, |(shared, mut changed, mut seen)| async move {
             loop {

@@ -58,13 +58,13 @@ impl Filter {
         self.keep(|_, tool| Visibility::of(tool).model)
     }
 
-    pub(super) fn extend(&mut self, other: Self) {
+    pub(crate) fn extend(&mut self, other: Self) {
         self.allowed.extend(other.allowed);
         self.denied.extend(other.denied);
         self.predicates.extend(other.predicates);
     }
 
-    pub(super) fn admits(&self, server: &str, tool: &Tool) -> bool {
+    pub(crate) fn admits(&self, server: &str, tool: &Tool) -> bool {
         let names =
             |rule: &(String, String)| matches(&rule.0, server) && matches(&rule.1, &tool.name);
         (self.allowed.is_empty() || self.allowed.iter().any(names))

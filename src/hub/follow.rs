@@ -26,9 +26,9 @@ const RETRIES: Backoff = Backoff::new(Duration::from_millis(500), Duration::from
 const POLLS: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 
 /// The TTL of the tools, the prompts and the resources.
-pub(super) type Ttls = [Ttl; 3];
+pub(crate) type Ttls = [Ttl; 3];
 
-pub(super) struct Follower {
+pub(crate) struct Follower {
     reporter: Reporter,
     client: Client,
     signals: Arc<Signals>,

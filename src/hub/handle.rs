@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use futures::future::join_all;
 use serde::Serialize;
 
 use super::apply::{Applied, apply};
@@ -14,7 +13,6 @@ use super::events::Events;
 use super::filter::Filter;
 use super::index::Route;
 use super::listing::Listing;
-use super::lists::List;
 use super::pins::Pins;
 use super::policy::{Policy, Withheld};
 use super::settings::Settings;
@@ -49,12 +47,12 @@ use crate::{Call, Client};
 /// ```
 #[derive(Clone)]
 pub struct Hub {
-    pub(super) shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 /// Servers.
 impl Hub {
-    pub(super) fn new(settings: Settings, policy: Policy) -> Self {
+    pub(crate) fn new(settings: Settings, policy: Policy) -> Self {
         Self { shared: Arc::new(Shared::new(settings, policy)) }
     }
 
@@ -304,19 +302,15 @@ impl Hub {
     }
 
     /// Gets a prompt by its merged name.
-    pub fn get_prompt_by_name(
-        &self,
-        name: &str,
-        arguments: impl Serialize,
-    ) -> Call<GetPromptResult> {
+    pub fn get_prompt(&self, name: &str, arguments: impl Serialize) -> Call<GetPromptResult> {
         let found = lock(&self.shared.table).prompt(name);
         found.map_or_else(Call::failed, |it| {
-            self.get_prompt(it.route.server(), it.route.name(), arguments)
+            self.get_prompt_from(it.route.server(), it.route.name(), arguments)
         })
     }
 
     /// Gets a prompt from the server of that name.
-    pub fn get_prompt(
+    pub fn get_prompt_from(
         &self,
         server: &str,
         name: &str,
@@ -342,48 +336,14 @@ impl Hub {
     }
 
     /// Reads a resource from the server that [`route_resource`](Self::route_resource) gives.
-    pub fn read_resource_by_uri(&self, uri: &str) -> Call<ReadResourceResult> {
+    pub fn read_resource(&self, uri: &str) -> Call<ReadResourceResult> {
         self.route_resource(uri)
-            .map_or_else(Call::failed, |server| self.read_resource(&server, uri))
+            .map_or_else(Call::failed, |server| self.read_resource_from(&server, uri))
     }
 
     /// Reads a resource from the server of that name.
-    pub fn read_resource(&self, server: &str, uri: &str) -> Call<ReadResourceResult> {
+    pub fn read_resource_from(&self, server: &str, uri: &str) -> Call<ReadResourceResult> {
         calls::read_resource(&self.shared, server, uri)
-    }
-
-    /// Asks each connected server that has prompts for them, under their own names.
-    pub async fn list_prompts(&self) -> BTreeMap<String, Result<Vec<Prompt>>> {
-        self.ask_each(List::Prompts, Client::list_prompts).await
-    }
-
-    /// Asks each connected server that has resources for them.
-    pub async fn list_resources(&self) -> BTreeMap<String, Result<Vec<Resource>>> {
-        self.ask_each(List::Resources, Client::list_resources).await
-    }
-
-    /// Asks each connected server that has resources for their templates.
-    pub async fn list_resource_templates(&self) -> BTreeMap<String, Result<Vec<ResourceTemplate>>> {
-        self.ask_each(List::Resources, Client::list_resource_templates).await
-    }
-
-    async fn ask_each<T: Send + 'static>(
-        &self,
-        list: List,
-        ask: fn(&Client) -> Call<T>,
-    ) -> BTreeMap<String, Result<T>> {
-        let ask = |(server, slot): (&Arc<str>, &Slot)| {
-            let client = slot.client.as_ref().filter(|it| list.is_announced(it).is_some())?;
-            let limit = self.shared.settings.startup_timeout(server, slot.source.options());
-            let (server, call) = (server.to_string(), ask(client).timeout(limit));
-            let held = slot.usage.as_ref().map(|usage| usage.begin());
-            Some(async move {
-                let _held = held;
-                (server, call.await)
-            })
-        };
-        let calls = Vec::from_iter(lock(&self.shared.table).slots.iter().filter_map(ask));
-        join_all(calls).await.into_iter().collect()
     }
 
     fn each_listing<T>(&self, part: impl Fn(&Listing) -> Option<T>) -> BTreeMap<String, T> {

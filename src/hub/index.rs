@@ -24,14 +24,9 @@ impl Route {
     pub fn name(&self) -> &str {
         &self.name
     }
-
-    /// The same as [`name`](Self::name).
-    pub fn tool(&self) -> &str {
-        &self.name
-    }
 }
 
-pub(super) trait Item: Clone {
+pub(crate) trait Item: Clone {
     fn name(&self) -> &str;
 
     fn rename(&mut self, name: String);
@@ -58,7 +53,7 @@ impl Item for Prompt {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Named<T> {
+pub(crate) struct Named<T> {
     pub merged_name: String,
     pub route: Route,
     /// As its server sent it.
@@ -75,7 +70,7 @@ impl<T: Item> Named<T> {
 }
 
 /// In the server's own order.
-pub(super) struct Index<T> {
+pub(crate) struct Index<T> {
     items: Vec<Arc<Named<T>>>,
     /// Built at the first look-up, which many servers of a large hub never get.
     by_name: OnceLock<HashMap<String, Arc<Named<T>>>>,
@@ -144,6 +139,6 @@ impl<T: PartialEq> PartialEq for Index<T> {
 }
 
 /// Compares by content, unless both are one allocation.
-pub(super) fn same<T: PartialEq + ?Sized>(a: &Arc<T>, b: &Arc<T>) -> bool {
+pub(crate) fn same<T: PartialEq + ?Sized>(a: &Arc<T>, b: &Arc<T>) -> bool {
     Arc::ptr_eq(a, b) || a == b
 }

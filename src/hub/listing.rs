@@ -9,7 +9,7 @@ use crate::uri_template::UriTemplate;
 
 /// Clones share the lists.
 #[derive(Clone, Default)]
-pub(super) struct Listing {
+pub(crate) struct Listing {
     pub tools: Arc<Index<Tool>>,
     pub prompts: Arc<Index<Prompt>>,
     pub resources: Arc<Resources>,
@@ -19,7 +19,7 @@ pub(super) struct Listing {
 }
 
 /// One of a listing's lists.
-pub(super) enum Part {
+pub(crate) enum Part {
     Tools(Index<Tool>),
     Prompts(Index<Prompt>),
     Resources(Resources),
@@ -47,7 +47,7 @@ fn replace<T: PartialEq>(old: &mut Arc<T>, new: T) -> bool {
 }
 
 #[derive(Default)]
-pub(super) struct Resources {
+pub(crate) struct Resources {
     pub listed: Vec<Resource>,
     pub templates: Vec<ResourceTemplate>,
     uris: HashSet<String>,

@@ -12,7 +12,7 @@ use crate::protocol::RpcError;
 use crate::{Call, Client};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum List {
+pub(crate) enum List {
     Tools,
     Prompts,
     /// With the templates, whose changes the same notification announces.
@@ -20,7 +20,7 @@ pub(super) enum List {
 }
 
 /// How long a list stays fresh. `None` means until the server announces a change.
-pub(super) type Ttl = Option<Duration>;
+pub(crate) type Ttl = Option<Duration>;
 
 /// Gets the items of one listing and their TTL. Only a page tells the TTL, so where that is needed
 /// the first page is asked for by itself.
@@ -42,7 +42,7 @@ macro_rules! items {
 
 /// Whether a request may open a login page.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Login {
+pub(crate) enum Login {
     Allowed,
     Never,
 }

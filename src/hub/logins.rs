@@ -9,7 +9,7 @@ use crate::oauth::{OAuth, Options};
 use crate::util::lock;
 
 /// Each server has a value of its own, so that a check waived for one holds for the others.
-pub(super) struct Logins {
+pub(crate) struct Logins {
     template: OAuth,
     /// Kept across reconnects, since the tokens may be nowhere else.
     by_server: Mutex<HashMap<String, (Options, OAuth)>>,

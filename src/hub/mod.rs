@@ -1,40 +1,38 @@
 //! Many servers behind one list of tools.
 
-mod apply;
-mod builder;
-mod calls;
-mod catalogue;
-mod closing;
-mod editor;
-mod events;
-mod filter;
-mod follow;
-#[cfg(feature = "server")]
-mod gateway;
-mod handle;
-mod index;
-mod listing;
-mod lists;
+pub(crate) mod apply;
+pub(crate) mod builder;
+pub(crate) mod calls;
+pub(crate) mod catalogue;
+pub(crate) mod closing;
+pub(crate) mod editor;
+pub(crate) mod events;
+pub(crate) mod filter;
+pub(crate) mod follow;
+pub(crate) mod handle;
+pub(crate) mod index;
+pub(crate) mod listing;
+pub(crate) mod lists;
 #[cfg(feature = "oauth")]
-mod logins;
-mod names;
-mod pins;
-mod policy;
-mod reporter;
-mod settings;
-mod shared;
-mod signals;
-mod state;
-mod supervise;
-mod table;
-mod usage;
+pub(crate) mod logins;
+pub(crate) mod names;
+pub(crate) mod pins;
+pub(crate) mod policy;
+pub(crate) mod reporter;
+pub(crate) mod settings;
+pub(crate) mod shared;
+pub(crate) mod signals;
+pub(crate) mod state;
+pub(crate) mod supervise;
+pub(crate) mod table;
+pub(crate) mod usage;
 
+#[cfg(feature = "server")]
+pub use crate::gateway::{Gateway, GatewayOptions};
 pub use apply::Applied;
 pub use builder::HubBuilder;
 pub use events::{Event, Events, ToolChange, ToolChangeKind};
 pub use filter::Filter;
-#[cfg(feature = "server")]
-pub use gateway::{Gateway, GatewayOptions};
 pub use handle::Hub;
 pub use index::Route;
 pub use pins::{Fingerprint, Pins};

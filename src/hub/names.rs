@@ -8,13 +8,15 @@ use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::collections::HashSet;
 
+use crate::util::name_hash;
+
 const MAX_NAME: usize = 64;
 const MAX_SERVER: usize = 40;
 const SHORTENED_SERVER: usize = 24;
 const SEPARATOR: &str = "__";
 
 /// What all names of a server's tools start with, up to and including the separator.
-pub(super) fn prefix(server: &str) -> String {
+pub(crate) fn prefix(server: &str) -> String {
     let is_plain =
         fits(server, MAX_SERVER) && !server.contains(SEPARATOR) && !server.ends_with('_');
     let name = if is_plain { server.to_owned() } else { rewrite(server, SHORTENED_SERVER) };
@@ -22,12 +24,12 @@ pub(super) fn prefix(server: &str) -> String {
 }
 
 /// The prefix that a merged name starts with.
-pub(super) fn prefix_of(merged: &str) -> Option<&str> {
+pub(crate) fn prefix_of(merged: &str) -> Option<&str> {
     merged.get(..merged.find(SEPARATOR)? + SEPARATOR.len())
 }
 
 /// The merged name of each tool or prompt, or `None` for one whose name is taken.
-pub(super) fn merge<'a>(
+pub(crate) fn merge<'a>(
     prefix: &str,
     tools: impl Iterator<Item = &'a str> + Clone,
 ) -> Vec<Option<String>> {
@@ -58,14 +60,9 @@ fn fits(name: &str, room: usize) -> bool {
 
 /// The readable part of a name, then a hash of all of it to tell it from names that read alike.
 fn rewrite(name: &str, room: usize) -> String {
-    let hash = format!("{:08x}", fnv1a(name));
+    let hash = name_hash(name);
     let words = name.split(|c| c == '_' || !is_safe(c)).filter(|word| !word.is_empty());
     let mut readable = words.collect::<Vec<_>>().join("_");
     readable.truncate(room - hash.len() - 1);
     if readable.is_empty() { hash } else { format!("{}_{hash}", readable.trim_end_matches('_')) }
-}
-
-/// The standard library's hashers may change between releases, and these names must not.
-fn fnv1a(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }

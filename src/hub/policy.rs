@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::protocol::Tool;
 
 #[derive(Clone, Default)]
-pub(super) struct Policy {
+pub(crate) struct Policy {
     pub filter: Filter,
     /// Without pins, no tool needs approval.
     pub pins: Option<Pins>,
@@ -20,7 +20,7 @@ pub(super) struct Policy {
 
 /// A server's share of the merged lists.
 #[derive(Clone, Default)]
-pub(super) struct Offer {
+pub(crate) struct Offer {
     /// Its tools are those that may be called.
     pub listing: Listing,
     pub withheld: Arc<[Withheld]>,

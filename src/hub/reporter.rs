@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::util::lock;
 
 #[derive(Clone)]
-pub(super) struct Reporter {
+pub(crate) struct Reporter {
     pub hub: Weak<Shared>,
     pub server: Arc<str>,
     pub id: u64,

@@ -25,10 +25,10 @@ const MAX_REQUEST_TIME: Duration = Duration::from_secs(30 * 60);
 type Adjust<T> = Arc<dyn Fn(&str, T) -> T + Send + Sync>;
 type AdjustHttp = Arc<dyn Fn(&str, &Url, Http) -> Result<Http> + Send + Sync>;
 type MakeTransport = Arc<dyn Fn(&str) -> Result<Box<dyn Transport>> + Send + Sync>;
-pub(super) type Listener = Arc<dyn Fn(&str, &Notification) + Send + Sync>;
+pub(crate) type Listener = Arc<dyn Fn(&str, &Notification) + Send + Sync>;
 
 #[derive(Clone, Default)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     pub startup_timeout: Option<Duration>,
     pub startup_timeouts: HashMap<String, Duration>,
     pub catalogue: Option<PathBuf>,

@@ -10,7 +10,7 @@ use super::settings::Settings;
 use super::table::Table;
 use crate::util::lock;
 
-pub(super) struct Shared {
+pub(crate) struct Shared {
     pub settings: Arc<Settings>,
     pub catalogue: Option<Arc<Catalogue>>,
     /// Locked before `table`, by whoever changes the set of servers, a listing or the policy. The

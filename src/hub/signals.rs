@@ -22,9 +22,9 @@ use crate::protocol::{Tool, method};
 use crate::util::lock;
 
 /// The cause of a client's latest loss. It ends when the client closes, and drops its callbacks.
-pub(super) type Losses = watch::Receiver<Error>;
+pub(crate) type Losses = watch::Receiver<Error>;
 
-pub(super) struct Signals {
+pub(crate) struct Signals {
     tools: Notify,
     prompts: Notify,
     resources: Notify,
@@ -159,6 +159,6 @@ impl Signals {
     }
 }
 
-pub(super) fn closed() -> Error {
+pub(crate) fn closed() -> Error {
     Error::new(ErrorKind::Closed, "the client is closed").with_may_have_run(false)
 }

@@ -29,7 +29,7 @@ impl State {
         matches!(self, Self::Ready)
     }
 
-    pub(super) fn after(error: Error) -> Self {
+    pub(crate) fn after(error: Error) -> Self {
         match error.kind() {
             ErrorKind::Unauthorized => Self::NeedsLogin(error),
             _ => Self::Failed(error),
@@ -37,7 +37,7 @@ impl State {
     }
 
     /// Whether the server is running, or can be expected to.
-    pub(super) fn is_usable(&self) -> bool {
+    pub(crate) fn is_usable(&self) -> bool {
         matches!(self, Self::Connecting | Self::Ready | Self::Idle)
     }
 }

@@ -17,14 +17,14 @@ use super::usage::Usage;
 use crate::config::Entry;
 use crate::error::{Error, Result};
 
-pub(super) struct Supervisor {
+pub(crate) struct Supervisor {
     pub reporter: Reporter,
     pub settings: Arc<Settings>,
     pub source: Source,
     pub lazy: Option<Lazy>,
 }
 
-pub(super) struct Lazy {
+pub(crate) struct Lazy {
     pub usage: Usage,
     pub idle_timeout: Duration,
     /// The catalogue had its lists, so it starts at its first use.

@@ -22,7 +22,7 @@ use crate::protocol::{Prompt, Tool};
 
 /// What a server was added as.
 #[derive(Clone)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Entry(Arc<Entry>),
     Client(Client, Arc<Signals>),
 }
@@ -36,7 +36,7 @@ impl Source {
     }
 }
 
-pub(super) struct Slot {
+pub(crate) struct Slot {
     /// Tells this server from an earlier one of its name, whose task may still be ending. It
     /// changes when the server is given up, for the same reason.
     pub id: u64,
@@ -66,13 +66,13 @@ pub(super) struct Slot {
 }
 
 /// A number that is greater than all before it.
-pub(super) fn tick() -> u64 {
+pub(crate) fn tick() -> u64 {
     static CLOCK: AtomicU64 = AtomicU64::new(1);
     CLOCK.fetch_add(1, Relaxed)
 }
 
 #[derive(Default)]
-pub(super) struct Table {
+pub(crate) struct Table {
     pub slots: BTreeMap<Arc<str>, Slot>,
     pub closing: Closing,
     /// The server that each prefix of merged names belongs to.
@@ -239,6 +239,6 @@ impl Table {
     }
 }
 
-pub(super) fn invalid(message: String) -> Error {
+pub(crate) fn invalid(message: String) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }

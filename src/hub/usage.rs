@@ -13,11 +13,11 @@ use crate::Client;
 
 /// Clones share the count.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Usage(watch::Sender<usize>);
+pub(crate) struct Usage(watch::Sender<usize>);
 
 /// One use, which ends when this is dropped.
 #[derive(Debug)]
-pub(super) struct Use(Usage);
+pub(crate) struct Use(Usage);
 
 impl Usage {
     pub fn begin(&self) -> Use {
@@ -59,13 +59,13 @@ impl Drop for Use {
 /// being idle while this is held, and one that is replaced counts it as a call under way.
 #[must_use = "a lazy server may be stopped once this is dropped"]
 pub struct Lease {
-    pub(super) client: Client,
-    pub(super) signals: Arc<Signals>,
+    pub(crate) client: Client,
+    pub(crate) signals: Arc<Signals>,
     /// Keeps a lazy server running.
-    pub(super) _use: Option<Use>,
+    pub(crate) _use: Option<Use>,
     /// Keeps a replaced server running, up to the hub's `drain_timeout`.
     #[cfg_attr(not(feature = "server"), expect(dead_code))]
-    pub(super) call: Option<Use>,
+    pub(crate) call: Option<Use>,
 }
 
 impl Lease {

@@ -55,9 +55,7 @@ impl NameRule {
     /// The closest name, ending in a hash of the original. It depends on no other name, so it
     /// means the same tool however the list changes.
     pub fn hashed(self, name: &str) -> String {
-        // FNV-1a: the standard library's hashers may change between releases.
-        let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-        let suffix = format!("_{:08x}", name.bytes().fold(0x811c_9dc5, step));
+        let suffix = format!("_{}", crate::util::name_hash(name));
         Self { max_length: self.max_length - suffix.len(), ..self }.closest(name) + &suffix
     }
 

@@ -100,7 +100,7 @@ impl ResourceTools {
                     let all = Vec::from_iter(hub.states().into_keys());
                     error.and(format_args!("set `server` to the one of {all:?} that gave the link"))
                 })?;
-                hub.read_resource(&server, &uri).await?
+                hub.read_resource_from(&server, &uri).await?
             }
         };
         let embed = |it| Content::Resource(EmbeddedResource::new(it).into());

@@ -187,17 +187,17 @@ impl OAuth {
     /// Adjusts the HTTP client of those requests, to set a proxy or trust a certificate. Its
     /// redirect policy and resolver stay the library's, since they check where a request may go.
     ///
-    /// Callbacks run in the order added. The transport's own `configure_client` does not reach
+    /// Callbacks run in the order added. The transport's own `configure_reqwest` does not reach
     /// these requests.
     #[must_use]
-    pub fn configure_client(
+    pub fn configure_reqwest(
         self,
         configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
     ) -> Self {
         self.edit(|settings| settings.fetcher.network.configure.push(Arc::new(configure)))
     }
 
-    /// Sends those requests through your own HTTP stack, to which `configure_client` does not apply.
+    /// Sends those requests through your own HTTP stack, to which `configure_reqwest` does not apply.
     ///
     /// The library still checks each URL: its scheme, and its host if that is an IP address or
     /// `localhost`. **The rest is then up to `stack`**: it must follow no redirect, verify

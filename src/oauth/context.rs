@@ -150,7 +150,7 @@ impl Context {
         let answer = tokio::time::timeout(limit, answer).await;
         answer.unwrap_or_else(|_| Err(format!("no answer in {limit:?}").into())).map_err(|error| {
             let what = format!("could not {verb} the token store");
-            Error::caused_by(ErrorKind::Io, what, &*error).with_may_have_run(false)
+            Error::caused_by(ErrorKind::Io, what, error).with_may_have_run(false)
         })
     }
 }

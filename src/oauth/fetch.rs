@@ -152,7 +152,7 @@ impl Fetcher {
         if let Some(pause) = self.pauses.note(&target.url, status, headers) {
             let message =
                 format!("{origin} takes no authorization request for {} s", pause.as_secs());
-            return Err(unavailable(message).with_status(status, Some(pause)));
+            return Err(unavailable(message).with_status(status).with_retry_after(Some(pause)));
         }
         let error =
             unavailable(format!("{origin} answered an authorization request with HTTP {status}"));

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
-use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,7 +36,7 @@ pub struct FileStore {
 }
 
 /// How the JSON is kept in the file.
-pub(super) trait Encoding: fmt::Debug + Send + Sync + RefUnwindSafe {
+pub(super) trait Encoding: fmt::Debug + Send + Sync {
     fn decode(&self, file: &[u8]) -> io::Result<Vec<u8>>;
 
     /// `replaced` is what the file holds now.

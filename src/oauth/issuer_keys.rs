@@ -36,7 +36,7 @@ impl IssuerKeys {
         Ok(Self { issuer: issuer.to_owned(), target, settings })
     }
 
-    pub fn configure_client(&mut self, configure: Arc<Configure>) {
+    pub fn configure_reqwest(&mut self, configure: Arc<Configure>) {
         self.settings.fetcher.network.configure.push(configure);
     }
 

@@ -54,7 +54,7 @@ async fn ask(context: &Context, login: &dyn Login, plan: &Arc<Plan>) -> Result<A
     let request = LoginRequest::new(context, plan);
     let callback = login.log_in(&request).await.map_err(|error| match error.downcast() {
         Ok(ours) => *ours,
-        Err(error) => Error::caused_by(ErrorKind::Unauthorized, "the login failed", &*error),
+        Err(error) => Error::caused_by(ErrorKind::Unauthorized, "the login failed", error),
     })?;
     let pending = request.take_started().ok_or_else(unknown_state)?;
     Ok(Answer::Redirect(pending, Callback::parse(&callback)))

@@ -40,7 +40,7 @@ impl Pauses {
         let left = end.saturating_duration_since(Instant::now());
         if left > MAX_WAIT {
             let message = format!("{} asked for a pause of {} s more", origin(url), left.as_secs());
-            return Err(unavailable(message).with_status(status, Some(left)));
+            return Err(unavailable(message).with_status(status).with_retry_after(Some(left)));
         }
         tokio::time::sleep_until(end).await;
         Ok(())

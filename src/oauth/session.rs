@@ -94,7 +94,7 @@ impl Session {
         let wanted = format!("the request needs a token with the scope `{}`", excerpt(&scopes));
         match again {
             Ok(true) => Ok(true),
-            Ok(false) => Err(refused(wanted).with_status(verdict.status, None)),
+            Ok(false) => Err(refused(wanted).with_status(verdict.status)),
             Err(error) => Err(error.and(wanted)),
         }
     }

@@ -106,6 +106,8 @@ impl Lenient for RequestId {}
 
 object! {
     /// A JSON-RPC error, as the other side sent it.
+    #[derive(thiserror::Error)]
+    #[error("{message} (code {code})")]
     RpcError {
         /// What kind of error it is. The standard codes are constants of this type.
         code: i64,
@@ -166,14 +168,6 @@ impl RpcError {
         (self.code == code).then(|| self.member(member))?
     }
 }
-
-impl fmt::Display for RpcError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (code {})", self.message, self.code)
-    }
-}
-
-impl std::error::Error for RpcError {}
 
 open_enum! {
     /// Who may share a cached result.

@@ -58,5 +58,5 @@ pub(super) fn read(path: &Path) -> Result<Vec<Line>> {
 }
 
 pub(super) fn io_error(what: &str, cause: std::io::Error) -> Error {
-    Error::caused_by(ErrorKind::Io, what, &cause).with_may_have_run(false).with_detail(cause)
+    Error::caused_by(ErrorKind::Io, what, cause).with_may_have_run(false)
 }

@@ -11,11 +11,6 @@ use crate::protocol::RpcError;
 /// This much of each message is not counted, so ordinary calls are served while memory is short.
 pub const UNCOUNTED_BYTES: usize = 16 * 1024;
 
-/// The capacity to give a large message. glibc keeps freed blocks of up to 32 MiB in a heap for each
-/// thread, so large messages could take `max_buffered_bytes` once per thread. A larger block is
-/// mapped: only the pages that are written take memory, and they are given back when it is freed.
-pub const MAPPED_SIZE: usize = if cfg!(target_env = "gnu") { 33 << 20 } else { 0 };
-
 /// A session with fewer requests than this may use the reserve of `max_requests`.
 const FEW_REQUESTS: usize = 16;
 

@@ -10,11 +10,12 @@ use super::link::{Link, Outcome};
 use super::paused::Paused;
 use super::request::Request;
 use super::request_state::{RequestState, Resume, fingerprint};
+use super::revisions;
 use super::rounds::{Answers, Round};
 use super::running::{Running, Step};
 use super::tasks::methods as tasks;
-use super::{raw, revisions};
 use crate::protocol::{InputRequiredResult, RawJson, RpcError, method};
+use crate::wire::json::raw;
 
 pub async fn run(link: &Link, request: &Request) -> Outcome {
     if let Some(name) = method::name_parameter(request.method())

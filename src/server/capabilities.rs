@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::errors::missing_capability;
 use super::random::random_id;
-use super::raw;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{ClientCapabilities, InputRequest, ProtocolVersion, RawJson, method};
+use crate::wire::json::raw;
 
 /// Gives the question as it is to be sent. If the client cannot take it, the error has -32021 as
 /// its detail.

@@ -7,8 +7,8 @@ use http::StatusCode;
 use serde_json::json;
 
 use super::budget::Lease;
-use super::raw::Object;
 use crate::protocol::{RequestId, RpcError};
+use crate::wire::json::raw::Object;
 
 #[derive(Clone)]
 pub struct Frame {

@@ -1,6 +1,6 @@
 //! The server as its owner sees it.
 
-use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -22,27 +22,23 @@ use super::registry::methods::prelude::*;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::Implementation;
 use crate::transport::InProcessServer;
+use crate::util::lock;
 
 /// An MCP server. Clones share what it offers and its tasks, and tools, prompts and resources may
 /// come and go while it serves.
 ///
 /// One server can serve any number of transports at once. For a client in the same process, pass
 /// it to [`InProcess::new`](crate::transport::InProcess::new). The [module](super) has an example.
-#[derive(Clone)]
-pub struct Server {
-    core: Core,
-    /// The backend, unless it is one of the user's.
-    registry: Option<Registry>,
+pub struct Server<B = Registry> {
+    /// Each transport starts with a copy, and so with the options of that moment.
+    core: Arc<Mutex<Core>>,
+    backend: Arc<B>,
 }
 
 impl Server {
     /// A server that offers nothing yet.
     pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
-        let (info, registry) = (Implementation::new(name, version), Registry::new());
-        Self {
-            core: Core::new(info, registry.clone(), Audience::Everyone),
-            registry: Some(registry),
-        }
+        Self::of(Implementation::new(name, version), Registry::new(), Audience::Everyone)
     }
 
     /// A server that offers what `registry` does, and follows its changes.
@@ -57,31 +53,33 @@ impl Server {
         server
     }
 
-    /// A server whose requests `backend` answers. Its listings are marked private for caches unless
-    /// the backend says otherwise, and its `add_*` methods fail.
-    pub fn from_backend(
-        name: impl Into<String>,
-        version: impl Into<String>,
-        backend: impl Backend,
-    ) -> Self {
-        let info = Implementation::new(name, version);
-        Self { core: Core::new(info, backend, Audience::EachCaller), registry: None }
-    }
-
-    /// Replaces the settings, for what this handle and later clones of it start. Earlier clones,
-    /// and whatever is being served already, keep theirs.
-    #[must_use]
-    pub fn with_options(self, options: ServerOptions) -> Self {
-        Self { core: self.core.with_options(options), ..self }
-    }
-
     entry_methods!();
 
     /// Offers what `registry` does too, and follows its changes. It fails if one of its names or
     /// URIs is taken. Should they come to clash later, the server's own entry wins, and then that
     /// of the registry that was added first.
     pub fn add_registry(&self, registry: &Registry) -> Result<()> {
-        self.registry()?.include(registry)
+        self.registry().include(registry)
+    }
+
+    fn registry(&self) -> &Registry {
+        &self.backend
+    }
+}
+
+impl<B: Backend> Server<B> {
+    /// A server whose requests `backend` answers. Its listings are marked private for caches unless
+    /// the backend says otherwise.
+    pub fn from_backend(name: impl Into<String>, version: impl Into<String>, backend: B) -> Self {
+        Self::of(Implementation::new(name, version), backend, Audience::EachCaller)
+    }
+
+    /// Replaces the settings of this server and all of its clones. A transport that is being served
+    /// already keeps those that it started with.
+    #[must_use]
+    pub fn with_options(self, options: ServerOptions) -> Self {
+        lock(&self.core).options = Arc::new(options);
+        self
     }
 
     /// Serves standard input and output, until the input ends or the server is shut down. Nothing
@@ -101,11 +99,11 @@ impl Server {
         reader: impl AsyncRead + Unpin,
         writer: impl AsyncWrite + Unpin,
     ) -> Result<()> {
-        let grace = self.core.options.shutdown_timeout;
-        match pipe::serve(self.core.clone(), reader, writer, grace).await {
+        let grace = self.core().options.shutdown_timeout;
+        match pipe::serve(self.core(), reader, writer, grace).await {
             // A broken pipe means that the client has gone, which is how a session ends.
             Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Error::caused_by(ErrorKind::Io, "cannot serve the stream", &cause))
+                Err(Error::caused_by(ErrorKind::Io, "cannot serve the stream", cause))
             }
             _ => Ok(()),
         }
@@ -117,19 +115,19 @@ impl Server {
     /// It serves in the background until [`shutdown`](Self::shutdown), with no TLS. For that, mount
     /// [`http_service`](Self::http_service) in your own router or use a proxy.
     pub async fn start_http(&self, address: impl ToSocketAddrs) -> Result<Url> {
-        listener::start(address, self.core.clone(), Routes::Streamable).await
+        listener::start(address, self.core(), Routes::Streamable).await
     }
 
     /// Like [`start_http`](Self::start_http), for the legacy HTTP+SSE transport at `/sse`.
     pub async fn start_sse(&self, address: impl ToSocketAddrs) -> Result<Url> {
-        listener::start(address, self.core.clone(), Routes::Sse).await
+        listener::start(address, self.core(), Routes::Sse).await
     }
 
     /// The Streamable HTTP endpoint as a tower service, to mount in a router of your own.
     /// [`shutdown`](Self::shutdown) ends the requests that it is serving, and it refuses all
     /// later ones.
     pub fn http_service(&self) -> StreamableHttpService {
-        StreamableHttpService::new(self.core.clone())
+        StreamableHttpService::new(self.core())
     }
 
     /// Stops serving on every transport. No new request is taken, subscriptions end, and running
@@ -140,32 +138,39 @@ impl Server {
     /// [`InProcess`](crate::transport::InProcess) client does that by itself at its next call,
     /// unless its [`healing`](crate::ClientBuilder::healing) is off.
     pub async fn shutdown(&self) {
-        self.core.shutdown().await;
+        self.core().shutdown().await;
     }
 
-    fn registry(&self) -> Result<&Registry> {
-        let message = "nothing can be added to a server that was made from a backend";
-        self.registry.as_ref().ok_or_else(|| Error::new(ErrorKind::InvalidInput, message))
+    fn of(info: Implementation, backend: B, audience: Audience) -> Self {
+        let backend = Arc::new(backend);
+        Self { core: Arc::new(Mutex::new(Core::new(info, backend.clone(), audience))), backend }
     }
 }
 
-impl InProcessServer for Server {
+impl<B> Server<B> {
+    fn core(&self) -> Core {
+        lock(&self.core).clone()
+    }
+}
+
+impl<B> Clone for Server<B> {
+    fn clone(&self) -> Self {
+        Self { core: self.core.clone(), backend: self.backend.clone() }
+    }
+}
+
+impl<B: Backend> InProcessServer for Server<B> {
     fn serve(&self, stream: DuplexStream) -> BoxFuture<'static, ()> {
         let (reader, writer) = tokio::io::split(stream);
         // Such a client ends both directions at once, so there is nobody to finish calls for.
-        pipe::serve(self.core.clone(), reader, writer, Duration::ZERO).map(drop).boxed()
+        pipe::serve(self.core(), reader, writer, Duration::ZERO).map(drop).boxed()
     }
 }
 
-// All that a server changes is behind locks that a panic cannot leave half changed.
-impl UnwindSafe for Server {}
-impl RefUnwindSafe for Server {}
-
-impl fmt::Debug for Server {
+impl<B> fmt::Debug for Server<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server")
-            .field("name", &self.core.shared.info.name)
-            .field("tools", &self.registry)
+            .field("name", &self.core().shared.info.name)
             .finish_non_exhaustive()
     }
 }

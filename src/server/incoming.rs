@@ -13,9 +13,9 @@ use super::budget::Lease;
 use super::errors::invalid_request;
 use super::options::ServerOptions;
 use super::params::Params;
-use super::raw;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::{Notification, RawJson, RequestId, RpcError, method};
+use crate::wire::json::raw;
 use crate::wire::{self, Message};
 
 #[derive(Clone, Copy)]

@@ -1,9 +1,9 @@
 //! Which log messages a client gets.
 
 use super::errors::invalid_params;
-use super::raw;
 use crate::error::excerpt;
 use crate::protocol::{LoggingLevel, Notification, RpcError, method};
+use crate::wire::json::raw;
 
 /// Whether a client that asked for `least` and above, or for nothing, gets a message of `level`.
 pub fn is_wanted(level: &LoggingLevel, least: Option<&LoggingLevel>) -> bool {

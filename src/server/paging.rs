@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
 use super::errors::{invalid_params, unknown_method};
-use super::raw;
 use crate::protocol::{RawJson, RpcError, method};
+use crate::wire::json::raw;
 
 /// The member that holds the entries, if `method` is a listing.
 pub fn list_member(method: &str) -> Option<&'static str> {

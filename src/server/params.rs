@@ -7,10 +7,10 @@ use serde::de::DeserializeOwned;
 
 use super::budget::Lease;
 use super::errors::invalid_params;
-use super::raw;
 use crate::error::excerpt;
 use crate::protocol::{RawJson, RpcError, keys};
 use crate::wire;
+use crate::wire::json::raw;
 
 /// The members that a call needs are found in one pass. Any other takes a pass of its own.
 const INDEXED: [&str; 6] = ["_meta", "name", "arguments", "inputResponses", "requestState", "task"];

@@ -20,7 +20,7 @@ use super::frame::Frame;
 use super::incoming::RpcRequest;
 use super::mirrors::{check_header, check_mirror};
 use super::params::Params;
-use super::{levels, paging, raw};
+use super::{levels, paging};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{
     CreateMessageRequest, CreateMessageResult, ElicitAction, ElicitRequest, ElicitResult,
@@ -28,6 +28,7 @@ use crate::protocol::{
     ProtocolVersion, RawJson, RequestId, Root, RpcError, TaskSupport, Tool, keys, method,
 };
 use crate::validator::Validator;
+use crate::wire::json::raw;
 use crate::wire::{self, headers};
 
 /// One request in progress: its parameters, its caller, and the way back. It is cheap to clone.

@@ -17,10 +17,10 @@ use super::errors::{internal_error, invalid_params};
 use super::identity::Identity;
 use super::options::{ServerOptions, millis};
 use super::random::random_id;
-use super::raw;
 use super::request::Request;
 use crate::protocol::{RawJson, RpcError};
 use crate::wire;
+use crate::wire::json::raw;
 
 const RESUME: &str = "$";
 /// Deeper values count as they are written, which bounds the time that sorting takes.

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use memchr::memmem;
 use serde_json::json;
 
-use super::raw::{self, Object};
 use crate::protocol::{ProtocolVersion, keys, method};
+use crate::wire::json::raw::{self, Object};
 
 /// A result for 2026-07-28, which has a type and names its server.
 pub struct Modern {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -52,7 +51,3 @@ impl fmt::Debug for Secrets {
         f.debug_struct("Secrets").finish_non_exhaustive()
     }
 }
-
-// `ServerOptions` has these traits in its public API, and a boxed closure would take them away.
-impl UnwindSafe for Secrets {}
-impl RefUnwindSafe for Secrets {}

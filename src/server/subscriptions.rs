@@ -10,10 +10,10 @@ use serde_json::json;
 use super::caller::Caller;
 use super::frame::Frame;
 use super::link::{Link, Outcome};
-use super::raw;
 use super::request::Request;
 use super::tasks::methods as tasks;
 use crate::protocol::{Notification, RawJson, RpcError, SubscriptionFilter, keys, method};
+use crate::wire::json::raw;
 
 pub async fn listen(link: &Link, request: &Request) -> Outcome {
     let (caller, backend) = (request.caller(), &link.core.backend);

@@ -60,8 +60,7 @@ impl Io {
             (Box::new(reader), Box::new(writer))
         };
         let refused = |cause: io::Error| {
-            Error::caused_by(ErrorKind::Connect, "cannot open the stream", &cause)
-                .with_detail(cause)
+            Error::caused_by(ErrorKind::Connect, "cannot open the stream", cause)
         };
         let open = move || dial().map(move |stream| stream.map(split).map_err(refused)).boxed();
         Self { open: Box::new(open), running: Slot::default() }
@@ -80,7 +79,7 @@ impl Transport for Io {
             multiplexer.fail(match pump.await {
                 Ok(()) => ended(),
                 Err(cause) => {
-                    Error::caused_by(ErrorKind::ConnectionLost, "the connection broke", &cause)
+                    Error::caused_by(ErrorKind::ConnectionLost, "the connection broke", cause)
                 }
             });
         });

@@ -29,9 +29,8 @@ pub use self::http::{
     Attempt, Authorizer, Http, HttpBody, HttpStack, Sse, StreamableHttp, Verdict,
 };
 #[cfg(feature = "oauth")]
-pub(crate) use self::http::{
-    Configure, client_builder as http_client_builder, is_loopback, retry_after,
-};
+pub(crate) use self::http::{Configure, client_builder as http_client_builder, retry_after};
+pub use crate::util::is_loopback;
 pub use crate::wire::Response;
 pub use definition::{Properties, Transport};
 pub use in_process::{InProcess, InProcessServer};

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use scopeguard::{ScopeGuard, guard};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
@@ -13,7 +14,7 @@ use super::inbox::Inbox;
 use super::outgoing::Outgoing;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{RequestId, RpcError, method};
-use crate::util::{OnDrop, lock};
+use crate::util::lock;
 use crate::wire::{Message, Response, classify};
 
 /// How long a request gets to bring its own answer, before it is blamed for an error that may
@@ -85,7 +86,7 @@ impl Multiplexer {
             }
             state.pending.insert(id, Waiter { reply: sender, listens, may_have_run: true });
         }
-        let abandon = OnDrop::new(|| lock(&self.0.state).abandon(id));
+        let abandon = guard((), |()| lock(&self.0.state).abandon(id));
         let mut write = pin!(write);
         let reply = tokio::select! {
             biased;
@@ -100,7 +101,7 @@ impl Multiplexer {
                 (_, reply) => reply,
             },
         };
-        abandon.disarm();
+        ScopeGuard::into_inner(abandon);
         reply.unwrap_or_else(|_| Err(Error::new(ErrorKind::InvalidInput, "an id was used twice")))
     }
 
@@ -178,7 +179,7 @@ impl Multiplexer {
     /// For the task that reads the connection: if that ends with its runtime, this says so.
     pub(super) fn fail_on_drop(&self) -> impl Send + use<> {
         let this = self.clone();
-        OnDrop::new(move || {
+        guard((), move |()| {
             if lock(&this.0.state).failure.is_none() {
                 this.fail(Error::new(
                     ErrorKind::ConnectionLost,

@@ -1,7 +1,6 @@
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -28,10 +27,6 @@ pub struct Outgoing {
     /// `None` if it is sent in the background, for no call.
     pub(crate) pending: Option<Arc<dyn Pending>>,
 }
-
-// These are part of its public API, and `pending` would take them away.
-impl UnwindSafe for Outgoing {}
-impl RefUnwindSafe for Outgoing {}
 
 impl Outgoing {
     /// The message: one JSON object, with no line break in it.

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use scopeguard::guard;
 use tokio::io::AsyncRead;
 use tokio::time::timeout;
 
@@ -12,7 +13,6 @@ use super::framing::{Frame, Framing};
 use super::outbox::{Outbox, Writer};
 use super::{Inbox, Multiplexer, Outgoing};
 use crate::error::{Error, ErrorKind, Result};
-use crate::util::OnDrop;
 use crate::wire::{Line, LineReader, Response};
 
 /// How long replies that are already on their way get, once the other side is known to be gone.
@@ -68,7 +68,7 @@ impl Pipe {
 
     async fn pump(self, reader: impl AsyncRead + Unpin) -> io::Result<()> {
         let Self { multiplexer, outbox } = &self;
-        let writing = OnDrop::new(|| outbox.abandon().for_each(|id| multiplexer.mark_unsent(id)));
+        let writing = guard((), |()| outbox.abandon().for_each(|id| multiplexer.mark_unsent(id)));
         let mut reading = pin!(read(reader, multiplexer));
         let written = tokio::select! {
             // The writer goes first, so that a flood of input cannot hold up a cancellation.

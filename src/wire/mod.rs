@@ -4,20 +4,19 @@ mod decode;
 mod encode;
 mod envelope;
 pub(crate) mod headers;
+pub(crate) mod json;
 mod lines;
 pub(crate) mod progress;
 mod response;
 pub(crate) mod secrets;
-mod size;
-pub(crate) mod strings;
 
 pub(crate) use decode::{decode, decode_lenient, keep};
 pub(crate) use encode::{Members, entries, notification, reply, request};
 pub(crate) use envelope::{Message, classify, each_message};
+pub(crate) use json::size::check_decoded_size;
+#[cfg(feature = "server")]
+pub(crate) use json::size::decoded_size;
 pub(crate) use lines::{Line, LineReader};
 pub use response::Response;
 pub(crate) use response::ResultType;
 pub(crate) use secrets::Secrets;
-pub(crate) use size::check_decoded_size;
-#[cfg(feature = "server")]
-pub(crate) use size::decoded_size;

@@ -35,8 +35,6 @@ mod sessions;
 mod shapes;
 mod streams;
 mod tasks;
-#[cfg(all(feature = "opentelemetry", feature = "server"))]
-mod telemetry;
 mod tolerance;
 mod transports;
 mod waits;

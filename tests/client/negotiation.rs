@@ -119,7 +119,9 @@ async fn any_other_answer_means_legacy() {
         let client = Client::connect(http(server.uri())).await.unwrap();
         assert_eq!(client.protocol_version().unwrap().as_str(), LEGACY);
         let expected = ["server/discover", "initialize", "notifications/initialized"];
-        assert_eq!(methods(&server).await[..3], expected);
+        let mut posted = methods(&server).await;
+        posted.retain(|method| method != "GET");
+        assert_eq!(posted, expected);
     }
 }
 

@@ -47,7 +47,7 @@ async fn keeps_its_deadline_wherever_the_server_stalls() {
     let cases = [
         ("server/discover", Ok(7)),
         ("initialize", Err((ErrorKind::Timeout, false))),
-        ("notifications/initialized", Err((ErrorKind::Timeout, false))),
+        ("notifications/initialized", Ok(7)),
         ("tools/call", Err((ErrorKind::Timeout, true))),
         ("DELETE", Ok(7)),
     ];

@@ -91,7 +91,7 @@ async fn https_speaks_http2_and_checks_the_certificate() {
     assert_fails(soon(Client::connect(&url)).await, ErrorKind::Connect, "certificate");
     let root = Certificate::from_der(identity.cert.der()).unwrap();
     let trusting =
-        Http::new(url).unwrap().configure_client(move |http| http.tls_certs_only([root.clone()]));
+        Http::new(url).unwrap().configure_reqwest(move |http| http.tls_certs_only([root.clone()]));
     let client = soon(Client::connect(trusting)).await.unwrap();
     assert_eq!(client.call_tool("version", ()).await.unwrap().text(), "HTTP/2.0");
 }

@@ -49,6 +49,7 @@ async fn a_modern_caller_is_an_identity_and_anonymous_requests_are_one_caller() 
 async fn what_names_no_request_reaches_a_modern_caller_only_while_it_has_just_one() {
     let front = Front::new(ONE_STREAM, GatewayOptions::new()).await;
     let ada = front.caller(Era::Modern, "ada").await.client;
+    #[expect(clippy::async_yields_async)]
     let hold = async |count| {
         let call = tokio::spawn(ada.call_tool("up__held", json!({"words": "a"})));
         eventually(async || front.upstream.waiting.all().len() == count).await;

@@ -125,7 +125,7 @@ async fn a_catalogue_lists_everything_and_only_a_call_starts_a_server() {
     assert_eq!(states(&hub), ["idle", "idle"]);
 
     let call = hub.call_tool("a__t", json!({"n": 1})).meta("example.com/tenant", "acme");
-    let (first, second) = tokio::join!(call, hub.get_prompt_by_name("a__p", ()));
+    let (first, second) = tokio::join!(call, hub.get_prompt("a__p", ()));
     assert!(!first.unwrap().is_error() && second.unwrap().description.unwrap() == "got");
     let sent: Value = serde_json::from_str(&folder.read("request")).unwrap();
     assert_eq!(sent["params"]["arguments"], json!({"n": 1}));

@@ -136,11 +136,9 @@ async fn prompts_have_merged_names_and_their_changes_are_events() {
     let name = hub.prompts().remove(1).name;
     assert!(name.starts_with("b__code_review_"), "{name}");
     assert_eq!(hub.route_prompt(&name).unwrap().name(), "code review");
-    let got = hub.get_prompt_by_name(&name, json!({"x": "1"})).await.unwrap();
+    let got = hub.get_prompt(&name, json!({"x": "1"})).await.unwrap();
     assert_eq!(got.description.unwrap(), r#"b "code review" {"x":"1"}"#);
-    assert!(
-        hub.get_prompt_by_name("b__none", ()).await.unwrap_err().to_string().contains("no prompt")
-    );
+    assert!(hub.get_prompt("b__none", ()).await.unwrap_err().to_string().contains("no prompt"));
     assert_eq!(hub.instructions()["b"], "b");
 
     let mut events = hub.watch();
@@ -189,14 +187,14 @@ async fn a_uri_goes_to_the_server_that_lists_it_or_has_the_closest_template() {
         ("tree://deep/er", "b"),
         ("git://repo/src/lib.rs#3", "b"),
     ] {
-        let read = hub.read_resource_by_uri(uri).await.unwrap();
+        let read = hub.read_resource(uri).await.unwrap();
         assert_eq!(read.contents[0].text.as_deref(), Some(server), "{uri}");
     }
     let long = format!("slow:{}", "x".repeat(2000));
     for uri in ["db://a/b/rows", "db://users/rowsX", "git://repository", "bad:{open", "", &long] {
         assert!(hub.route_resource(uri).unwrap_err().to_string().contains("no server"), "{uri}");
     }
-    let error = hub.read_resource_by_uri("both:x").await.unwrap_err();
+    let error = hub.read_resource("both:x").await.unwrap_err();
     assert!(error.to_string().contains(r#"both "a" and "b""#) && !error.may_have_run(), "{error}");
 }
 

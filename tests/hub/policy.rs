@@ -41,7 +41,7 @@ fn told(events: &mut Events) -> Vec<String> {
     let lines =
         ready.flat_map(|event| match event {
             Event::Tools { changes, .. } => Vec::from_iter(changes.iter().map(|it| {
-                format!("{:?} {} {}", it.kind(), it.route().server(), it.route().tool())
+                format!("{:?} {} {}", it.kind(), it.route().server(), it.route().name())
             })),
             Event::Withheld(it) => vec![format!("Withheld {} new={}", it.name(), it.is_new())],
             _ => Vec::new(),

@@ -143,7 +143,7 @@ async fn a_route_keeps_no_child_alive() {
     let route = hub.route("a__t").unwrap();
     drop(hub);
     child.has_logged("end", 1).await;
-    assert_eq!(route.tool(), "t");
+    assert_eq!(route.name(), "t");
 }
 
 #[tokio::test(start_paused = true)]

@@ -33,8 +33,8 @@ async fn names_are_safe_unique_and_lead_to_their_own_server_in_any_order() {
             assert!(name.len() <= 64 && name.chars().all(is_safe), "{name}");
             let seen: Value = hub.call_tool(&name, ()).await.unwrap().parse().unwrap();
             let route = hub.route(&name).unwrap();
-            assert_eq!([&seen["server"], &seen["tool"]], [route.server(), route.tool()]);
-            reached.insert((route.server().to_owned(), route.tool().to_owned()));
+            assert_eq!([&seen["server"], &seen["tool"]], [route.server(), route.name()]);
+            reached.insert((route.server().to_owned(), route.name().to_owned()));
         }
         assert_eq!(reached.len(), servers.len() * tools.len());
         lists.push(names(&hub));
@@ -53,7 +53,7 @@ async fn a_rewritten_name_is_not_shared_with_one_that_spells_it_out() {
     hub.add_client("my_notes_0dd440f6", client_of(&reflecting("second", &["other"])));
     hub.settled().await;
     assert_eq!(names(&hub), ["my_notes_0dd440f6__fs_read_d154e2a4"]);
-    assert_eq!(hub.route(&names(&hub)[0]).unwrap().tool(), "fs_read_d154e2a4");
+    assert_eq!(hub.route(&names(&hub)[0]).unwrap().name(), "fs_read_d154e2a4");
     assert!(hub.states()["my_notes_0dd440f6"].to_string().contains("rename one"));
 
     hub.remove("my notes").await;
@@ -199,7 +199,7 @@ async fn after_a_login_prompts_and_resources_come_under_the_servers_name() {
         .await;
     assert!(matches!(hub.states()["docs"], State::NeedsLogin(_)), "{hub:?}");
     assert_eq!(
-        hub.get_prompt("docs", "review", ()).await.unwrap_err().kind(),
+        hub.get_prompt_from("docs", "review", ()).await.unwrap_err().kind(),
         ErrorKind::Unauthorized
     );
 
@@ -207,11 +207,9 @@ async fn after_a_login_prompts_and_resources_come_under_the_servers_name() {
     assert!(hub.reconnect("docs"));
     hub.add_client("tools", client_of(&reflecting("tools", &["t"])));
     hub.settled().await;
-    let prompts = hub.list_prompts().await;
-    assert_eq!(prompts.len(), 1);
-    assert_eq!(prompts["docs"].as_ref().unwrap()[0].name, "review");
-    assert!(hub.list_resources().await["docs"].is_err());
-    let read = hub.read_resource("docs", "a:b").await.unwrap();
+    assert_eq!(Vec::from_iter(hub.prompts().into_iter().map(|it| it.name)), ["docs__review"]);
+    assert!(hub.resources().is_empty());
+    let read = hub.read_resource_from("docs", "a:b").await.unwrap();
     assert_eq!(read.contents[0].text.as_deref(), Some("held"));
 }
 

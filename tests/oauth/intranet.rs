@@ -98,7 +98,7 @@ async fn metadata_leads_no_nearer_than_the_server_is() {
     // The address of a proxy is not the server's.
     network.arrange("mcp.public.test", address("auth.private.test"));
     let proxy = reqwest::Proxy::all("http://proxy.private.test:3128").unwrap();
-    let proxied = robot().configure_client(move |it| it.proxy(proxy.clone()));
+    let proxied = robot().configure_reqwest(move |it| it.proxy(proxy.clone()));
     refused(network.call(proxied).await, "a private address");
     assert!(network.was_reached("proxy.private.test") && !network.was_reached("auth.private.test"));
 }
@@ -187,13 +187,13 @@ impl Network {
 
     fn trusting(&self, oauth: OAuth) -> OAuth {
         let certificate = self.certificate.clone();
-        oauth.configure_client(move |it| it.tls_certs_only([certificate.clone()]))
+        oauth.configure_reqwest(move |it| it.tls_certs_only([certificate.clone()]))
     }
 
     async fn call(&self, oauth: OAuth) -> mcp_dial::Result<String> {
         let certificate = self.certificate.clone();
         let transport = StreamableHttp::new(self.mock.url("/mcp"))?
-            .configure_client(move |it| it.tls_certs_only([certificate.clone()]));
+            .configure_reqwest(move |it| it.tls_certs_only([certificate.clone()]));
         call(&Client::new(transport.authorizer(self.trusting(oauth)))).await
     }
 

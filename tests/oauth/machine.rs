@@ -274,7 +274,7 @@ async fn an_https_issuer_needs_a_trusted_certificate() {
 
     fails(call(&mock.client(&robot())).await, ErrorKind::Connect, &secure);
     let trusting = robot()
-        .configure_client(move |it| it.tls_certs_only([certificate.clone()]))
-        .configure_client(|it| it.user_agent("a second callback"));
+        .configure_reqwest(move |it| it.tls_certs_only([certificate.clone()]))
+        .configure_reqwest(|it| it.user_agent("a second callback"));
     assert_eq!(call(&mock.client(&trusting)).await.unwrap(), "secret-access-1");
 }

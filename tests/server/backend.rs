@@ -99,7 +99,7 @@ impl Backend for Relay {
     }
 }
 
-fn relay() -> Server {
+fn relay() -> Server<Relay> {
     Server::from_backend("relay", "1", Relay::default())
 }
 
@@ -107,7 +107,6 @@ fn relay() -> Server {
 async fn arguments_and_results_pass_as_bytes_and_errors_whole() {
     const EXACT: &str = r#"{"z": 123456789012345678901, "a":1.10}"#;
     let server = relay();
-    assert!(server.add_tool_fn("a", "A.", JsonSchema::new(), ok).is_err());
     let mut client = Lines::new(&server);
     for params in [json!({}), modern_params(json!({}))] {
         let with = |name: &str, arguments: Value| {

@@ -39,7 +39,7 @@ fn tools(options: ServerOptions) -> Server {
 }
 
 /// Serves with the default options until standard input ends.
-async fn serve(server: Server) {
+async fn serve(server: Server<impl mcp_dial::server::Backend>) {
     println!("\n{}", server.start_http("127.0.0.1:0").await.unwrap());
     tokio::io::stdin().read_to_end(&mut Vec::new()).await.unwrap();
 }

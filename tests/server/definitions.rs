@@ -57,7 +57,7 @@ fn a_bad_or_duplicate_file_is_named_with_its_field() {
         (with("schema", mirrored), "`schema` is not valid: x-mcp-header"),
         (with("inputSchema", json!({"type": "object"})), "duplicate field `schema`"),
         (with("outputSchema", json!({"type": 1})), "`outputSchema` is not valid"),
-        (with("annotations", json!({"readOnlyHint": "yes"})), "`annotations`: invalid type"),
+        (with("annotations", json!({"readOnlyHint": "yes"})), "`readOnlyHint`: invalid type"),
         (r#"{"name": "a", "description": "A."}"#.into(), "missing field `schema`"),
         ("{\n\"name\": \"a\",\n}".into(), "line 3"),
     ] {

@@ -2,7 +2,7 @@
 
 use mcp_dial::json;
 use mcp_dial::reqwest::{self, RequestBuilder};
-use mcp_dial::server::Server;
+use mcp_dial::server::{Backend, Server};
 use mcp_dial::url::Url;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
@@ -89,14 +89,14 @@ pub async fn until_closed(mut socket: TcpStream) -> String {
 pub struct Lines(BufReader<DuplexStream>);
 
 impl Lines {
-    pub fn new(server: &Server) -> Self {
+    pub fn new(server: &Server<impl Backend>) -> Self {
         let (ours, theirs) = tokio::io::duplex(4096);
         let (server, (reader, writer)) = (server.clone(), tokio::io::split(theirs));
         tokio::spawn(async move { server.serve_io(reader, writer).await });
         Self(BufReader::new(ours))
     }
 
-    pub async fn initialized(server: &Server, version: &str) -> Self {
+    pub async fn initialized(server: &Server<impl Backend>, version: &str) -> Self {
         let mut lines = Self::new(server);
         let hello = json!({"protocolVersion": version, "capabilities": {"elicitation": {}}});
         lines.call("initialize", hello).await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mcp_dial::protocol::{ElicitRequest, ElicitResult, ProtocolVersion};
 use mcp_dial::server::{
-    JsonSchema, JsonSchemaProperty, Request, Server, ServerOptions, ToolCall, ToolResult,
+    Backend, JsonSchema, JsonSchemaProperty, Request, Server, ServerOptions, ToolCall, ToolResult,
     text_result,
 };
 use mcp_dial::{Client, ClientBuilder, InProcess, Sse, StreamableHttp, json};
@@ -38,12 +38,16 @@ pub async fn ok(_: ToolCall) -> ToolResult {
     Ok(text_result("ok"))
 }
 
-pub async fn local(server: &Server, builder: ClientBuilder, version: ProtocolVersion) -> Client {
+pub async fn local(
+    server: &Server<impl Backend>,
+    builder: ClientBuilder,
+    version: ProtocolVersion,
+) -> Client {
     builder.protocol_version(version).connect(InProcess::new(server.clone())).await.unwrap()
 }
 
 /// A client on each transport in each era.
-pub async fn everywhere(server: &Server, builder: ClientBuilder) -> Vec<Client> {
+pub async fn everywhere(server: &Server<impl Backend>, builder: ClientBuilder) -> Vec<Client> {
     let http = server.start_http("127.0.0.1:0").await.unwrap();
     let sse = server.start_sse("127.0.0.1:0").await.unwrap();
     let mut clients = Vec::new();

@@ -11,6 +11,7 @@ use mcp_dial::config::{Entry, HttpEntry, StdioEntry};
 use mcp_dial::http::StatusCode;
 use mcp_dial::oauth::LoginStatus;
 use mcp_dial::protocol::InitializeResult;
+use mcp_dial::transport::is_loopback;
 use mcp_dial::url::{Position, Url};
 use mcp_dial::{Client, ErrorKind, Http, Sse, json, reqwest};
 use serde_json::Value;
@@ -20,7 +21,7 @@ use super::session::listing;
 use crate::dialer::Dialer;
 use crate::failure::{Failure, Kind, Result};
 use crate::logins::{self, Prompt};
-use crate::target::{Target, is_loopback, is_socket};
+use crate::target::{Target, is_socket};
 use crate::text::{BOLD, GREEN, RED, Text, YELLOW, count};
 use crate::warnings;
 

@@ -165,7 +165,7 @@ fn only_server(hub: &Hub, name: &str) -> Result<Option<Implementation>> {
 }
 
 async fn listen(
-    server: &Server,
+    server: &Server<mcp_dial::hub::Gateway>,
     serve: &Serve,
     input: impl AsyncRead + Unpin,
     dialer: &Dialer,

@@ -65,7 +65,7 @@ pub(super) async fn answer_all(
         let answer = scope.core.handlers.answer(core, id, &request, origin, is_repeat).await;
         let answer = answer.map_err(|cause| {
             let what = format!("cannot answer the server's `{}`", excerpt(&request.method));
-            Error::caused_by(ErrorKind::Handler, what, &*cause).with_detail(cause)
+            Error::caused_by(ErrorKind::Handler, what, cause)
         })?;
         Result::<_>::Ok((key, answer))
     };

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use scopeguard::{ScopeGuard, guard};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::rounds;
@@ -12,7 +13,6 @@ use crate::client::scope::Scope;
 use crate::connection::{Expects, Request};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::{Task, TaskStatus, method};
-use crate::util::OnDrop;
 use crate::wire::Response;
 
 /// For a server that names no interval.
@@ -55,7 +55,7 @@ pub(super) async fn result(scope: &Scope, request: Request) -> Result<Response> 
 /// Waits for the task that a call has become, and cancels it if the call ends first.
 pub(super) async fn wait_or_cancel(scope: &Scope, task: Box<Task>) -> Result<Response> {
     let follower = Follower::new(scope, &task.task_id, POLL_INTERVAL);
-    let cancel = OnDrop::new(|| {
+    let cancel = guard((), |()| {
         let own = scope.clone();
         let cancel = Request::about(method::CANCEL_TASK, follower.id);
         scope
@@ -70,7 +70,7 @@ pub(super) async fn wait_or_cancel(scope: &Scope, task: Box<Task>) -> Result<Res
     let was_over = task.status.is_terminal();
     let outcome = follower.collect(task).await;
     if was_over || outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Rpc) {
-        cancel.disarm();
+        ScopeGuard::into_inner(cancel);
     }
     outcome
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use futures::stream::{self, StreamExt, TryStreamExt};
+use scopeguard::guard;
 use tokio::sync::{broadcast, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -15,7 +16,7 @@ use crate::client::scope::Scope;
 use crate::connection::{AT_ONCE, CallOptions, Host, Link, Request, Tap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{NotificationKind, SubscriptionFilter, Task, method};
-use crate::util::{OnDrop, lock, spawn};
+use crate::util::{lock, spawn};
 use crate::wire::Response;
 
 /// How many unread changes are kept, before they become one [`Change::Missed`].
@@ -102,7 +103,7 @@ impl Watcher {
     async fn keep_up(self: &Arc<Self>) -> Result<Infallible> {
         let connection = self.scope.connection();
         connection.subscriptions().watch(self.scope.call.id, self.filter.uris());
-        let _unwatch = OnDrop::new(|| unwatch(&self.scope, self.filter.uris()));
+        let _unwatch = guard((), |()| unwatch(&self.scope, self.filter.uris()));
         let mut backoff = Backoff::EAGER;
         loop {
             let began = Instant::now();
@@ -137,7 +138,7 @@ impl Watcher {
         let (subscriptions, id) = (self.scope.connection().subscriptions(), self.scope.call.id);
         let gap = subscriptions.gaps.notified();
         subscriptions.tap_session(id, Some(tap));
-        let _tapped = OnDrop::new(|| subscriptions.tap_session(id, None));
+        let _tapped = guard((), |()| subscriptions.tap_session(id, None));
         // Like a modern server, leave out what is not on offer instead of failing.
         let agreed = link.offered_part(&self.filter);
         self.subscribe_in_session(&link, agreed.uris()).await?;

@@ -42,7 +42,8 @@ impl Walk {
     fn error(&mut self) -> Error {
         let retry_after = (self.roll(8) == 0).then(|| Duration::from_secs(self.roll(30) as u64));
         Error::new(ErrorKind::Http, "a fault")
-            .with_status(http::StatusCode::BAD_GATEWAY, retry_after)
+            .with_status(http::StatusCode::BAD_GATEWAY)
+            .with_retry_after(retry_after)
     }
 
     fn want_link(&mut self) {

@@ -18,7 +18,7 @@ const VERSION: u64 = 1;
 /// Older records are dropped, or those of entries that were edited would stay for ever.
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
-pub(super) type Records = BTreeMap<String, Record>;
+pub(crate) type Records = BTreeMap<String, Record>;
 
 #[derive(Serialize, Deserialize)]
 struct File<R> {
@@ -28,7 +28,7 @@ struct File<R> {
 
 /// The lists stay text until they are needed, so a save does not decode the other servers'.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(crate) struct Record {
     /// Seconds since 1970.
     saved: u64,
     pub lists: RawJson,
@@ -70,7 +70,7 @@ impl Record {
 
 /// A file that is missing or damaged has no records. One of another version, or that is some other
 /// JSON file, is an error, so that it is not overwritten.
-pub(super) fn read(path: &Path) -> io::Result<Records> {
+pub(crate) fn read(path: &Path) -> io::Result<Records> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Records::new()),
         bytes => bytes?,
@@ -92,7 +92,7 @@ pub(super) fn read(path: &Path) -> io::Result<Records> {
     Ok(Records::new())
 }
 
-pub(super) fn write(path: &Path, servers: &Records) -> io::Result<()> {
+pub(crate) fn write(path: &Path, servers: &Records) -> io::Result<()> {
     crate::files::replace(path, &serde_json::to_vec(&File { version: VERSION, servers })?).map(drop)
 }
 

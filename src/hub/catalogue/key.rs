@@ -7,8 +7,8 @@ use crate::config::Entry;
 use crate::wire::Secrets;
 
 #[derive(Clone)]
-pub(in crate::hub) struct Key {
-    pub(super) hash: String,
+pub(crate) struct Key {
+    pub(crate) hash: String,
     secrets: Secrets,
 }
 
@@ -43,7 +43,7 @@ impl Key {
     }
 
     /// Whether JSON text repeats one of the secrets.
-    pub(super) fn has_secret_in(&self, json: &str) -> bool {
+    pub(crate) fn has_secret_in(&self, json: &str) -> bool {
         self.secrets.redact(json) != json
     }
 }

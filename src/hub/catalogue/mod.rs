@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use file::{Record, Records};
-pub(super) use key::Key;
+pub(crate) use key::Key;
 use tokio::runtime::Handle;
 
 use super::listing::Listing;
@@ -20,7 +20,7 @@ use crate::util::lock;
 /// Servers that start together are saved in one write.
 const SAVE_DELAY: Duration = Duration::from_secs(1);
 
-pub(super) struct Catalogue {
+pub(crate) struct Catalogue {
     path: PathBuf,
     /// The file's records, as of the last read or write.
     saved: Mutex<Records>,

@@ -109,11 +109,11 @@ impl ProtectedResource {
 
     /// Adjusts the HTTP client that fetches the keys, to set a proxy or trust a certificate.
     #[must_use]
-    pub fn configure_client(
+    pub fn configure_reqwest(
         mut self,
         configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
     ) -> Self {
-        self.keys.source.configure_client(Arc::new(configure));
+        self.keys.source.configure_reqwest(Arc::new(configure));
         self
     }
 

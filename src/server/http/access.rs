@@ -182,13 +182,7 @@ fn host_allowed(authority: &str, allowed: &[String]) -> bool {
 }
 
 fn origin_allowed(origin: &str, allowed: &[String]) -> bool {
-    let loopback = Url::parse(origin).is_ok_and(|url| match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    });
-    loopback || is_listed(origin, allowed)
+    Url::parse(origin).is_ok_and(|url| crate::util::is_loopback(&url)) || is_listed(origin, allowed)
 }
 
 fn is_listed(value: &str, allowed: &[String]) -> bool {

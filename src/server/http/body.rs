@@ -20,7 +20,7 @@ impl Body for ResponseBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>>>> {
-        let failed = |cause| Error::caused_by(ErrorKind::Io, "cannot write the reply", &cause);
+        let failed = |cause| Error::caused_by(ErrorKind::Io, "cannot write the reply", cause);
         Pin::new(&mut self.0).poll_frame(cx).map_err(failed)
     }
 

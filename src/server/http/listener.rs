@@ -52,8 +52,7 @@ struct Site {
 
 pub async fn start(address: impl ToSocketAddrs, core: Core, routes: Routes) -> Result<Url> {
     let site = Site { endpoint: Endpoint::new(core), routes, out_of_descriptors: Notify::new() };
-    let failed =
-        |cause| Error::caused_by(ErrorKind::Io, "cannot listen", &cause).with_detail(cause);
+    let failed = |cause| Error::caused_by(ErrorKind::Io, "cannot listen", cause);
     let listener = TcpListener::bind(address).await.map_err(failed)?;
     let bound = listener.local_addr().map_err(failed)?;
     let path = match routes {
@@ -61,7 +60,7 @@ pub async fn start(address: impl ToSocketAddrs, core: Core, routes: Routes) -> R
         Routes::Sse => sse::STREAM_PATH,
     };
     let url = Url::parse(&format!("http://{bound}{path}"))
-        .map_err(|cause| Error::caused_by(ErrorKind::InvalidInput, bound, &cause))?;
+        .map_err(|cause| Error::caused_by(ErrorKind::InvalidInput, bound, cause))?;
     let lifetime = site.endpoint.lifetime.clone();
     lifetime
         .requests

@@ -8,6 +8,7 @@ use futures::StreamExt;
 use http::header::ALLOW;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use scopeguard::guard;
 use tokio::time::timeout;
 
 use super::endpoint::{Endpoint, feed};
@@ -23,7 +24,6 @@ use crate::server::incoming::Messages;
 use crate::server::link::Link;
 use crate::server::outlet::{self, Frames};
 use crate::server::session::{OwnedSession, Session};
-use crate::util::OnDrop;
 use crate::wire::headers::SESSION_ID;
 
 pub async fn serve(
@@ -106,7 +106,7 @@ fn announcements(endpoint: &Endpoint, session: Arc<Session>) -> Response {
     event_stream(
         comment(),
         events(frames).take_until(draining),
-        OnDrop::new(move || session.touch()),
+        guard((), move |()| session.touch()),
     )
 }
 

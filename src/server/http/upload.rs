@@ -8,9 +8,10 @@ use tokio::time::{Instant, timeout};
 
 use super::reply::Refusal;
 use crate::error::Error;
-use crate::server::budget::{Lease, MAPPED_SIZE};
+use crate::server::budget::Lease;
 use crate::server::core::Core;
 use crate::server::incoming::Messages;
+use crate::wire::json::raw::MAPPED_SIZE;
 
 /// So much must arrive in each `stall_timeout`, or a byte now and then would hold memory for good.
 const LEAST_PROGRESS: usize = 64 * 1024;

@@ -13,8 +13,8 @@ use crate::protocol::{
     ReadResourceResult, Reference, ResourcesCapability, RpcError, ServerCapabilities, method,
 };
 use crate::server::errors::{invalid_params, not_found, unknown_method};
-use crate::server::raw::encode;
 use crate::server::request::Request;
+use crate::wire::json::raw::encode;
 
 /// Tools are always declared, and the rest only if there are some.
 pub fn capabilities(catalog: &Catalog) -> ServerCapabilities {

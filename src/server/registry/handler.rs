@@ -23,16 +23,9 @@ where
     Arc::new(move |argument| handler(argument).boxed())
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
 pub struct ProtocolError(pub RpcError);
-
-impl std::fmt::Display for ProtocolError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for ProtocolError {}
 
 /// An error that fails a tool call with `error` itself, where any other would become an `isError`
 /// result. A task that ends with it has failed.
@@ -57,7 +50,7 @@ pub fn with_causes(
     cause: Option<&(dyn std::error::Error + 'static)>,
 ) -> String {
     match cause {
-        Some(cause) => Error::caused_by(ErrorKind::Tool, message, cause).to_string(),
+        Some(cause) => crate::error::with_causes(message, cause),
         None => message.to_string(),
     }
 }

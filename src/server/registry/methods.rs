@@ -1,6 +1,6 @@
 //! The methods that a registry and a server have alike.
 
-/// Needs `fn registry(&self) -> Result<&Registry>`, and all of [`prelude`] in scope.
+/// Needs `fn registry(&self) -> &Registry`, and all of [`prelude`] in scope.
 macro_rules! entry_methods {
     () => {
         /// Adds a tool. Its handler runs only on arguments that fit the schema. Other arguments,
@@ -13,7 +13,7 @@ macro_rules! entry_methods {
             H: Fn(ToolCall) -> F + Send + Sync + 'static,
             F: Future<Output = ToolResult> + Send + 'static,
         {
-            self.registry()?.insert_tool(&definition, Some(definition.compile()?), handler)
+            self.registry().insert_tool(&definition, Some(definition.compile()?), handler)
         }
 
         /// [Adds](Self::add_tool) a tool from its name, description and input schema.
@@ -72,7 +72,7 @@ macro_rules! entry_methods {
         /// Removes a tool that was added here, and says whether there was one. Calls that are
         /// running go on.
         pub fn remove_tool(&self, name: &str) -> bool {
-            self.registry().is_ok_and(|registry| registry.catalog().remove::<ToolEntry>(name))
+            self.registry().catalog().remove::<ToolEntry>(name)
         }
 
         /// Adds a prompt. Its handler runs only if the required arguments are given. It fails if
@@ -82,12 +82,12 @@ macro_rules! entry_methods {
             H: Fn(PromptCall) -> F + Send + Sync + 'static,
             F: Future<Output = HandlerResult<GetPromptResult>> + Send + 'static,
         {
-            self.registry()?.insert_prompt(definition, boxed(handler))
+            self.registry().insert_prompt(definition, boxed(handler))
         }
 
         /// Like [`remove_tool`](Self::remove_tool), for a prompt.
         pub fn remove_prompt(&self, name: &str) -> bool {
-            self.registry().is_ok_and(|registry| registry.catalog().remove::<PromptEntry>(name))
+            self.registry().catalog().remove::<PromptEntry>(name)
         }
 
         /// Adds a resource. It fails if the URI is not valid or is taken.
@@ -96,12 +96,12 @@ macro_rules! entry_methods {
             H: Fn(ResourceCall) -> F + Send + Sync + 'static,
             F: Future<Output = HandlerResult<ReadResourceResult>> + Send + 'static,
         {
-            self.registry()?.insert_resource(definition, boxed(handler))
+            self.registry().insert_resource(definition, boxed(handler))
         }
 
         /// Like [`remove_tool`](Self::remove_tool), for a resource.
         pub fn remove_resource(&self, uri: &str) -> bool {
-            self.registry().is_ok_and(|registry| registry.catalog().remove::<ResourceEntry>(uri))
+            self.registry().catalog().remove::<ResourceEntry>(uri)
         }
 
         /// Adds a template, whose handler reads every URI that fits it and is not a resource of its
@@ -116,17 +116,17 @@ macro_rules! entry_methods {
             H: Fn(ResourceCall) -> F + Send + Sync + 'static,
             F: Future<Output = HandlerResult<ReadResourceResult>> + Send + 'static,
         {
-            self.registry()?.insert_template(definition, boxed(handler))
+            self.registry().insert_template(definition, boxed(handler))
         }
 
         /// Like [`remove_tool`](Self::remove_tool), for a template.
         pub fn remove_resource_template(&self, uri_template: &str) -> bool {
-            self.registry().is_ok_and(|it| it.catalog().remove::<TemplateEntry>(uri_template))
+            self.registry().catalog().remove::<TemplateEntry>(uri_template)
         }
 
         /// Tells the clients that subscribed to exactly this URI to read it again. It never waits.
         pub fn resource_updated(&self, uri: &str) {
-            self.registry().iter().for_each(|registry| registry.announce_update(uri));
+            self.registry().announce_update(uri);
         }
     };
 }

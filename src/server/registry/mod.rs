@@ -12,7 +12,6 @@ mod watchers;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -197,8 +196,8 @@ impl Registry {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    fn registry(&self) -> Result<&Self> {
-        Ok(self)
+    fn registry(&self) -> &Self {
+        self
     }
 }
 
@@ -223,10 +222,6 @@ impl Backend for Registry {
         Ok(self.0.watchers.watch(filter))
     }
 }
-
-// All that a registry changes is behind locks that a panic cannot leave half changed.
-impl UnwindSafe for Registry {}
-impl RefUnwindSafe for Registry {}
 
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

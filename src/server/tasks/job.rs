@@ -15,8 +15,9 @@ use crate::server::identity::Identity;
 use crate::server::options::{ServerOptions, millis};
 use crate::server::random::random_id;
 use crate::server::registry::Registry;
-use crate::server::{raw, revisions};
+use crate::server::revisions;
 use crate::util::later;
+use crate::wire::json::raw;
 
 pub struct Job {
     pub id: String,

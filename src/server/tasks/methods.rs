@@ -12,9 +12,10 @@ use crate::server::caller::Caller;
 use crate::server::errors::{internal_error, invalid_params};
 use crate::server::link::{Link, Outcome};
 use crate::server::request::Request;
+use crate::server::revisions;
 use crate::server::rounds::Answers;
 use crate::server::running::Running;
-use crate::server::{raw, revisions};
+use crate::wire::json::raw;
 
 /// Answers a call with the task that it goes on as.
 pub fn start(link: &Link, request: &Request, running: Running) -> Outcome {

@@ -7,13 +7,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderValue, Uri};
 use reqwest::redirect::Policy;
-use url::{Host, Url};
+use url::Url;
 
 use super::address::Address;
 use super::pool::{Pool, UNANNOUNCED_IDLE};
 use super::socket;
 use super::stack::{HttpBody, HttpStack};
 use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::util::is_loopback;
 use crate::util::lock;
 
 pub(crate) type Configure = dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync;
@@ -47,7 +48,7 @@ impl DefaultStack {
                 configured(defaults(&url).pool_idle_timeout(idle_timeout), &url, &configure)?;
             let builder =
                 socket.iter().fold(builder, |builder, path| socket::connect_to(builder, path));
-            builder.build().map_err(|cause| unusable(&cause))
+            builder.build().map_err(unusable)
         })?;
         Ok(Self { pool, last_target: target.into() })
     }
@@ -147,14 +148,6 @@ fn defaults(url: &Url) -> reqwest::ClientBuilder {
     if is_loopback(url) { builder.no_proxy() } else { builder }
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
-}
-
 /// Loading the system's root certificates takes milliseconds, so it is done once.
 #[cfg(feature = "rustls")]
 fn shared_tls() -> Result<rustls::ClientConfig> {
@@ -172,7 +165,7 @@ fn shared_tls() -> Result<rustls::ClientConfig> {
     let mut config = rustls::ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .and_then(BuilderVerifierExt::with_platform_verifier)
-        .map_err(|cause| unusable(&cause))?
+        .map_err(unusable)?
         .with_no_client_auth();
     if cfg!(feature = "http2") {
         config.alpn_protocols.push(b"h2".into());
@@ -181,6 +174,6 @@ fn shared_tls() -> Result<rustls::ClientConfig> {
     Ok(SHARED.get_or_init(|| config).clone())
 }
 
-fn unusable(cause: &(dyn std::error::Error + 'static)) -> Error {
+fn unusable(cause: impl Into<BoxError>) -> Error {
     Error::caused_by(ErrorKind::InvalidInput, "cannot set up the HTTP client", cause)
 }

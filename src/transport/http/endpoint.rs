@@ -103,7 +103,7 @@ impl Endpoint {
         match (client, &self.address.socket) {
             (Some(client), None) => Ok(client),
             (Some(_), Some(_)) => {
-                let message = "a ready-made client cannot reach a socket; use `configure_client`";
+                let message = "a ready-made client cannot reach a socket; use `configure_reqwest`";
                 Err(Error::new(ErrorKind::InvalidInput, message))
             }
             (None, _) => {
@@ -203,7 +203,7 @@ impl Endpoint {
         };
         if let Some(header_fn) = &self.options.header_fn {
             fill(&header_fn().await.map_err(|cause| {
-                Error::caused_by(ErrorKind::InvalidInput, "the header function failed", &*cause)
+                Error::caused_by(ErrorKind::InvalidInput, "the header function failed", cause)
             })?);
         }
         fill(&self.options.headers);

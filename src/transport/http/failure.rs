@@ -1,6 +1,8 @@
 //! Turns the error of an HTTP stack into ours. Only the innermost cause is quoted, since the outer
 //! ones tend to repeat the URL.
 
+use std::io;
+
 use super::address::Address;
 use crate::error::{BoxError, Error, ErrorKind};
 use crate::wire::Secrets;
@@ -18,8 +20,8 @@ pub(super) fn network_error(cause: BoxError, to: &Address, secrets: &Secrets) ->
         ErrorKind::Timeout => format!("{origin} did not answer"),
         _ => format!("the connection to {origin} broke"),
     };
-    let words = innermost_words(cause).replace(&to.uri.to_string(), &origin);
-    let error = Error::new(kind, format!("{what}: {}", secrets.redact(&words)));
+    let blank = |text: &str| secrets.redact(&text.replace(&to.uri.to_string(), &origin));
+    let error = Error::caused_by(kind, what, blanked(cause, blank));
     if kind == ErrorKind::Connect && to.url.scheme() == "https" && !cfg!(feature = "rustls") {
         return error.and("https needs the `rustls` feature");
     }
@@ -30,7 +32,7 @@ pub(super) fn network_error(cause: BoxError, to: &Address, secrets: &Secrets) ->
 pub(super) fn broken_body(cause: BoxError, secrets: &Secrets) -> Error {
     let timed_out = kind_of(&cause) == ErrorKind::Timeout;
     let kind = if timed_out { ErrorKind::Timeout } else { ErrorKind::ConnectionLost };
-    Error::new(kind, format!("the response broke off: {}", secrets.redact(&innermost_words(cause))))
+    Error::caused_by(kind, "the response broke off", blanked(cause, |text| secrets.redact(text)))
 }
 
 fn kind_of(cause: &BoxError) -> ErrorKind {
@@ -38,18 +40,20 @@ fn kind_of(cause: &BoxError) -> ErrorKind {
         Some(cause) if cause.is_connect() => ErrorKind::Connect,
         Some(cause) if cause.is_builder() => ErrorKind::InvalidInput,
         // The system's own timeout is how TCP reports a peer that has gone.
-        Some(cause) if cause.is_timeout() && !innermost(cause).is::<std::io::Error>() => {
+        Some(cause) if cause.is_timeout() && !innermost(cause).is::<io::Error>() => {
             ErrorKind::Timeout
         }
         _ => ErrorKind::ConnectionLost,
     }
 }
 
-fn innermost_words(cause: BoxError) -> String {
-    match cause.downcast::<reqwest::Error>() {
-        Ok(cause) => innermost(&cause.without_url()).to_string(),
-        Err(cause) => innermost(&*cause).to_string(),
-    }
+/// A copy of the innermost cause, with its kind and without its secrets.
+fn blanked(cause: BoxError, blank: impl Fn(&str) -> String) -> io::Error {
+    let cause =
+        cause.downcast::<reqwest::Error>().map_or_else(|it| it, |it| it.without_url().into());
+    let cause = innermost(&*cause);
+    let kind = cause.downcast_ref().map_or(io::ErrorKind::Other, io::Error::kind);
+    io::Error::new(kind, blank(&cause.to_string()))
 }
 
 fn innermost<'a>(

@@ -22,7 +22,7 @@ mod streamable;
 
 pub use authorizer::{Attempt, Authorizer, Verdict};
 #[cfg(feature = "oauth")]
-pub(crate) use default_stack::{Configure, client_builder, is_loopback};
+pub(crate) use default_stack::{Configure, client_builder};
 pub use detect::Http;
 pub(crate) use reply::NoChallenge;
 #[cfg(feature = "oauth")]

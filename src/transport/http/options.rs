@@ -66,7 +66,7 @@ macro_rules! http_options {
         /// authority or a client certificate, say. A `timeout` set here also cuts streams that
         /// are meant to stay open, so prefer the limits on the client's builder.
         #[doc(alias = "WithHTTPTimeout")]
-        pub fn configure_client(
+        pub fn configure_reqwest(
             mut self,
             configure: impl Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder
             + Send
@@ -89,7 +89,7 @@ macro_rules! http_options {
         }
 
         /// Sends every request through an [`HttpStack`](crate::transport::HttpStack) of your own.
-        /// `configure_client` and `reqwest_client` then have no effect.
+        /// `configure_reqwest` and `reqwest_client` then have no effect.
         pub fn http_stack(mut self, stack: impl $crate::transport::HttpStack) -> Self {
             self.options().stack = Some(std::sync::Arc::new(stack));
             self

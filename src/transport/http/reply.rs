@@ -114,7 +114,7 @@ impl Reply {
                 Error::new(ErrorKind::Http, unread.map_or_else(sent, |cause| cause.to_string()))
             }
         };
-        let error = error.with_status(self.status, retry_after(&self.headers));
+        let error = error.with_status(self.status).with_retry_after(retry_after(&self.headers));
         match self.status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 let error = error.with_kind(ErrorKind::Unauthorized).with_may_have_run(false);

@@ -98,7 +98,7 @@ impl Program {
             _ => (name.as_ref(), false),
         };
         let what = format!("cannot start `{word}{}`", if is_line { " …" } else { "" });
-        let error = Error::caused_by(ErrorKind::Connect, what, &cause);
+        let error = Error::new(ErrorKind::Connect, format!("{what}: {cause}"));
         let error = match &self.dir {
             Some(dir) if !dir.is_dir() => {
                 error.and(format_args!("the working directory {} does not exist", dir.display()))
@@ -118,6 +118,6 @@ impl Program {
                 }
             }
         };
-        error.with_detail(cause)
+        error.with_source(cause)
     }
 }

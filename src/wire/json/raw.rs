@@ -7,10 +7,13 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::budget::MAPPED_SIZE;
-use super::errors::internal_error;
 use super::scan;
 use crate::protocol::{RawJson, RpcError};
+
+/// The capacity to give a large message. glibc keeps freed blocks of up to 32 MiB in a heap for each
+/// thread, so large messages could take `max_buffered_bytes` once per thread. A larger block is
+/// mapped: only the pages that are written take memory, and they are given back when it is freed.
+pub const MAPPED_SIZE: usize = if cfg!(target_env = "gnu") { 33 << 20 } else { 0 };
 
 /// Spare capacity, so that a result can become a response where it is.
 const ENVELOPE_ROOM: usize = 80;
@@ -24,6 +27,10 @@ pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<RawJson, RpcError> {
 
 pub fn from_text(json: String) -> Result<RawJson, RpcError> {
     RawValue::from_string(json).map(RawJson::from).map_err(internal_error)
+}
+
+fn internal_error(cause: serde_json::Error) -> RpcError {
+    RpcError::new(RpcError::INTERNAL_ERROR, cause.to_string())
 }
 
 /// Calls `each` with the name and the text of every member. `false` if `json` is not an object.

@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use crate::wire::strings::closing_quote;
+use crate::wire::json::strings::closing_quote;
 
 /// Calls `each` with the name and the text of every member. `None` if `json` is not an object.
 pub fn members<'a>(json: &'a str, mut each: impl FnMut(&str, &'a str)) -> Option<()> {

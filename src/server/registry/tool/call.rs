@@ -2,18 +2,13 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use http::HeaderMap;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{
-    ClientCapabilities, CreateMessageRequest, CreateMessageResult, ElicitRequest, ElicitResult,
-    ExactObject, JsonObject, LoggingLevel, ProtocolVersion, Root,
-};
+use crate::protocol::{ClientCapabilities, ExactObject, JsonObject, ProtocolVersion};
 use crate::server::request::Request;
 
 /// One call of a tool: its arguments, and the way back to the client. It is cheap to clone, and
@@ -62,7 +57,7 @@ impl ToolCall {
     pub fn parse_arguments<T: DeserializeOwned>(&self) -> Result<T> {
         self.arguments
             .parse()
-            .map_err(|cause| Error::caused_by(ErrorKind::Tool, "invalid arguments", &cause))
+            .map_err(|cause| Error::caused_by(ErrorKind::Tool, "invalid arguments", cause))
     }
 
     /// An argument, if it is there and is a string.
@@ -87,11 +82,6 @@ impl ToolCall {
         })
     }
 
-    /// The request's `_meta`.
-    pub fn meta(&self) -> &JsonObject {
-        self.request.meta()
-    }
-
     /// The request's headers, if it came by Streamable HTTP.
     pub fn headers(&self) -> Option<&HeaderMap> {
         self.caller().headers()
@@ -106,56 +96,6 @@ impl ToolCall {
     pub fn client_capabilities(&self) -> &ClientCapabilities {
         self.caller().capabilities()
     }
-
-    /// Reports progress: see [`Request::progress`].
-    pub async fn progress(&self, progress: f64, total: Option<f64>) {
-        self.request.progress(progress, total).await;
-    }
-
-    /// Reports progress with words: see [`Request::progress_with_message`].
-    pub async fn progress_with_message(
-        &self,
-        progress: f64,
-        total: Option<f64>,
-        message: impl Into<String>,
-    ) {
-        self.request.progress_with_message(progress, total, message).await;
-    }
-
-    /// Sends a log message: see [`Request::log`].
-    pub async fn log(&self, level: LoggingLevel, data: impl Into<Value>) {
-        self.request.log(level, data).await;
-    }
-
-    /// Asks the user: see [`Request::elicit`].
-    pub async fn elicit(&self, request: ElicitRequest) -> Result<ElicitResult> {
-        self.request.elicit(request).await
-    }
-
-    /// Asks the client's model: see [`Request::sample`].
-    pub async fn sample(&self, request: CreateMessageRequest) -> Result<CreateMessageResult> {
-        self.request.sample(request).await
-    }
-
-    /// Asks for the client's roots: see [`Request::roots`].
-    pub async fn roots(&self) -> Result<Vec<Root>> {
-        self.request.roots().await
-    }
-
-    /// Goes on as a task: see [`Request::continue_as_task`].
-    pub async fn continue_as_task(&self) {
-        self.request.continue_as_task().await;
-    }
-
-    /// Whether the call is over: see [`Request::is_cancelled`].
-    pub fn is_cancelled(&self) -> bool {
-        self.request.is_cancelled()
-    }
-
-    /// Waits until the call is over: see [`Request::cancelled`].
-    pub async fn cancelled(&self) {
-        self.request.cancelled().await;
-    }
 }
 
 impl Deref for ToolCall {
@@ -165,10 +105,6 @@ impl Deref for ToolCall {
         &self.request
     }
 }
-
-// All that a call changes is behind locks that a panic cannot leave half changed.
-impl UnwindSafe for ToolCall {}
-impl RefUnwindSafe for ToolCall {}
 
 /// Shows no arguments, as they may be secret.
 impl fmt::Debug for ToolCall {

@@ -69,7 +69,7 @@ impl ToolDefinition {
         let path = path.as_ref();
         let json = std::fs::read(path).map_err(|cause| {
             let what = format!("cannot read the tool definition {}", path.display());
-            Error::caused_by(ErrorKind::Io, what, &cause).with_detail(cause)
+            Error::caused_by(ErrorKind::Io, what, cause)
         })?;
         Self::read(&json, Some(path))
     }

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
+use scopeguard::guard;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::session::Session;
 use crate::backoff::Backoff;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::transport::http::events::{Bookmark, Event, Events};
 use crate::transport::http::reply::Reply;
-use crate::util::OnDrop;
 
 const REOPENING: Backoff = Backoff::new(Duration::from_millis(400), Duration::from_secs(30));
 
@@ -26,7 +25,7 @@ const MAX_REFUSALS: u32 = 10;
 
 /// Runs until the server turns out to offer no stream. `opened` is dropped after the first try.
 pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
-    let _closed = OnDrop::new(|| session.late_replies.close());
+    let _closed = guard((), |()| session.late_replies.close());
     let mut opened = Some(opened);
     let mut bookmark = Bookmark::default();
     let (mut refusals_left, mut reopening, mut head_times) = (0, REOPENING, HEAD_TIME);
@@ -37,7 +36,7 @@ pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
         let mut reply = open().await;
         // The first try races the end of the handshake, before which some servers refuse a stream.
         if opened.is_some()
-            && matches!(&reply, Ok(Err(refusal)) if refusal.status().is_some_and(is_too_early))
+            && matches!(&reply, Ok(Err(refusal)) if is_too_early(refusal))
             && timeout(HANDSHAKE_TIME, session.initialized.notified()).await.is_ok()
         {
             reply = open().await;
@@ -78,8 +77,8 @@ pub(super) async fn listen(session: Arc<Session>, opened: oneshot::Sender<()>) {
 }
 
 /// 405 is how a server says that it has no stream at all.
-fn is_too_early(status: StatusCode) -> bool {
-    status.is_client_error() && !matches!(status.as_u16(), 405 | 429)
+fn is_too_early(refusal: &Error) -> bool {
+    !refusal.may_pass() && refusal.status().is_some_and(|status| status != 405)
 }
 
 async fn relay(reply: Reply, session: &Session, bookmark: &mut Bookmark) -> Result<()> {

@@ -43,7 +43,7 @@ async fn find() -> Result<OsString> {
     let path = timeout(TIME_LIMIT, ask(&shell)).await.map_err(late).and_then(|answer| answer);
     path.map(with_our_own).map_err(|cause| {
         let what = format!("the login shell {} gave no PATH", shell.display());
-        let error = Error::caused_by(ErrorKind::Connect, what, &cause);
+        let error = Error::caused_by(ErrorKind::Connect, what, cause);
         tracing::warn!(%error, "children get this program's own PATH");
         error
     })
