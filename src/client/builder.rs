@@ -6,11 +6,11 @@ use futures::{FutureExt, TryFutureExt};
 
 use super::cache::Cache;
 use super::client::Client;
-use super::core::{Core, Interceptor};
 use super::handlers::{
     Context, ElicitationHandler, FixedRoots, FromFn, RootsHandler, SamplingHandler,
 };
 use super::input::Handlers;
+use super::state::{ClientState, Interceptor};
 use crate::connection::{Connection, OnMessage, Settings};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::intercept::{Message, Next, Request};
@@ -351,7 +351,7 @@ impl ClientBuilder {
     fn build_boxed(self, transport: Box<dyn Transport>) -> Client {
         let Self { mut settings, handlers, on_notification, on_message, interceptors } = self;
         handlers.declare(&mut settings.capabilities);
-        let core = Arc::new_cyclic(|core: &Weak<Core>| Core {
+        let core = Arc::new_cyclic(|core: &Weak<ClientState>| ClientState {
             cache: Cache::new(settings.cache_size),
             connection: Connection::new(
                 transport,

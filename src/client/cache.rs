@@ -26,11 +26,11 @@ pub(super) struct Ticket {
 
 pub(super) struct Cache {
     capacity: usize,
-    state: Mutex<State>,
+    state: Mutex<CacheState>,
 }
 
 #[derive(Default)]
-struct State {
+struct CacheState {
     ticket: Ticket,
     entries: BTreeMap<Key, Entry>,
     /// The keys by expiry, which is the order that they make room in.
@@ -119,7 +119,7 @@ impl Cache {
     }
 }
 
-impl State {
+impl CacheState {
     fn remove(&mut self, key: &Key) {
         if let Some(entry) = self.entries.remove(key) {
             self.queue.remove(&entry.place);

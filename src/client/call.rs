@@ -29,10 +29,10 @@ use crate::wire::headers;
 /// # Ok(()) }
 /// ```
 #[must_use = "a call does nothing until it is awaited"]
-pub struct Call<T>(State<T>);
+pub struct Call<T>(Stage<T>);
 
 #[expect(clippy::large_enum_variant, reason = "every call starts as the large one")]
-enum State<T> {
+enum Stage<T> {
     Planned(CallOptions, Start<T>),
     Running(BoxFuture<'static, Result<T>>),
     Failed(Error),
@@ -42,12 +42,12 @@ type Start<T> = Box<dyn FnOnce(CallOptions) -> BoxFuture<'static, Result<T>> + S
 
 impl<T> Call<T> {
     pub(super) fn new(options: CallOptions, start: Start<T>) -> Self {
-        Self(State::Planned(options, start))
+        Self(Stage::Planned(options, start))
     }
 
     /// A call that fails without sending anything, for wrappers that return a `Call`.
     pub fn failed(error: Error) -> Self {
-        Self(State::Failed(error))
+        Self(Stage::Failed(error))
     }
 
     /// A call that is chosen when it is first polled, for wrappers that have to wait first.
@@ -147,7 +147,7 @@ impl<T> Call<T> {
     }
 
     pub(super) fn set(mut self, change: impl FnOnce(&mut CallOptions)) -> Self {
-        if let State::Planned(options, _) = &mut self.0 {
+        if let Stage::Planned(options, _) = &mut self.0 {
             change(options);
         }
         self
@@ -160,14 +160,14 @@ impl<T> Future for Call<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         loop {
             match &mut self.0 {
-                State::Running(future) => return future.as_mut().poll(cx),
-                State::Failed(error) => return Poll::Ready(Err(error.clone())),
-                State::Planned(..) => {}
+                Stage::Running(future) => return future.as_mut().poll(cx),
+                Stage::Failed(error) => return Poll::Ready(Err(error.clone())),
+                Stage::Planned(..) => {}
             }
             // A boxed future of no size allocates nothing.
-            let placeholder = State::Running(Box::pin(std::future::poll_fn(|_| Poll::Pending)));
-            if let State::Planned(options, start) = std::mem::replace(&mut self.0, placeholder) {
-                self.0 = State::Running(start(options));
+            let placeholder = Stage::Running(Box::pin(std::future::poll_fn(|_| Poll::Pending)));
+            if let Stage::Planned(options, start) = std::mem::replace(&mut self.0, placeholder) {
+                self.0 = Stage::Running(start(options));
             }
         }
     }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use super::call::Call;
-use super::core::Core;
 use super::scope::Scope;
+use super::state::ClientState;
 use super::steps::{Plan, perform};
 use crate::connection::{CallOptions, Request};
 use crate::error::{Error, Result};
@@ -38,13 +38,13 @@ use crate::wire::Response;
 /// ```
 #[derive(Clone)]
 pub struct Client {
-    pub(super) core: Arc<Core>,
+    pub(super) core: Arc<ClientState>,
     /// Absent in the clients that handlers get, which must not keep the connection open.
     _owner: Option<Arc<Owner>>,
 }
 
 /// Closes the connection when the last of the caller's clones is gone.
-struct Owner(Arc<Core>);
+struct Owner(Arc<ClientState>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
@@ -167,12 +167,12 @@ impl Client {
         self.core.connection.last_link()?.server.clone()
     }
 
-    pub(super) fn owning(core: Arc<Core>) -> Self {
+    pub(super) fn owning(core: Arc<ClientState>) -> Self {
         Self { _owner: Some(Arc::new(Owner(core.clone()))), core }
     }
 
     /// A clone that does not keep the connection open.
-    pub(super) fn guest(core: Arc<Core>) -> Self {
+    pub(super) fn guest(core: Arc<ClientState>) -> Self {
         Self { core, _owner: None }
     }
 

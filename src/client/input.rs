@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::client::Client;
-use super::core::{Answerer, Core};
 use super::handlers::{Context, ElicitationHandler, Origin, RootsHandler, SamplingHandler};
+use super::state::{Answerer, ClientState};
 use crate::connection::CallState;
 use crate::error::{BoxError, excerpt};
 use crate::protocol::lenient::Lenient;
@@ -38,7 +38,7 @@ pub(super) struct Handlers {
 impl Answerer for Handlers {
     fn answer<'a>(
         &'a self,
-        core: Arc<Core>,
+        core: Arc<ClientState>,
         id: RequestId,
         request: &'a InputRequest,
         origin: Option<Arc<CallState>>,

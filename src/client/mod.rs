@@ -6,7 +6,6 @@ mod cache;
 mod call;
 #[expect(clippy::module_inception)]
 mod client;
-mod core;
 mod handlers;
 mod input;
 mod items;
@@ -19,6 +18,7 @@ mod output_schema;
 mod requests;
 mod results;
 mod scope;
+mod state;
 mod steps;
 mod task_notices;
 mod tasks;

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::core::Core;
+use super::state::ClientState;
 use crate::connection::{CallState, Connection, Link, Personal, ProgressRoute, Request};
 use crate::error::Result;
 use crate::wire::Response;
@@ -10,7 +10,7 @@ use crate::wire::Response;
 /// One call that is under way, with the client that it runs on.
 #[derive(Clone)]
 pub(super) struct Scope {
-    pub core: Arc<Core>,
+    pub core: Arc<ClientState>,
     pub call: Arc<CallState>,
     /// The connection of the call's own user, if it cannot use the client's.
     pub personal: Option<Arc<Personal>>,
@@ -19,7 +19,7 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    pub fn new(core: Arc<Core>, call: Arc<CallState>) -> Self {
+    pub fn new(core: Arc<ClientState>, call: Arc<CallState>) -> Self {
         let _progress = core.connection.route_progress(&call).map(Arc::new);
         Self { core, call, personal: None, _progress }
     }

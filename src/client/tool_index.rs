@@ -14,13 +14,13 @@ use crate::wire::headers::Mirror;
 
 #[derive(Default)]
 pub(super) struct ToolIndex {
-    state: Mutex<State>,
+    state: Mutex<IndexState>,
     /// Locked by the call that lists for all. It holds when the last such listing ended, and how.
     pub last_listing: tokio::sync::Mutex<Option<(Instant, Result<()>)>>,
 }
 
 #[derive(Default)]
-struct State {
+struct IndexState {
     /// Only the tools that need anything special are here.
     tools: BTreeMap<String, Arc<ToolInfo>>,
     /// Counts the changes to the list.

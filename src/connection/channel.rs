@@ -13,7 +13,7 @@ use super::cleanup::{CLOSE_GRACE, CleanupTasks};
 use super::link::Link;
 use super::observer::Observer;
 use super::settings::Settings;
-use super::state::{Start, State};
+use super::state::{ConnectionState, Start};
 use super::subscriptions::Subscriptions;
 use super::time::{Limit, Pauses, Questions, Timer};
 use crate::error::{Error, ErrorKind, Result};
@@ -34,7 +34,7 @@ pub(super) struct Channel {
     /// Counts the signs that the server is working: responses, progress and questions.
     pub signs_of_life: AtomicU64,
     receiver: Weak<dyn Receiver>,
-    state: Mutex<State>,
+    state: Mutex<ConnectionState>,
     /// Held while the transport starts.
     starting: tokio::sync::Mutex<()>,
     /// Shared by all connections of a client, so that ids order its calls and events.
@@ -62,14 +62,14 @@ impl Channel {
             questions: Questions::default(),
             signs_of_life: AtomicU64::new(0),
             receiver,
-            state: Mutex::new(State::new()),
+            state: Mutex::new(ConnectionState::new()),
             starting: tokio::sync::Mutex::default(),
             next_id,
             waiting: AtomicUsize::new(0),
         }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, ConnectionState> {
         lock(&self.state)
     }
 

@@ -15,7 +15,7 @@ use crate::util::later;
 /// How one negotiation ends, for all who wait for it.
 pub(super) type Attempt = Arc<SetOnce<Result<Arc<Link>>>>;
 
-pub(super) struct State {
+pub(super) struct ConnectionState {
     transport: TransportState,
     phase: Phase,
     /// Counts the starts of the transport. Late news of an earlier one is ignored.
@@ -62,7 +62,7 @@ pub(super) enum Reason {
 pub(super) enum LinkAction {
     Use(Arc<Link>),
     Wait(Attempt),
-    /// Negotiate, no sooner than this, and report to [`State::negotiated`].
+    /// Negotiate, no sooner than this, and report to [`ConnectionState::negotiated`].
     Negotiate(Attempt, Instant),
 }
 
@@ -72,7 +72,7 @@ pub(super) enum Start {
     New(u64),
 }
 
-impl State {
+impl ConnectionState {
     pub fn new() -> Self {
         Self {
             transport: TransportState::Down,

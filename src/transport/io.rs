@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::outbox::Writer;
 use super::pipe::{Pipe, ended};
-use super::slot::Slot;
+use super::while_started::WhileStarted;
 use super::{Inbox, Outgoing, Response, Transport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::util::{lock, spawn};
@@ -32,7 +32,7 @@ type Halves = (Box<dyn AsyncRead + Send + Unpin>, Writer);
 /// ```
 pub struct Io {
     open: Box<dyn Fn() -> BoxFuture<'static, Result<Halves>> + Send + Sync>,
-    running: Slot<(Pipe, AbortOnDropHandle<()>)>,
+    running: WhileStarted<(Pipe, AbortOnDropHandle<()>)>,
 }
 
 impl Io {
@@ -46,7 +46,7 @@ impl Io {
             let ended = || Error::closed().and("its stream has ended, and `Io::new` has no other");
             std::future::ready(lock(&halves).take().ok_or_else(ended)).boxed()
         };
-        Self { open: Box::new(open), running: Slot::default() }
+        Self { open: Box::new(open), running: WhileStarted::default() }
     }
 
     /// Opens a stream by calling `dial`, at first and again whenever the stream was lost.
@@ -63,7 +63,7 @@ impl Io {
             Error::caused_by(ErrorKind::Connect, "cannot open the stream", cause)
         };
         let open = move || dial().map(move |stream| stream.map(split).map_err(refused)).boxed();
-        Self { open: Box::new(open), running: Slot::default() }
+        Self { open: Box::new(open), running: WhileStarted::default() }
     }
 }
 

@@ -19,8 +19,8 @@ mod multiplexer;
 mod outbox;
 mod outgoing;
 mod pipe;
-mod slot;
 mod stdio;
+mod while_started;
 
 use url::Url;
 

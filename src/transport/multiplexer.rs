@@ -31,15 +31,15 @@ const KEPT_ANSWERS: usize = 64;
 /// Make one for each connection. Pass each request and each one-way message through it, give it
 /// every frame that arrives, and tell it when the connection ends. Clones share their state.
 #[derive(Clone)]
-pub struct Multiplexer(Arc<Shared>);
+pub struct Multiplexer(Arc<Router>);
 
-struct Shared {
+struct Router {
     inbox: Inbox,
-    state: Mutex<State>,
+    state: Mutex<Requests>,
 }
 
 #[derive(Default)]
-struct State {
+struct Requests {
     pending: BTreeMap<i64, Waiter>,
     failure: Option<Error>,
     newest_id: i64,
@@ -64,7 +64,7 @@ struct Waiter {
 impl Multiplexer {
     /// Makes one that passes on to `inbox` whatever is not a response.
     pub fn new(inbox: Inbox) -> Self {
-        Self(Arc::new(Shared { inbox, state: Mutex::default() }))
+        Self(Arc::new(Router { inbox, state: Mutex::default() }))
     }
 
     /// Runs `write`, which must send `request` whole, and waits for the response.
@@ -220,7 +220,7 @@ impl Multiplexer {
     }
 }
 
-impl State {
+impl Requests {
     fn check(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), |cause| Err(cause.with_may_have_run(false)))
     }

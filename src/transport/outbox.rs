@@ -28,14 +28,14 @@ const BATCH: usize = 16 * 1024;
 pub(super) type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
 pub(super) struct Outbox {
-    state: Mutex<State>,
+    state: Mutex<Queue>,
     /// Closed once no more lines are taken.
     room: Semaphore,
     /// The pump's runtime. A writer must not tie itself to a sender's, which may end sooner.
     home: Handle,
 }
 
-struct State {
+struct Queue {
     /// `None` once the stream has ended.
     writer: Option<Writer>,
     bytes: Vec<u8>,
@@ -55,7 +55,7 @@ struct State {
 
 impl Outbox {
     pub fn new(writer: Writer) -> Self {
-        let state = State {
+        let state = Queue {
             writer: Some(writer),
             bytes: Vec::new(),
             written: 0,
@@ -127,7 +127,7 @@ impl Outbox {
     }
 
     /// Writes with the pump's waker, so that the pump carries on if the stream has to wait.
-    fn write_now(&self, state: &mut State) {
+    fn write_now(&self, state: &mut Queue) {
         let (pump, _at_home) = (state.pump.clone(), self.home.enter());
         state.advance(&mut Context::from_waker(&pump), &self.room);
         if state.outcome.is_some() {
@@ -136,7 +136,7 @@ impl Outbox {
     }
 }
 
-impl State {
+impl Queue {
     fn advance(&mut self, cx: &mut Context<'_>, room: &Semaphore) {
         if let Poll::Ready(outcome) = self.poll_end(cx, room) {
             (self.writer, self.outcome) = (None, Some(outcome));

@@ -10,7 +10,7 @@ use crate::error::ErrorKind;
 use crate::protocol::{Implementation, InitializeResult, ServerCapabilities};
 
 struct Walk {
-    state: State,
+    state: ConnectionState,
     now: Instant,
     dice: (u64, u64),
     /// All that were ever handed out, so that late and repeated reports are tried too.
@@ -136,7 +136,7 @@ fn random_events_keep_the_invariants() {
     let mut visited = BTreeSet::new();
     for number in 0..500 {
         let (attempts, links, losses) = Default::default();
-        let (state, now, dice) = (State::new(), Instant::now(), (seed << 32 | number, 0));
+        let (state, now, dice) = (ConnectionState::new(), Instant::now(), (seed << 32 | number, 0));
         let mut walk = Walk { state, now, dice, attempts, links, losses, was_closed: false };
         for _ in 0..200 {
             walk.step();

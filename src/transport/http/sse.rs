@@ -14,7 +14,7 @@ use super::endpoint::{Endpoint, HttpRequest};
 use super::events::{Bookmark, Event, Events};
 use super::options::Options;
 use crate::error::{Error, ErrorKind, Result};
-use crate::transport::slot::Slot;
+use crate::transport::while_started::WhileStarted;
 use crate::transport::{Inbox, Multiplexer, Outgoing, Properties, Response, Transport};
 use crate::util::spawn;
 use crate::wire::{self, Message, Secrets};
@@ -27,7 +27,7 @@ const DESCRIBED_SIZE: usize = 256 * 1024;
 #[must_use]
 pub struct Sse {
     endpoint: Arc<Endpoint>,
-    running: Slot<(Arc<Channel>, AbortOnDropHandle<()>)>,
+    running: WhileStarted<(Arc<Channel>, AbortOnDropHandle<()>)>,
 }
 
 struct Channel {
@@ -48,7 +48,7 @@ impl Sse {
     http_options!();
 
     pub(super) fn at(endpoint: Arc<Endpoint>) -> Self {
-        Self { endpoint, running: Slot::default() }
+        Self { endpoint, running: WhileStarted::default() }
     }
 
     fn options(&mut self) -> &mut Options {

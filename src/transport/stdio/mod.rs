@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use self::output::{OnLine, Output};
 use self::process::Program;
 use self::supervisor::Running;
-use super::slot::Slot;
+use super::while_started::WhileStarted;
 use super::{Inbox, Outgoing, Response, Transport};
 use crate::error::{Error, Result};
 use crate::protocol::ProtocolVersion;
@@ -47,9 +47,9 @@ pub struct Stdio {
     program: Program,
     on_stderr: Option<OnLine>,
     shutdown_timeout: Duration,
-    running: Slot<Running>,
+    running: WhileStarted<Running>,
     /// Cancelled when the last child has ended. It outlasts `running`, since a wait for it may be cut short.
-    ended: Slot<CancellationToken>,
+    ended: WhileStarted<CancellationToken>,
 }
 
 impl Stdio {
@@ -59,8 +59,8 @@ impl Stdio {
             program: Program { name: program.as_ref().into(), ..Program::default() },
             on_stderr: None,
             shutdown_timeout: Duration::from_secs(5),
-            running: Slot::default(),
-            ended: Slot::default(),
+            running: WhileStarted::default(),
+            ended: WhileStarted::default(),
         }
     }
 

@@ -20,7 +20,7 @@ use super::endpoint::{Endpoint, secret};
 use super::options::Options;
 use crate::error::{ErrorKind, Result};
 use crate::protocol::{ProtocolVersion, method};
-use crate::transport::slot::Slot;
+use crate::transport::while_started::WhileStarted;
 use crate::transport::{Inbox, Outgoing, Properties, Response, Transport};
 use crate::util::spawn;
 use crate::wire::headers::{self, SESSION_ID};
@@ -43,8 +43,8 @@ pub struct StreamableHttp {
     continuous_listening: bool,
     listen_timeout: Duration,
     close_timeout: Duration,
-    session: Slot<Arc<Session>>,
-    listener: Slot<AbortOnDropHandle<()>>,
+    session: WhileStarted<Arc<Session>>,
+    listener: WhileStarted<AbortOnDropHandle<()>>,
 }
 
 impl StreamableHttp {
@@ -56,8 +56,8 @@ impl StreamableHttp {
             continuous_listening: true,
             listen_timeout: Duration::from_secs(1),
             close_timeout: Duration::from_secs(2),
-            session: Slot::default(),
-            listener: Slot::default(),
+            session: WhileStarted::default(),
+            listener: WhileStarted::default(),
         })
     }
 
@@ -193,8 +193,8 @@ impl Transport for StreamableHttp {
         Some(Box::new(Self {
             endpoint: self.endpoint.for_authorization(authorization),
             joined: None,
-            session: Slot::default(),
-            listener: Slot::default(),
+            session: WhileStarted::default(),
+            listener: WhileStarted::default(),
             ..*self
         }))
     }

@@ -21,7 +21,7 @@ pub(super) type Interceptor =
 pub(super) trait Answerer: Send + Sync {
     fn answer<'a>(
         &'a self,
-        core: Arc<Core>,
+        core: Arc<ClientState>,
         id: RequestId,
         request: &'a InputRequest,
         origin: Option<Arc<CallState>>,
@@ -29,7 +29,7 @@ pub(super) trait Answerer: Send + Sync {
     ) -> BoxFuture<'a, Result<RawJson, BoxError>>;
 }
 
-pub(super) struct Core {
+pub(super) struct ClientState {
     pub connection: Connection,
     pub interceptors: Vec<Interceptor>,
     pub handlers: Box<dyn Answerer>,
@@ -40,7 +40,7 @@ pub(super) struct Core {
     pub task_notices: TaskNotices,
 }
 
-impl Core {
+impl ClientState {
     /// See [`Connection::close`].
     pub fn close(&self, detach: bool) -> impl Future<Output = Result<()>> + use<> {
         let closed = self.connection.close(detach);
@@ -50,7 +50,7 @@ impl Core {
     }
 }
 
-impl Host for Core {
+impl Host for ClientState {
     fn hears_progress(&self) -> bool {
         self.listeners.any()
     }

@@ -4,9 +4,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::util::lock;
 
 /// Holds what a transport has only between `start` and `close`.
-pub(super) struct Slot<T>(Mutex<Option<T>>);
+pub(super) struct WhileStarted<T>(Mutex<Option<T>>);
 
-impl<T> Slot<T> {
+impl<T> WhileStarted<T> {
     /// Takes something from the value, under a lock, or fails as a request that never left.
     pub fn get<U>(&self, pick: impl FnOnce(&mut T) -> U) -> Result<U> {
         lock(&self.0).as_mut().map(pick).ok_or_else(|| {
@@ -31,7 +31,7 @@ impl<T> Slot<T> {
     }
 }
 
-impl<T> Default for Slot<T> {
+impl<T> Default for WhileStarted<T> {
     fn default() -> Self {
         Self(Mutex::new(None))
     }
