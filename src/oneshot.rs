@@ -16,8 +16,9 @@ use crate::transport::{Http, StreamableHttp};
 use crate::util::later;
 
 const TIMEOUT: Duration = Duration::from_millis(1500);
-/// An answer in hand should not wait long for the goodbye.
-const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
+/// Long enough to write the request that ends the session, in case the program exits next. The
+/// response to that is not worth a round trip.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// Calls a tool on an HTTP server, from connecting to closing, within one deadline.
 ///
@@ -129,7 +130,8 @@ impl OneShot {
         let arguments = self.with_version(arguments)?;
         let client = self.client()?;
         let result = self.call(&client, name, arguments, deadline).await;
-        let _ = timeout_at(deadline.min(Instant::now() + CLOSE_TIMEOUT), client.close()).await;
+        let closing = tokio::spawn(async move { drop(client.close().await) });
+        let _ = timeout_at(deadline.min(Instant::now() + CLOSE_TIMEOUT), closing).await;
         self.payload(name, result?)
     }
 

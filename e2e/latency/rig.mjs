@@ -8,6 +8,7 @@ import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export const ROUND_TRIP_MS = 100;
+export const RESULT = "from afar";
 const MODERN = "2026-07-28";
 
 export function certificates(folder) {
@@ -29,7 +30,7 @@ export async function answer(modern, request, response) {
   if (id === undefined) return response.writeHead(202).end();
   const capabilities = { tools: {} };
   const results = {
-    "tools/call": { content: [{ type: "text", text: "ok" }] },
+    "tools/call": { content: [{ type: "text", text: JSON.stringify({ text: RESULT }) }] },
     "tools/list": { tools: [{ name: "work", inputSchema: { type: "object" } }], ttlMs: 0, cacheScope: "public" },
     ...(modern
       ? { "server/discover": { supportedVersions: [MODERN], capabilities, ttlMs: 0, cacheScope: "public" } }
@@ -67,8 +68,7 @@ export async function listen(server) {
 }
 
 // Starts the driver that the command line names, and waits until it has connected.
-export async function connect(target, ca) {
-  const [program, ...args] = process.argv.slice(2);
+export async function connect(target, ca, [program, ...args] = process.argv.slice(2)) {
   const env = { ...process.env, SSL_CERT_FILE: ca, NODE_EXTRA_CA_CERTS: ca };
   const options = { env, stdio: ["pipe", "pipe", "inherit"], timeout: 120_000 };
   const driver = spawn(program, [...args, JSON.stringify(target)], options);
