@@ -159,6 +159,7 @@ impl Client {
     }
 
     /// Adds to a timeout what a server that is still starting has printed.
+    #[cfg(feature = "hub")]
     pub(crate) fn explain_timeout(&self, error: crate::Error) -> crate::Error {
         self.core.connection.explain_timeout(error)
     }
