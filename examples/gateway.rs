@@ -2,7 +2,7 @@
 //! and the servers' states to stderr.
 //!
 //! ```sh
-//! cargo run --features hub --example gateway -- mcp.json 127.0.0.1:8080
+//! cargo run --example gateway -- mcp.json 127.0.0.1:8080
 //! ```
 //!
 //! `--keep-names SERVER` leaves that server's names unchanged, and `--share SERVER` has all callers

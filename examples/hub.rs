@@ -3,7 +3,7 @@
 //! files of this user and folder, and starts nothing.
 //!
 //! ```sh
-//! cargo run --features hub --example hub -- mcp.json
+//! cargo run --example hub -- mcp.json
 //! ```
 
 use std::io::{self, Write};

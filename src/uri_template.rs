@@ -53,7 +53,12 @@ impl UriTemplate {
         pattern += &escape(rest)?;
         let pattern = RegexBuilder::new(&(pattern + "$")).unicode(false).build();
         let fixed_length = template.split(['{', '}']).step_by(2).map(str::len).sum();
-        Ok(Self { pattern: pattern.map_err(|it| it.to_string())?, groups, query, fixed_length })
+        Ok(Self {
+            pattern: pattern.map_err(|error| error.to_string())?,
+            groups,
+            query,
+            fixed_length,
+        })
     }
 
     #[cfg(feature = "server")]
@@ -67,12 +72,14 @@ impl UriTemplate {
             self.pattern.captures(Some(uri).filter(|uri| uri.len() <= LONGEST_URI)?.as_bytes())?;
         let mut found = Vec::new();
         for (name, capture) in self.groups.iter().zip(captures.iter().skip(1)) {
-            let Some(text) = capture.and_then(|it| uri.get(it.range())) else { continue };
+            let Some(text) = capture.and_then(|capture| uri.get(capture.range())) else { continue };
             match name {
                 Some(name) => found.push((name.as_str(), text)),
                 None => {
                     let pairs = text.split('&').filter_map(|pair| pair.split_once('='));
-                    found.extend(pairs.filter(|(name, _)| self.query.iter().any(|it| it == name)));
+                    found.extend(
+                        pairs.filter(|(name, _)| self.query.iter().any(|known| known == name)),
+                    );
                 }
             }
         }

@@ -1,19 +1,20 @@
-//! The changes that a caller has subscribed to.
+//! Keeps a caller's lists current, and tells it of the changes that it has subscribed to.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use futures::stream::{self, BoxStream, StreamExt};
 use serde_json::json;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use super::errors::for_caller;
+use super::mailbox::Upstreams;
+use super::relay::for_caller;
 use super::view::{Target, View};
 use crate::backoff::Backoff;
-use crate::hub::index::same;
-use crate::hub::listing::Listing;
+use crate::hub::{List, Listing, same};
 use crate::protocol::{Notification, RpcError, SubscriptionFilter, method};
 use crate::{Change, Watch};
 
@@ -49,14 +50,16 @@ pub async fn watch(view: View, filter: SubscriptionFilter) -> Result<Changes, Rp
 fn lists(view: Arc<View>, filter: SubscriptionFilter) -> Changes {
     let own = view.own.as_ref().map(|(own, _)| &own.upstreams);
     let hubs = own.into_iter().chain([&view.common.upstreams]);
-    let wakes = stream::select_all(hubs.map(|it| wakes(it.hub.shared.changed.subscribe())));
+    let wakes = stream::select_all(hubs.map(|upstreams| wakes(upstreams.hub.changes())));
     let mut told = BTreeMap::from_iter(view.listings());
     let changed = move |()| {
         let old = std::mem::replace(&mut told, BTreeMap::from_iter(view.listings()));
         let none = Listing::default();
         let differ = |is_same: fn(&Listing, &Listing) -> bool| {
             let mut servers = old.keys().chain(told.keys());
-            servers.any(|it| !is_same(old.get(it).unwrap_or(&none), told.get(it).unwrap_or(&none)))
+            servers.any(|server| {
+                !is_same(old.get(server).unwrap_or(&none), told.get(server).unwrap_or(&none))
+            })
         };
         let lists = [
             (
@@ -83,7 +86,10 @@ fn lists(view: Arc<View>, filter: SubscriptionFilter) -> Changes {
 }
 
 fn wakes(changed: watch::Receiver<()>) -> BoxStream<'static, ()> {
-    stream::unfold(changed, |mut it| async { it.changed().await.ok().map(|()| ((), it)) }).boxed()
+    stream::unfold(changed, |mut changed| async {
+        changed.changed().await.ok().map(|()| ((), changed))
+    })
+    .boxed()
 }
 
 /// The resources of one server that a caller has subscribed to.
@@ -99,7 +105,7 @@ impl Subscription {
     async fn begin(&mut self) -> Result<(), RpcError> {
         let mut target = self.view.target(self.server.clone()).await?;
         // A subscription has no end that a replaced server could wait for.
-        target.lease.call = None;
+        target.lease.stop_counting_as_call();
         let filter = self.uris.iter().fold(SubscriptionFilter::new(), SubscriptionFilter::resource);
         let watch = target.client().watch(filter).unattended().await;
         self.running = Some((watch.map_err(|error| for_caller(&self.server, &error))?, target));
@@ -124,4 +130,26 @@ impl Subscription {
         }
         self.uris.clone()
     }
+}
+
+/// How long a caller waits for a server, before it gets the list that the hub has.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+
+pub fn list_of(method: &str) -> Option<List> {
+    match method {
+        method::LIST_TOOLS => Some(List::Tools),
+        method::LIST_PROMPTS => Some(List::Prompts),
+        method::LIST_RESOURCES | method::LIST_RESOURCE_TEMPLATES => Some(List::Resources),
+        _ => None,
+    }
+}
+
+/// Lists again on the running legacy servers that do not announce changes to this list.
+pub async fn refresh(view: &View, list: List) {
+    let refresh = |(server, _): (Arc<str>, Listing)| async move {
+        let Upstreams { hub, mailbox } = view.lister(&server);
+        let listed = hub.list_unannounced(&server, list, || mailbox.may_list(&server, list));
+        let _ = timeout(LONGEST_WAIT, listed).await;
+    };
+    join_all(view.listings().into_iter().map(refresh)).await;
 }

@@ -13,21 +13,19 @@ use serde::de::IgnoredAny;
 use serde_json::value::to_raw_value;
 
 use super::callers::Callers;
+use super::changes;
 use super::forward::{forward, set_log_level};
 use super::mailbox::{Owner, SessionLine, Upstreams, any_capabilities};
 use super::options::GatewayOptions;
 use super::relay::Relayed;
-use super::view::{Common, PROMPT, TOOL, View};
-use super::{changes, refresh};
-use crate::hub::handle::Hub;
-use crate::hub::policy::{Policy, Withheld};
-use crate::hub::settings::Settings;
+use super::view::{GatewayState, PROMPT, TOOL, View};
+use crate::hub::{Hub, HubBuilder, Withheld};
 use crate::intercept;
 use crate::protocol::{
     JsonObject, ListCapability, Notification, RawJson, Reference, ResourcesCapability, RpcError,
     ServerCapabilities, SubscriptionFilter, method,
 };
-use crate::server::errors::{internal_error, invalid_params, unknown_method};
+use crate::server::error::{internal_error, invalid_params, unknown_method};
 use crate::server::{Backend, Caller, Description, Request};
 
 /// Of the protocol's own extensions, these need nothing but requests and results. The others name
@@ -37,7 +35,8 @@ const PASSING_EXTENSIONS: [&str; 2] = ["ui", "skills"];
 /// Offers all that a [`Hub`]'s servers have to other clients, as the [`Backend`] of a server.
 ///
 /// Arguments and results pass as they are written. Each caller has its own connection to each
-/// server that it uses, unless that server is [shared](GatewayOptions::share). Clones share the hub.
+/// server that it uses, unless that server is [shared](GatewayOptions::share). Clones share the
+/// hub.
 ///
 /// ```no_run
 /// use mcp_dial::hub::{GatewayOptions, Hub};
@@ -52,21 +51,21 @@ const PASSING_EXTENSIONS: [&str; 2] = ["ui", "skills"];
 /// ```
 #[derive(Clone)]
 pub struct Gateway {
-    common: Arc<Common>,
+    common: Arc<GatewayState>,
     /// Absent with a single caller.
     callers: Option<Arc<Callers>>,
 }
 
 impl Gateway {
-    pub(crate) fn new(settings: Settings, policy: Policy, options: GatewayOptions) -> Self {
+    pub(crate) fn new(builder: HubBuilder, options: GatewayOptions) -> Self {
         let (capabilities, owner) = match options.single_caller.clone() {
             Some(capabilities) => (capabilities, Owner::Session(SessionLine::new(None))),
             None => (any_capabilities(), Owner::Nobody),
         };
-        let upstreams = Upstreams::new(settings.clone(), policy, capabilities, owner);
-        let common = Arc::new(Common { options, upstreams });
+        let upstreams = Upstreams::new(builder.clone(), capabilities, owner);
+        let common = Arc::new(GatewayState { options, upstreams });
         let has_many = common.options.single_caller.is_none();
-        Self { callers: has_many.then(|| Arc::new(Callers::new(common.clone(), settings))), common }
+        Self { callers: has_many.then(|| Arc::new(Callers::new(common.clone(), builder))), common }
     }
 
     /// The hub, to follow its states and to change its servers, filters and pins. Callers' own
@@ -86,10 +85,10 @@ impl Gateway {
     pub fn withheld(&self) -> Vec<Withheld> {
         let (mut withheld, mut seen) = (self.hub().withheld(), HashSet::new());
         for own in self.callers.iter().flat_map(|callers| callers.all()) {
-            own.follow();
+            own.copy_changes();
             withheld.extend(own.upstreams.hub.withheld());
         }
-        withheld.retain(|it| seen.insert((it.name().to_owned(), it.fingerprint().clone())));
+        withheld.retain(|tool| seen.insert((tool.name().to_owned(), tool.fingerprint().clone())));
         withheld
     }
 
@@ -132,27 +131,33 @@ impl Backend for Gateway {
             let is_kept = view.kept() == Some(server);
             Some(if is_kept { text.to_owned() } else { format!("# {server}\n\n{text}") })
         });
-        let instructions = Some(Vec::from_iter(advice).join("\n\n")).filter(|it| !it.is_empty());
+        let instructions =
+            Some(Vec::from_iter(advice).join("\n\n")).filter(|text| !text.is_empty());
         Ok(Description { capabilities, instructions })
     }
 
     async fn handle(&self, request: Request) -> Result<RawJson, RpcError> {
         let view = self.view(request.caller())?;
-        if let Some(list) = refresh::list_of(request.method()) {
-            refresh::unannounced(&view, list).boxed().await;
+        if let Some(list) = changes::list_of(request.method()) {
+            changes::refresh(&view, list).boxed().await;
         }
         match request.method() {
             method::LIST_TOOLS => request.page(&view.all(&TOOL), |tool| &tool.name),
             method::LIST_PROMPTS => request.page(&view.all(&PROMPT), |prompt| &prompt.name),
             method::LIST_RESOURCES => {
                 let (listings, mut seen) = (view.listings(), HashSet::new());
-                let all = listings.iter().flat_map(|(_, it)| &it.resources.listed);
-                request.page(all.filter(|it| seen.insert(&it.uri)), |it| &it.uri)
+                let all = listings.iter().flat_map(|(_, listing)| &listing.resources.listed);
+                request.page(all.filter(|resource| seen.insert(&resource.uri)), |resource| {
+                    &resource.uri
+                })
             }
             method::LIST_RESOURCE_TEMPLATES => {
                 let (listings, mut seen) = (view.listings(), HashSet::new());
-                let all = listings.iter().flat_map(|(_, it)| &it.resources.templates);
-                request.page(all.filter(|it| seen.insert(&it.uri_template)), |it| &it.uri_template)
+                let all = listings.iter().flat_map(|(_, listing)| &listing.resources.templates);
+                request
+                    .page(all.filter(|template| seen.insert(&template.uri_template)), |template| {
+                        &template.uri_template
+                    })
             }
             method::SET_LEVEL => {
                 // The others are told before their next request.
@@ -183,7 +188,7 @@ impl Backend for Gateway {
     fn notified(&self, caller: &Caller, notification: Notification) {
         let Ok(view) = self.view(caller) else { return };
         let Upstreams { hub, mailbox } =
-            view.own.as_ref().map_or(&self.common.upstreams, |it| &it.0.upstreams);
+            view.own.as_ref().map_or(&self.common.upstreams, |own| &own.0.upstreams);
         let Owner::Session(line) = &mailbox.owner else { return };
         if notification.method() == method::ROOTS_CHANGED
             || line.has_missed_roots.swap(false, Relaxed)
@@ -252,14 +257,15 @@ fn route(
         (_, Some(_)) => {
             view.kept().cloned().ok_or_else(|| invalid_params("`ref` is of an unknown type"))
         }
-        (other, _) if NEVER_PASSED.iter().any(|it| other.starts_with(it)) => {
+        (other, _) if NEVER_PASSED.iter().any(|prefix| other.starts_with(prefix)) => {
             Err(unknown_method(other))
         }
         (other, _) => view.kept().cloned().ok_or_else(|| unknown_method(other)),
     }
 }
 
-/// Everything, since servers come and go. Only a server that keeps its names and is alone narrows it.
+/// Declares every capability, since servers come and go. If the only server keeps its names, its
+/// own capabilities are declared instead.
 fn capabilities(kept: Option<ServerCapabilities>, is_alone: bool) -> ServerCapabilities {
     let is_open = !(is_alone && kept.is_some());
     let mut offered = kept.unwrap_or_default();
@@ -268,8 +274,8 @@ fn capabilities(kept: Option<ServerCapabilities>, is_alone: bool) -> ServerCapab
         None => name != "events",
     };
     for declared in [&mut offered.extensions, &mut offered.experimental] {
-        declared.iter_mut().for_each(|it| it.retain(|name, _| passes(name)));
-        declared.take_if(|it| it.is_empty());
+        declared.iter_mut().for_each(|entries| entries.retain(|name, _| passes(name)));
+        declared.take_if(|entries| entries.is_empty());
     }
     offered.extra.retain(|name, _| passes(name));
     if is_open {
@@ -284,8 +290,8 @@ fn capabilities(kept: Option<ServerCapabilities>, is_alone: bool) -> ServerCapab
         .tools
         .iter_mut()
         .chain(&mut offered.prompts)
-        .for_each(|it| it.list_changed = Some(true));
-    offered.resources.iter_mut().for_each(|it| it.list_changed = Some(true));
+        .for_each(|list| list.list_changed = Some(true));
+    offered.resources.iter_mut().for_each(|resources| resources.list_changed = Some(true));
     offered
 }
 

@@ -4,7 +4,8 @@
 //! messages go to nobody. Only a message that names a task is delivered from a shared connection.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,20 +13,16 @@ use scopeguard::guard;
 use tokio::sync::{SetOnce, mpsc};
 use tokio::time::{Instant, timeout};
 
-use super::errors::for_server;
-use super::relay::{Relayed, related_task};
-use crate::hub::handle::Hub;
-use crate::hub::lists::List;
-use crate::hub::policy::Policy;
-use crate::hub::settings::Settings;
-use crate::hub::table::tick;
+use super::relay::{Relayed, for_server, related_task};
+use crate::config::Config;
+use crate::hub::{Hub, HubBuilder, List};
 use crate::intercept::Relay;
 use crate::protocol::{
     ClientCapabilities, ElicitationCapability, InputRequest, JsonObject, ListCapability,
     LoggingLevel, Notification, NotificationKind, RawJson, RpcError, SamplingCapability, method,
 };
-use crate::server::errors::internal_error;
-use crate::server::{Session, levels};
+use crate::server::error::internal_error;
+use crate::server::{Caller, Session};
 use crate::util::lock;
 use crate::wire::json::raw;
 use crate::{ClientBuilder, Context};
@@ -46,7 +43,7 @@ pub struct Upstreams {
     pub mailbox: Arc<Mailbox>,
 }
 
-/// Whose connections they are.
+/// Whom a hub's connections belong to.
 pub enum Owner {
     /// They are the hub's own, or all callers share them.
     Nobody,
@@ -65,11 +62,12 @@ pub struct SessionLine {
 
 pub struct Mailbox {
     pub owner: Owner,
-    servers: Mutex<HashMap<Arc<str>, Server>>,
+    servers: Mutex<HashMap<Arc<str>, Activity>>,
 }
 
+/// What callers have sent to one server.
 #[derive(Default)]
-struct Server {
+struct Activity {
     /// The callers' requests that are under way, oldest first.
     requests: BTreeMap<u64, Arc<Relayed>>,
     log_level: Option<LoggingLevel>,
@@ -79,30 +77,32 @@ struct Server {
 
 impl Upstreams {
     /// A hub with no servers yet, whose clients will declare `capabilities`.
-    pub fn new(
-        mut settings: Settings,
-        policy: Policy,
-        capabilities: ClientCapabilities,
-        owner: Owner,
-    ) -> Self {
+    pub fn new(builder: HubBuilder, capabilities: ClientCapabilities, owner: Owner) -> Self {
         let is_owned = !matches!(owner, Owner::Nobody);
         let mailbox = Arc::new(Mailbox { owner, servers: Mutex::default() });
         let (asked, told) = (mailbox.clone(), mailbox.clone());
         let hook = move |server: &str, client: ClientBuilder| {
-            lock(&asked.servers).get_mut(server).into_iter().for_each(|it| it.log_level = None);
+            lock(&asked.servers)
+                .get_mut(server)
+                .into_iter()
+                .for_each(|activity| activity.log_level = None);
             let (mailbox, server) = (asked.clone(), server.to_owned());
             let client = if is_owned { client.without_handlers() } else { client };
-            client.client_capabilities(capabilities.clone()).on_request(move |question, context: Context| {
+            client.client_capabilities(capabilities.clone()).on_request(move |input, context: Context| {
                 let (mailbox, server) = (mailbox.clone(), server.clone());
-                async move { Ok(mailbox.ask(&server, question, context.origin().is_some()).await?) }
+                async move { Ok(mailbox.ask(&server, input, context.origin().is_some()).await?) }
             })
         };
-        // The host's hooks have the last word on its own connections. On a caller's, the host's
+        // The host's hooks run last on its own connections. On a caller's, the host's
         // handlers would answer with the host's roots, model and user.
-        let place = if is_owned { settings.client_hooks.len() } else { 0 };
-        settings.client_hooks.insert(place, Arc::new(hook));
-        settings.listeners.push(Arc::new(move |server, it| told.notified(server, it)));
-        Self { hub: Hub::new(settings, policy), mailbox }
+        let builder = if is_owned {
+            builder.configure_client(hook)
+        } else {
+            builder.configure_client_first(hook)
+        };
+        let builder = builder
+            .on_notification(move |server, notification| told.notified(server, notification));
+        Self { hub: builder.start(Config::default()), mailbox }
     }
 }
 
@@ -113,7 +113,9 @@ impl SessionLine {
         let recipient = Arc::downgrade(&session);
         tokio::spawn(async move {
             while let Some(notification) = queued.recv().await {
-                if let Some(session) = recipient.upgrade().and_then(|it| it.get().cloned()) {
+                if let Some(session) =
+                    recipient.upgrade().and_then(|session| session.get().cloned())
+                {
                     session.notify(&notification).await;
                 }
             }
@@ -129,38 +131,42 @@ impl SessionLine {
         self.session.get().is_some_and(|owner| Arc::ptr_eq(owner, session))
     }
 
-    async fn ask(&self, question: InputRequest) -> Result<RawJson, RpcError> {
+    async fn ask(&self, input: InputRequest) -> Result<RawJson, RpcError> {
         let Ok(session) = timeout(HANDSHAKE_WAIT, self.session.wait()).await else {
-            self.has_missed_roots.fetch_or(question.method == method::LIST_ROOTS, Relaxed);
+            self.has_missed_roots.fetch_or(input.method == method::LIST_ROOTS, Relaxed);
             return Err(internal_error("the gateway's caller has not connected yet"));
         };
-        session.ask(question).await.map_err(for_server)
+        session.ask(input).await.map_err(for_server)
     }
 }
 
 impl Mailbox {
     /// Counts a request as under way, until the result is dropped.
     pub fn begin(self: &Arc<Self>, server: &Arc<str>, request: Arc<Relayed>) -> impl Send + use<> {
-        let (mailbox, server, key) = (self.clone(), server.clone(), tick());
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        let (mailbox, server, key) = (self.clone(), server.clone(), NEXT_KEY.fetch_add(1, Relaxed));
         lock(&self.servers).entry(server.clone()).or_default().requests.insert(key, request);
         guard((), move |()| {
-            let _dropped_unlocked =
-                lock(&mailbox.servers).get_mut(&server).map(|it| it.requests.remove(&key));
+            let _dropped_unlocked = lock(&mailbox.servers)
+                .get_mut(&server)
+                .map(|activity| activity.requests.remove(&key));
         })
     }
 
-    /// Whether the server has yet to be told to send messages of this level. It counts as told.
-    pub fn lower_log_level(&self, server: &Arc<str>, level: &LoggingLevel) -> bool {
+    /// Whether the server has yet to be told to send messages of the caller's level. From now on it
+    /// counts as told.
+    pub fn lower_log_level(&self, server: &Arc<str>, caller: &Caller) -> bool {
+        let Some(level) = caller.log_level() else { return false };
         let mut servers = lock(&self.servers);
         let told = &mut servers.entry(server.clone()).or_default().log_level;
-        let is_lower = !levels::is_wanted(level, told.as_ref());
+        let is_lower = told.as_ref().is_none_or(|told| told != level && caller.wants_log(told));
         if is_lower {
             *told = Some(level.clone());
         }
         is_lower
     }
 
-    /// Whether a list may be fetched for a caller now. It counts as fetched.
+    /// Whether a list may be fetched for a caller now. If so, it counts as fetched.
     pub fn may_list(&self, server: &Arc<str>, list: List) -> bool {
         let mut servers = lock(&self.servers);
         let listed = &mut servers.entry(server.clone()).or_default().listed;
@@ -174,20 +180,19 @@ impl Mailbox {
     async fn ask(
         &self,
         server: &str,
-        question: InputRequest,
+        input: InputRequest,
         is_hubs: bool,
     ) -> Result<RawJson, RpcError> {
-        if let Some(request) =
-            self.request_for(server, question.params.as_ref()).filter(|_| !is_hubs)
+        if let Some(request) = self.request_for(server, input.params.as_ref()).filter(|_| !is_hubs)
         {
-            match request.answer(question.clone()).await {
+            match request.answer(input.clone()).await {
                 // The input request has outlived the request that it was sent with.
                 Err(_) if request.is_answered.load(Relaxed) => {}
                 outcome => return outcome,
             }
         }
         Err(internal_error(match &self.owner {
-            Owner::Session(line) => return line.ask(question).await,
+            Owner::Session(line) => return line.ask(input).await,
             Owner::Identity => "this names no request, and the caller does not have exactly one",
             Owner::Nobody => "this names no request, and the connection belongs to no one caller",
         }))
@@ -196,9 +201,10 @@ impl Mailbox {
     fn notified(&self, server: &str, notification: &Notification) {
         use NotificationKind::{ElicitationComplete, Log, Other, Task};
         match notification.kind() {
-            Task(task) => {
-                self.task(server, &task.task_id).iter().for_each(|it| it.show_status(&task))
-            }
+            Task(task) => self
+                .task(server, &task.task_id)
+                .iter()
+                .for_each(|request| request.show_status(&task)),
             Log(_) | ElicitationComplete(_) | Other => {
                 match (self.request_for(server, notification.params()), &self.owner) {
                     (Some(request), _) => request.notified(notification),
@@ -223,8 +229,8 @@ impl Mailbox {
         let servers = lock(&self.servers);
         let all = servers.get(server)?.requests.values().rev();
         // A request whose caller has walked away from its input request must not block the others.
-        let is_any_working = all.clone().any(|it| !it.is_asking());
-        let mut candidates = all.filter(|it| !is_any_working || !it.is_asking());
+        let is_any_working = all.clone().any(|request| !request.is_asking());
+        let mut candidates = all.filter(|request| !is_any_working || !request.is_asking());
         match self.owner {
             Owner::Nobody => None,
             Owner::Identity => only(candidates).cloned(),
@@ -237,7 +243,7 @@ impl Mailbox {
         let servers = lock(&self.servers);
         let requests = servers.get(server)?.requests.values();
         // A server and its successor may both use an id.
-        only(requests.filter(|it| it.task_id.get().is_some_and(|own| own == id))).cloned()
+        only(requests.filter(|request| request.task_id.get().is_some_and(|own| own == id))).cloned()
     }
 }
 

@@ -1,17 +1,14 @@
-//! A hub as the backend of a server.
+//! A hub as the backend of a server. It uses only the server's public API.
 
 mod callers;
 mod changes;
-mod errors;
 mod forward;
-mod handle;
+#[expect(clippy::module_inception)]
+mod gateway;
 mod mailbox;
 mod options;
-mod own;
-mod refresh;
 mod relay;
 mod view;
-mod visits;
 
-pub use handle::Gateway;
+pub use gateway::Gateway;
 pub use options::GatewayOptions;

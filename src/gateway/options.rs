@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::config::Entry;
 use crate::config::pattern::matches;
-use crate::hub::table::Source;
 use crate::protocol::{ClientCapabilities, Tool};
 use crate::server::Caller;
 
@@ -118,10 +118,10 @@ impl GatewayOptions {
         self
     }
 
-    /// A client that was added to the hub cannot be made again, so it is always shared.
-    pub(super) fn shares(&self, server: &str, source: &Source) -> bool {
-        matches!(source, Source::Client(..))
-            || source.options().is_some_and(|options| options.shared)
+    /// A client that was added to the hub has no entry and cannot be made again, so it is always
+    /// shared.
+    pub(super) fn shares(&self, server: &str, entry: Option<&Entry>) -> bool {
+        entry.is_none_or(|entry| entry.options().is_some_and(|options| options.shared))
             || self.shared_servers.iter().any(|pattern| matches(pattern, server))
     }
 

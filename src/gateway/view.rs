@@ -1,36 +1,29 @@
 //! What one caller sees of the servers, and where its requests go.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::callers::Callers;
-use super::errors::for_caller;
+use super::callers::{Callers, OwnConnections};
 use super::mailbox::{Mailbox, Upstreams};
 use super::options::GatewayOptions;
-use super::own::Own;
+use super::relay::for_caller;
 use crate::Client;
 use crate::error::excerpt;
-use crate::hub::handle::Hub;
-use crate::hub::index::{Index, Item, Named};
-use crate::hub::listing::Listing;
-use crate::hub::state::State;
-use crate::hub::usage::{Lease, Use};
+use crate::hub::{Hub, Index, Item, Lease, Listing, Named, Snapshot, State, Use};
 use crate::protocol::{Prompt, RpcError, Tool};
 use crate::server::Caller;
-use crate::server::errors::{invalid_params, not_found};
-use crate::util::lock;
+use crate::server::error::{invalid_params, not_found};
 
 /// What all callers have in common.
-pub struct Common {
+pub struct GatewayState {
     pub options: GatewayOptions,
     pub upstreams: Upstreams,
 }
 
 pub struct View {
-    pub common: Arc<Common>,
+    pub common: Arc<GatewayState>,
     pub caller: Caller,
     /// Absent where the caller has the hub's own connections.
-    pub own: Option<(Arc<Own>, Arc<Callers>)>,
+    pub own: Option<(Arc<OwnConnections>, Arc<Callers>)>,
     /// Keeps the caller from being idle.
     pub in_use: Option<Use>,
 }
@@ -42,8 +35,7 @@ pub struct Target {
     pub hub: Hub,
     pub mailbox: Arc<Mailbox>,
     /// Absent if the connection is the hub's own.
-    pub own: Option<Arc<Own>>,
-    pub request_timeout: Option<Duration>,
+    pub own: Option<Arc<OwnConnections>>,
     pub is_modern: bool,
     pub is_attended: bool,
 }
@@ -79,13 +71,12 @@ impl Target {
 impl View {
     /// The servers that the caller may use, with what the hub offers of each.
     pub fn listings(&self) -> Vec<(Arc<str>, Listing)> {
-        let mut listings = lock(&self.common.upstreams.hub.shared.table).listings();
+        let mut listings = self.common.upstreams.hub.listings();
         listings.retain(|(server, _)| self.allows(server));
         if let Some((own, _)) = &self.own {
-            let table = lock(&own.upstreams.hub.shared.table);
             for (server, listing) in &mut listings {
-                if let Some(slot) = table.slots.get(server).filter(|slot| slot.client.is_some()) {
-                    listing.clone_from(&slot.offer.listing);
+                if let Some(own) = own.upstreams.hub.snapshot(server).filter(|own| own.has_client) {
+                    *listing = own.listing;
                 }
             }
         }
@@ -138,8 +129,11 @@ impl View {
         let listings = self.listings();
         let ranks = Vec::from_iter(listings.iter().map(|(_, listing)| rank(listing, uri)));
         let best = ranks.iter().max().copied().unwrap_or_default();
-        let mut servers =
-            listings.iter().zip(ranks).filter(|(_, rank)| *rank == best).map(|(it, _)| &it.0);
+        let mut servers = listings
+            .iter()
+            .zip(ranks)
+            .filter(|(_, rank)| *rank == best)
+            .map(|(offered, _)| &offered.0);
         match (servers.next(), servers.next(), best) {
             (Some(server), None, _) => Ok(server.clone()),
             (Some(one), Some(other), Claim::Lists(_)) => {
@@ -162,7 +156,8 @@ impl View {
     /// Those that a server's lists come from: the hub's, until the caller has used the server.
     pub fn lister(&self, server: &str) -> &Upstreams {
         let own = self.own.as_ref().map(|(own, _)| &own.upstreams);
-        own.filter(|it| it.hub.client(server).is_ok()).unwrap_or(&self.common.upstreams)
+        own.filter(|upstreams| upstreams.hub.client(server).is_ok())
+            .unwrap_or(&self.common.upstreams)
     }
 
     /// Starts the connection for the caller's requests to a server if need be, and waits for it.
@@ -171,18 +166,18 @@ impl View {
         own.iter().try_for_each(|(own, callers)| callers.connect(own, &server))?;
         let own = own.map(|(own, _)| own.clone());
         let Upstreams { hub, mailbox } =
-            own.as_ref().map_or(&self.common.upstreams, |it| &it.upstreams);
+            own.as_ref().map_or(&self.common.upstreams, |own| &own.upstreams);
         let (hub, mailbox) = (hub.clone(), mailbox.clone());
         let lease = hub.lease(&server).await.map_err(|error| for_caller(&server, &error))?;
-        let request_timeout = lock(&hub.shared.table).request_timeout(&server);
-        let is_modern = lease.client().protocol_version().is_some_and(|it| it.is_modern());
+        let is_modern =
+            lease.client().protocol_version().is_some_and(|version| version.is_modern());
         let is_attended = self.common.options.is_attended;
-        Ok(Target { server, lease, hub, mailbox, own, request_timeout, is_modern, is_attended })
+        Ok(Target { server, lease, hub, mailbox, own, is_modern, is_attended })
     }
 
-    fn own_for(&self, server: &str) -> Option<&(Arc<Own>, Arc<Callers>)> {
-        let table = lock(&self.common.upstreams.hub.shared.table);
-        let is_shared = self.common.options.shares(server, &table.slots.get(server)?.source);
+    fn own_for(&self, server: &str) -> Option<&(Arc<OwnConnections>, Arc<Callers>)> {
+        let entry = self.common.upstreams.hub.snapshot(server)?.entry;
+        let is_shared = self.common.options.shares(server, entry.as_deref());
         self.own.as_ref().filter(|_| !is_shared)
     }
 
@@ -196,8 +191,7 @@ impl View {
 
     /// The server whose prefix a name has. The one that keeps its names cannot take such a name.
     fn owner(&self, name: &str) -> Option<Arc<str>> {
-        let table = lock(&self.common.upstreams.hub.shared.table);
-        table.owner(name).map(|(server, _)| server.clone()).filter(|it| !self.is_kept(it))
+        self.common.upstreams.hub.owner(name).filter(|server| !self.is_kept(server))
     }
 
     fn look_up<T: Item>(
@@ -207,13 +201,10 @@ impl View {
         server: &str,
         name: &str,
     ) -> Option<(Option<Arc<Named<T>>>, State)> {
-        let table = lock(&upstreams.hub.shared.table);
-        let slot = table.slots.get(server)?;
-        let index = (kind.index)(&slot.offer.listing);
+        let Snapshot { state, listing, .. } = upstreams.hub.snapshot(server)?;
+        let index = (kind.index)(&listing);
         let found = if self.is_kept(server) { index.get_unmerged(name) } else { index.get(name) };
-        let (found, state) = (found.cloned(), slot.state.clone());
-        drop(table);
-        Some((found.filter(|named| (kind.is_allowed)(self, server, &named.item)), state))
+        Some((found.filter(|named| (kind.is_allowed)(self, server, &named.item)).cloned(), state))
     }
 }
 
@@ -235,7 +226,7 @@ fn rank(listing: &Listing, uri: &str) -> Claim {
         tool.meta
             .as_ref()
             .and_then(|meta| meta.get("ui")?.get("resourceUri"))
-            .is_some_and(|it| it == uri)
+            .is_some_and(|named_uri| named_uri == uri)
     };
     match is_template.then_some(usize::MAX).or_else(|| resources.rank(uri)) {
         Some(rank) => Claim::Lists(rank),

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::filter::Filter;
-use super::handle::Hub;
-use super::pins::Pins;
-use super::policy::Policy;
-use super::settings::Settings;
+use super::hub::Hub;
+use super::policy::pins::Pins;
+use super::policy::{Filter, Policy};
+use super::servers::Servers;
+use super::servers::settings::Settings;
 use crate::config::Config;
 use crate::error::{BoxError, Result};
 use crate::intercept::{Next, Request};
@@ -21,25 +21,11 @@ use crate::protocol::{
 use crate::transport::{Http, Stdio, Transport};
 use crate::{ClientBuilder, Context};
 
-// These two are here so that `handle.rs` does not import this file.
-impl Hub {
-    /// Connects to every server, and waits until each is ready or has failed. This itself cannot
-    /// fail: see [`states`](Self::states). To go on without waiting, use [`HubBuilder::start`].
-    pub async fn connect(config: Config) -> Self {
-        Self::builder().connect(config).await
-    }
-
-    /// Sets up a hub with timeouts, filters, handlers or adjusted transports.
-    pub fn builder() -> HubBuilder {
-        HubBuilder::default()
-    }
-}
-
 /// Sets up a [`Hub`].
 ///
-/// The `configure_*` hooks, interceptors and input handlers apply to servers that come from a config
-/// entry. Hooks run in the order given, each time that a client is made from an entry or the entry
-/// is looked up in the [`catalogue`](Self::catalogue).
+/// The `configure_*` hooks, interceptors and input handlers apply to servers that come from a
+/// config entry. Hooks run in the order given, each time that a client is made from an entry or the
+/// entry is looked up in the [`catalogue`](Self::catalogue).
 ///
 /// A panic in a hook, a listener, a filter or anything that runs for a listing fails that server,
 /// with the panic's message as the cause.
@@ -59,8 +45,9 @@ impl Hub {
 #[derive(Clone, Default)]
 #[must_use]
 pub struct HubBuilder {
-    settings: Settings,
-    policy: Policy,
+    pub(super) settings: Settings,
+    filter: Filter,
+    pins: Option<Pins>,
 }
 
 impl HubBuilder {
@@ -85,19 +72,19 @@ impl HubBuilder {
     /// Offers only the tools that match this or another `allow`. The patterns are for the server's
     /// name and the tool's own name. In them, `*` stands for any text and `?` for one character.
     pub fn allow(mut self, server: impl Into<String>, tool: impl Into<String>) -> Self {
-        self.policy.filter = self.policy.filter.allow(server, tool);
+        self.filter = self.filter.allow(server, tool);
         self
     }
 
     /// Neither lists nor routes the tools that match, even if [`allow`](Self::allow) names them.
     pub fn deny(mut self, server: impl Into<String>, tool: impl Into<String>) -> Self {
-        self.policy.filter = self.policy.filter.deny(server, tool);
+        self.filter = self.filter.deny(server, tool);
         self
     }
 
     /// Adds the rules of a filter to those given so far.
     pub fn filter(mut self, filter: Filter) -> Self {
-        self.policy.filter.extend(filter);
+        self.filter.extend(filter);
         self
     }
 
@@ -114,7 +101,7 @@ impl HubBuilder {
     /// # }
     /// ```
     pub fn pins(mut self, pins: Pins) -> Self {
-        self.policy.pins = Some(pins);
+        self.pins = Some(pins);
         self
     }
 
@@ -227,20 +214,21 @@ impl HubBuilder {
         self.configure_client(move |server, client| client.intercept(named(server, &interceptor)))
     }
 
-    /// Authorizes each entry that has a URL with a copy of `oauth`, to which the entry's own `oauth`
-    /// object is applied. It leaves out an entry that switches logins off, or has an `Authorization`
-    /// header and no such object.
+    /// Authorizes each entry that has a URL with a copy of `oauth`, to which the entry's own
+    /// `oauth` object is applied. It leaves out an entry that switches logins off, or has an
+    /// `Authorization` header and no such object.
     ///
     /// Starting a server then uses stored tokens and opens no page: see [`Hub::login`].
     #[cfg(feature = "oauth")]
     pub fn oauth(mut self, oauth: crate::oauth::OAuth) -> Self {
-        self.settings.logins = Some(super::logins::Logins::new(oauth));
+        self.settings.logins = Some(super::servers::logins::Logins::new(oauth));
         self
     }
 
     /// Starts connecting to every server, and returns at once. Needs a Tokio runtime.
     pub fn start(self, config: Config) -> Hub {
-        let hub = Hub::new(self.settings, self.policy);
+        let policy = Policy { filter: Arc::new(self.filter), pins: self.pins };
+        let hub = Hub { servers: Arc::new(Servers::new(self.settings, policy)) };
         hub.apply(config);
         hub
     }
@@ -253,10 +241,10 @@ impl HubBuilder {
     }
 
     /// Like [`start`](Self::start), for a hub that serves other clients. Its servers are told that
-    /// they may ask questions, which go to those clients. Needs a Tokio runtime.
+    /// they may send input requests, which go to those clients. Needs a Tokio runtime.
     #[cfg(feature = "server")]
     pub fn gateway(self, config: Config, options: super::GatewayOptions) -> super::Gateway {
-        let gateway = super::Gateway::new(self.settings, self.policy, options);
+        let gateway = super::Gateway::new(self, options);
         gateway.hub().apply(config);
         gateway
     }
@@ -272,6 +260,6 @@ where
 
 impl fmt::Debug for HubBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HubBuilder").field("filter", &self.policy.filter).finish_non_exhaustive()
+        f.debug_struct("HubBuilder").field("filter", &self.filter).finish_non_exhaustive()
     }
 }

@@ -7,68 +7,73 @@ use futures::FutureExt;
 use http::header::AUTHORIZATION;
 use serde::Serialize;
 
-use super::index::Named;
-use super::shared::Shared;
-use super::table::invalid;
-use super::usage::Lease;
+use super::lists::Named;
+use super::servers::Servers;
+use super::servers::table::invalid;
+use super::servers::usage::Lease;
 use crate::Call;
 use crate::error::{Result, excerpt};
 use crate::protocol::{CallToolResult, GetPromptResult, RawJson, ReadResourceResult, Tool};
 use crate::util::lock;
 
 pub(crate) fn call_tool(
-    shared: &Arc<Shared>,
+    servers: &Arc<Servers>,
     name: &str,
     arguments: impl Serialize,
 ) -> Call<CallToolResult> {
-    let tool = lock(&shared.table).tool(name);
+    let tool = lock(&servers.table).tool(name);
     let call = tool.and_then(|tool| {
         let (arguments, server) = (encode(arguments)?, tool.route.server().to_owned());
-        Ok(once_ready(shared, server, move |shared, lease| {
+        Ok(once_ready(servers, server, move |servers, lease| {
             // The running server may lack the tool, or have a definition that is not approved.
-            let tool = lock(&shared.table).tool(&tool.merged_name)?;
+            let tool = lock(&servers.table).tool(&tool.merged_name)?;
             let call = lease.client.call_tool(tool.route.name(), arguments);
-            Ok(held_to_pin(call, shared, lease, tool))
+            Ok(held_to_pin(call, servers, lease, tool))
         }))
     });
     call.unwrap_or_else(Call::failed)
 }
 
 pub(crate) fn get_prompt(
-    shared: &Arc<Shared>,
+    servers: &Arc<Servers>,
     server: &str,
     name: &str,
     arguments: impl Serialize,
 ) -> Call<GetPromptResult> {
     let name = name.to_owned();
     encode(arguments).map_or_else(Call::failed, |arguments| {
-        once_ready(shared, server.into(), |_, lease| Ok(lease.client.get_prompt(name, arguments)))
+        once_ready(servers, server.into(), |_, lease| Ok(lease.client.get_prompt(name, arguments)))
     })
 }
 
 pub(crate) fn read_resource(
-    shared: &Arc<Shared>,
+    servers: &Arc<Servers>,
     server: &str,
     uri: &str,
 ) -> Call<ReadResourceResult> {
     let uri = uri.to_owned();
-    once_ready(shared, server.into(), |_, lease| Ok(lease.client.read_resource(uri)))
+    once_ready(servers, server.into(), |_, lease| Ok(lease.client.read_resource(uri)))
 }
 
 /// With pins, has a call sent only on a connection that has the approved definition of its tool.
 /// The client replaces a lost connection by itself, even in the middle of a call.
 pub(crate) fn held_to_pin<T>(
     call: Call<T>,
-    shared: &Shared,
+    servers: &Servers,
     lease: &Lease,
     tool: Arc<Named<Tool>>,
 ) -> Call<T> {
-    if lock(&shared.table).slots.get(tool.route.server()).is_some_and(|it| !it.offer.is_pinned) {
+    if lock(&servers.table)
+        .records
+        .get(tool.route.server())
+        .is_some_and(|record| !record.offer.is_pinned)
+    {
         return call;
     }
     let (client, signals) = (lease.client.clone(), Arc::clone(&lease.signals));
     call.before_send(move |connection, headers| {
-        let user = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()).map(str::to_owned);
+        let user =
+            headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()).map(str::to_owned);
         let (client, signals, tool) = (client.clone(), Arc::clone(&signals), Arc::clone(&tool));
         async move {
             signals.has_tool(&client, connection, user, &tool).await?.then_some(()).ok_or_else(
@@ -85,12 +90,15 @@ pub(crate) fn held_to_pin<T>(
 }
 
 /// The server that lists a URI, or else has the most specific template for it.
-pub(crate) fn resource_server(shared: &Shared, uri: &str) -> Result<String> {
-    let listings = lock(&shared.table).listings();
-    let ranks = listings.iter().filter_map(|(server, it)| Some((it.resources.rank(uri)?, server)));
+pub(crate) fn resource_server(servers: &Servers, uri: &str) -> Result<String> {
+    let listings = lock(&servers.table).listings();
+    let ranks = listings
+        .iter()
+        .filter_map(|(server, listing)| Some((listing.resources.rank(uri)?, server)));
     let ranks: Vec<_> = ranks.collect();
     let best = ranks.iter().map(|(rank, _)| *rank).max();
-    let mut servers = ranks.iter().filter(|(rank, _)| Some(*rank) == best).map(|(_, it)| it);
+    let mut servers =
+        ranks.iter().filter(|(rank, _)| Some(*rank) == best).map(|(_, server)| server);
     // The rest of a URI may hold a secret.
     let scheme = || excerpt(uri.split_once(':').unwrap_or_default().0);
     match (servers.next(), servers.next()) {
@@ -106,19 +114,19 @@ pub(crate) fn resource_server(shared: &Shared, uri: &str) -> Result<String> {
 }
 
 /// Waits until a server is ready.
-pub(crate) async fn lease(shared: &Shared, server: &str) -> Result<Lease> {
-    let (mut changed, mut held) = (shared.changed.subscribe(), None);
+pub(crate) async fn lease(servers: &Servers, server: &str) -> Result<Lease> {
+    let (mut changed, mut held) = (servers.changed.subscribe(), None);
     loop {
         {
-            let table = lock(&shared.table);
-            let slot = table.slots.get(server).filter(|slot| slot.state.is_usable());
-            let slot = slot.ok_or_else(|| table.no_client(server))?;
+            let table = lock(&servers.table);
+            let record = table.usable(server)?;
             // Begun anew each time, since the server may have been replaced.
-            let _earlier = std::mem::replace(&mut held, slot.usage.as_ref().map(|it| it.begin()));
-            if slot.state.is_ready()
-                && let Some((client, signals)) = slot.client.clone().zip(slot.signals.clone())
+            let _earlier =
+                std::mem::replace(&mut held, record.usage.as_ref().map(|usage| usage.begin()));
+            if record.state.is_ready()
+                && let Some((client, signals)) = record.client.clone().zip(record.signals.clone())
             {
-                return Ok(Lease { client, signals, _use: held, call: Some(slot.calls.begin()) });
+                return Ok(Lease { client, signals, _use: held, call: Some(record.calls.begin()) });
             }
         }
         let _ = changed.changed().await;
@@ -127,14 +135,14 @@ pub(crate) async fn lease(shared: &Shared, server: &str) -> Result<Lease> {
 
 /// A call that takes a lease when it is first polled, and holds that until it ends.
 fn once_ready<T: Send + 'static>(
-    shared: &Arc<Shared>,
+    servers: &Arc<Servers>,
     server: String,
-    make: impl FnOnce(&Shared, &Lease) -> Result<Call<T>> + Send + 'static,
+    make: impl FnOnce(&Servers, &Lease) -> Result<Call<T>> + Send + 'static,
 ) -> Call<T> {
-    let (limit, shared) = (lock(&shared.table).request_timeout(&server), Arc::clone(shared));
+    let (limit, servers) = (lock(&servers.table).request_timeout(&server), Arc::clone(servers));
     let call = Call::deferred(async move {
-        let lease = lease(&shared, &server).await?;
-        Ok((make(&shared, &lease)?, lease))
+        let lease = lease(&servers, &server).await?;
+        Ok((make(&servers, &lease)?, lease))
     });
     limit.into_iter().fold(call, Call::request_timeout)
 }

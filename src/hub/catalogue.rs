@@ -1,21 +1,23 @@
 //! The saved lists of lazy servers. It is a cache: whatever goes wrong with it costs only a start.
 
-mod file;
-mod key;
-
-use std::collections::HashMap;
-use std::io;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
-use file::{Record, Records};
-pub(crate) use key::Key;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 
-use super::listing::Listing;
+use super::lists::{Index, Listing, Resources};
+use crate::config::Entry;
+use crate::protocol::RawJson;
 use crate::util::lock;
+use crate::wire::Secrets;
 
 /// Servers that start together are saved in one write.
 const SAVE_DELAY: Duration = Duration::from_secs(1);
@@ -33,7 +35,7 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     pub fn open(path: &Path) -> Self {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let saved = file::read(&path).unwrap_or_else(|error| {
+        let saved = read_file(&path).unwrap_or_else(|error| {
             tracing::warn!(path = %path.display(), %error, "cannot read the catalogue");
             Records::new()
         });
@@ -89,7 +91,7 @@ impl Catalogue {
             return Ok(());
         }
         // Read again, since another program may share the file.
-        let mut records = file::read(&self.path)?;
+        let mut records = read_file(&self.path)?;
         for (hash, (key, listing)) in unsaved {
             let record = Record::new(&listing)?;
             if key.has_secret_in(record.lists.as_str()) {
@@ -99,7 +101,7 @@ impl Catalogue {
                 records.insert(hash, record);
             }
         }
-        file::write(&self.path, &records)?;
+        write_file(&self.path, &records)?;
         *lock(&self.saved) = records;
         Ok(())
     }
@@ -109,4 +111,135 @@ impl Drop for Catalogue {
     fn drop(&mut self) {
         self.save_now();
     }
+}
+
+/// What the catalogue takes from an entry: a hash to file it under, and the secrets to keep out.
+#[derive(Clone)]
+pub(crate) struct Key {
+    hash: String,
+    secrets: Secrets,
+}
+
+impl Key {
+    /// `adjusted` describes the transport, if the host's hooks have changed whom it speaks for. The
+    /// rules for tools and the time limits are not part of the key: they do not reach the server.
+    pub fn new(
+        server: &str,
+        entry: &Entry,
+        adjusted: Option<String>,
+        mut secrets: Secrets,
+    ) -> Self {
+        let mut identity = match entry {
+            Entry::Stdio(stdio) => {
+                // A relative program or argument means another server in another directory.
+                let cwd = std::path::absolute(stdio.cwd.as_deref().unwrap_or(".".as_ref()));
+                let cwd = cwd.unwrap_or_default();
+                json!([server, stdio.command, stdio.args, stdio.env, cwd.to_string_lossy()])
+            }
+            Entry::Http(http) => {
+                for (name, value) in http.oauth.iter().flatten() {
+                    secrets.add_named(name, value.as_str().unwrap_or_default());
+                }
+                json!([server, http.url.as_str(), http.headers, http.oauth])
+            }
+            Entry::Disabled | Entry::Invalid(_) => json!([server]),
+        };
+        identity.sort_all_objects();
+        let hash = Sha256::new_with_prefix(identity.to_string())
+            .chain_update(adjusted.unwrap_or_default());
+        Self { hash: format!("{:x}", hash.finalize()), secrets }
+    }
+
+    /// Whether JSON text repeats one of the secrets.
+    fn has_secret_in(&self, json: &str) -> bool {
+        self.secrets.redact(json) != json
+    }
+}
+
+const VERSION: u64 = 1;
+/// Older records are dropped, or those of entries that were edited would stay for ever.
+const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+type Records = BTreeMap<String, Record>;
+
+/// `{"version": 1, "servers": {HASH: {"saved": SECONDS, "lists": {...}}}}`
+#[derive(Serialize, Deserialize)]
+struct File<R> {
+    version: u64,
+    servers: R,
+}
+
+/// The lists stay text until they are needed, so a save does not decode the other servers'.
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    /// Seconds since 1970.
+    saved: u64,
+    pub lists: RawJson,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Lists<Tools, Prompts, Resources, Templates, Text> {
+    tools: Tools,
+    prompts: Prompts,
+    resources: Resources,
+    resource_templates: Templates,
+    instructions: Option<Text>,
+}
+
+impl Record {
+    pub fn new(listing: &Listing) -> serde_json::Result<Self> {
+        let lists = Lists {
+            tools: Vec::from_iter(listing.tools.as_sent()),
+            prompts: Vec::from_iter(listing.prompts.as_sent()),
+            resources: &listing.resources.listed,
+            resource_templates: &listing.resources.templates,
+            instructions: listing.instructions.as_deref(),
+        };
+        Ok(Self { saved: now(), lists: RawJson::new(&lists)? })
+    }
+
+    pub fn listing(&self, server: &Arc<str>) -> serde_json::Result<Listing> {
+        let lists: Lists<_, _, _, _, String> = self.lists.parse()?;
+        Ok(Listing {
+            tools: Arc::new(Index::new(server, lists.tools)),
+            prompts: Arc::new(Index::new(server, lists.prompts)),
+            resources: Arc::new(Resources::new(lists.resources, lists.resource_templates)),
+            instructions: lists.instructions.map(Into::into),
+            is_inherited: false,
+        })
+    }
+}
+
+/// A file that is missing or damaged has no records. One of another version, or that is some other
+/// JSON file, is an error, so that it is not overwritten.
+fn read_file(path: &Path) -> io::Result<Records> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Records::new()),
+        bytes => bytes?,
+    };
+    let error = match serde_json::from_slice::<File<Records>>(&bytes) {
+        Ok(File { version: VERSION, mut servers }) => {
+            servers.retain(|_, record| now().saturating_sub(record.saved) < MAX_AGE.as_secs());
+            return Ok(servers);
+        }
+        other => other.err(),
+    };
+    let json = serde_json::from_slice::<Value>(&bytes);
+    if json.is_ok_and(|json| {
+        json.get("version").is_none_or(|version| version != VERSION)
+            || json.get("servers").is_none()
+    }) {
+        return Err(io::Error::other(format!("it is not a catalogue of version {VERSION}")));
+    }
+    tracing::warn!(path = %path.display(), ?error, "the catalogue is damaged");
+    Ok(Records::new())
+}
+
+fn write_file(path: &Path, servers: &Records) -> io::Result<()> {
+    crate::files::replace(path, &serde_json::to_vec(&File { version: VERSION, servers })?).map(drop)
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }

@@ -8,11 +8,10 @@ use std::task::{Context, Poll};
 
 use futures::stream::{self, BoxStream, Stream, StreamExt};
 
-use super::index::{Index, Named, Route, same};
+use super::lists::{Index, Named, Route, same};
 use super::policy::{Offer, Withheld};
-use super::shared::Shared;
-use super::state::State;
-use super::table::Table;
+use super::servers::Servers;
+use super::servers::table::{State, Table};
 use crate::protocol::Tool;
 use crate::util::lock;
 
@@ -92,14 +91,14 @@ impl ToolChange {
 pub struct Events(BoxStream<'static, Event>);
 
 impl Events {
-    pub(crate) fn new(shared: &Arc<Shared>) -> Self {
-        let start = (Arc::downgrade(shared), shared.changed.subscribe(), Seen::default());
-        let events = stream::unfold(start, |(shared, mut changed, mut seen)| async move {
+    pub(crate) fn new(servers: &Arc<Servers>) -> Self {
+        let start = (Arc::downgrade(servers), servers.changed.subscribe(), Seen::default());
+        let events = stream::unfold(start, |(servers, mut changed, mut seen)| async move {
             loop {
                 if let Some(event) = seen.unsent.pop_front() {
-                    return Some((event, (shared, changed, seen)));
+                    return Some((event, (servers, changed, seen)));
                 }
-                let replaced = seen.catch_up(&lock(&Weak::upgrade(&shared)?.table));
+                let replaced = seen.catch_up(&lock(&Weak::upgrade(&servers)?.table));
                 seen.compare(replaced);
                 if seen.unsent.is_empty() {
                     changed.changed().await.ok()?;
@@ -141,21 +140,21 @@ impl Seen {
     fn catch_up(&mut self, table: &Table) -> Vec<Replaced> {
         let mut replaced = Vec::new();
         self.servers.retain(|server, (_, offer)| {
-            let stays = table.slots.contains_key(server);
+            let stays = table.records.contains_key(server);
             if !stays {
                 self.unsent.push_back(Event::Removed(server.to_string()));
                 replaced.push((Arc::clone(server), offer.clone(), Offer::default()));
             }
             stays
         });
-        for (server, slot) in &table.slots {
+        for (server, record) in &table.records {
             let (since, offer) = self.servers.entry(Arc::clone(server)).or_default();
-            if std::mem::replace(since, slot.since) != slot.since {
-                self.unsent.push_back(Event::State(server.to_string(), slot.state.clone()));
+            if std::mem::replace(since, record.since) != record.since {
+                self.unsent.push_back(Event::State(server.to_string(), record.state.clone()));
             }
             // Each new offer has its own allocation for its tools.
-            if !Arc::ptr_eq(&offer.listing.tools, &slot.offer.listing.tools) {
-                let old = std::mem::replace(offer, slot.offer.clone());
+            if !Arc::ptr_eq(&offer.listing.tools, &record.offer.listing.tools) {
+                let old = std::mem::replace(offer, record.offer.clone());
                 replaced.push((Arc::clone(server), old, offer.clone()));
             }
         }
@@ -173,9 +172,11 @@ impl Seen {
                 );
             }
             let told: HashMap<_, _> =
-                old.withheld.iter().map(|it| (it.name(), it.fingerprint())).collect();
-            let untold =
-                new.withheld.iter().filter(|it| told.get(it.name()) != Some(&it.fingerprint()));
+                old.withheld.iter().map(|tool| (tool.name(), tool.fingerprint())).collect();
+            let untold = new
+                .withheld
+                .iter()
+                .filter(|tool| told.get(tool.name()) != Some(&tool.fingerprint()));
             others.extend(untold.cloned().map(Event::Withheld));
             if !same(&old.listing.prompts, &new.listing.prompts) {
                 others.push(Event::Prompts { server: server.to_string() });

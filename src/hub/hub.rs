@@ -1,4 +1,4 @@
-//! The hub's public methods. The two that start from a builder are in `builder.rs`.
+//! The hub's public methods.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -6,21 +6,16 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::apply::{Applied, apply};
+use super::builder::HubBuilder;
 use super::calls;
-use super::editor::{Editor, Start};
 use super::events::Events;
-use super::filter::Filter;
-use super::index::Route;
-use super::listing::Listing;
-use super::pins::Pins;
-use super::policy::{Policy, Withheld};
-use super::settings::Settings;
-use super::shared::Shared;
-use super::signals::Signals;
-use super::state::State;
-use super::table::{Slot, Source};
-use super::usage::Lease;
+use super::lists::{Listing, Route};
+use super::policy::pins::Pins;
+use super::policy::{Filter, Withheld};
+use super::servers::signals::Signals;
+use super::servers::table::{ServerRecord, Source, State};
+use super::servers::usage::Lease;
+use super::servers::{Applied, Servers};
 use crate::config::{Config, Entry};
 use crate::error::Result;
 use crate::protocol::{
@@ -47,13 +42,20 @@ use crate::{Call, Client};
 /// ```
 #[derive(Clone)]
 pub struct Hub {
-    pub(crate) shared: Arc<Shared>,
+    pub(super) servers: Arc<Servers>,
 }
 
-/// Servers.
+/// # Servers
 impl Hub {
-    pub(crate) fn new(settings: Settings, policy: Policy) -> Self {
-        Self { shared: Arc::new(Shared::new(settings, policy)) }
+    /// Connects to every server, and waits until each is ready or has failed. This itself cannot
+    /// fail: see [`states`](Self::states). To go on without waiting, use [`HubBuilder::start`].
+    pub async fn connect(config: Config) -> Self {
+        Self::builder().connect(config).await
+    }
+
+    /// Sets up a hub with timeouts, filters, handlers or adjusted transports.
+    pub fn builder() -> HubBuilder {
+        HubBuilder::default()
     }
 
     /// Makes the hub's entries those of `config`, by changing only what differs. A server that is
@@ -74,37 +76,36 @@ impl Hub {
     /// # Ok(()) }
     /// ```
     pub fn apply(&self, config: Config) -> Applied {
-        apply(&self.shared, config.servers)
+        self.servers.apply(config.servers)
     }
 
     /// Adds a server, and starts connecting to it. A server of that name is replaced, as by
     /// [`apply`](Self::apply). Needs a Tokio runtime.
     pub fn add_entry(&self, server: impl Into<String>, entry: Entry) {
-        let (server, source) = (server.into().into(), Source::Entry(Arc::new(entry)));
-        Editor::new(&self.shared).insert(server, source, Start::WhenNeeded);
+        self.servers.add(&server.into(), Source::Entry(Arc::new(entry)));
     }
 
     /// Like [`add_entry`](Self::add_entry), for a client of your own, connected or not. It keeps
     /// its own options and input handlers, and is never lazy. [`remove`](Self::remove) and
     /// [`close`](Self::close) close it; replacing it only drops the hub's clone.
     pub fn add_client(&self, server: impl Into<String>, client: Client) {
-        let server: Arc<str> = server.into().into();
-        let signals = Signals::attach(&client, &server, &self.shared.settings.listeners);
-        Editor::new(&self.shared).insert(server, Source::Client(client, signals), Start::Now);
+        let server = server.into();
+        let signals = Signals::attach(&client, &server, &self.servers.settings.listeners);
+        self.servers.add(&server, Source::Client(client, signals));
     }
 
     /// Starts connecting to a server again, say after a login, even if it is idle. An entry gets a
     /// new client, and its old one is closed at once. Returns whether there is such a server. Needs
     /// a Tokio runtime.
     pub fn reconnect(&self, server: &str) -> bool {
-        Editor::new(&self.shared).reconnect(server)
+        self.servers.reconnect(server)
     }
 
     /// Takes a server's tools out of the list, and waits for its client to close, whatever its
     /// state. Returns whether there was such a server.
     pub async fn remove(&self, server: &str) -> bool {
-        let was_there = Editor::new(&self.shared).remove(server);
-        let closed = lock(&self.shared.table).closing.finished(Some(server));
+        let was_there = self.servers.remove(&lock(&self.servers.policy), server);
+        let closed = lock(&self.servers.table).closing.finished(Some(server));
         closed.await;
         was_there
     }
@@ -113,28 +114,32 @@ impl Hub {
     /// catalogue.
     pub async fn close(&self) {
         for server in self.states().keys() {
-            Editor::new(&self.shared).remove(server);
+            self.servers.remove(&lock(&self.servers.policy), server);
         }
-        let closed = lock(&self.shared.table).closing.finished(None);
+        let closed = lock(&self.servers.table).closing.finished(None);
         closed.await;
-        if let Some(catalogue) = self.shared.catalogue.clone() {
+        if let Some(catalogue) = self.servers.catalogue.clone() {
             catalogue.save().await;
         }
     }
 
     /// Waits until no server is connecting.
     pub async fn settled(&self) {
-        let mut changed = self.shared.changed.subscribe();
-        let is_connecting = |slot: &Slot| matches!(slot.state, State::Connecting);
-        while lock(&self.shared.table).slots.values().any(is_connecting) {
+        let mut changed = self.servers.changed.subscribe();
+        let is_connecting = |record: &ServerRecord| matches!(record.state, State::Connecting);
+        while lock(&self.servers.table).records.values().any(is_connecting) {
             let _ = changed.changed().await;
         }
     }
 
     /// The state of each server, by name.
     pub fn states(&self) -> BTreeMap<String, State> {
-        let table = lock(&self.shared.table);
-        table.slots.iter().map(|(server, slot)| (server.to_string(), slot.state.clone())).collect()
+        let table = lock(&self.servers.table);
+        table
+            .records
+            .iter()
+            .map(|(server, record)| (server.to_string(), record.state.clone()))
+            .collect()
     }
 
     /// A stream of changes, which starts with the present state and tools of each server. A reader
@@ -155,19 +160,19 @@ impl Hub {
     /// # }
     /// ```
     pub fn watch(&self) -> Events {
-        Events::new(&self.shared)
+        Events::new(&self.servers)
     }
 
     /// The client of a connected server, for whatever else it offers. The hub's filters and pins do
     /// not apply to it. For a lazy server, use [`lease`](Self::lease).
     pub fn client(&self, server: &str) -> Result<Client> {
-        lock(&self.shared.table).client(server)
+        lock(&self.servers.table).client(server)
     }
 
     /// Like [`client`](Self::client), but it waits for a server that is connecting, starts one that
     /// is idle, and keeps that running until the lease is dropped.
     pub async fn lease(&self, server: &str) -> Result<Lease> {
-        calls::lease(&self.shared, server).await
+        calls::lease(&self.servers, server).await
     }
 
     /// The advice for a model that servers give on how to use them, by server name.
@@ -176,7 +181,7 @@ impl Hub {
     }
 }
 
-/// Logins.
+/// # Logins
 #[cfg(feature = "oauth")]
 impl Hub {
     /// Logs in to a server with the builder's [`oauth`](super::HubBuilder::oauth), connects to it
@@ -207,22 +212,22 @@ impl Hub {
     }
 
     fn oauth_and_url(&self, server: &str) -> Result<(crate::oauth::OAuth, url::Url)> {
-        let table = lock(&self.shared.table);
-        let slot = table.slots.get(server).ok_or_else(|| table.no_client(server))?;
-        if let Source::Entry(entry) = &slot.source
+        let table = lock(&self.servers.table);
+        let record = table.records.get(server).ok_or_else(|| table.no_client(server))?;
+        if let Source::Entry(entry) = &record.source
             && let Entry::Http(http) = &**entry
-            && let Some(oauth) = self.shared.settings.oauth(server, entry)?
+            && let Some(oauth) = self.servers.settings.oauth(server, entry)?
         {
             return Ok((oauth, http.url.clone()));
         }
-        Err(super::table::invalid(format!(
+        Err(super::servers::table::invalid(format!(
             "server {server:?} has no login: that needs `HubBuilder::oauth`, and an entry with a URL \
              that neither switches `oauth` off nor has an `Authorization` header"
         )))
     }
 }
 
-/// Tools.
+/// # Tools
 impl Hub {
     /// The merged list, ordered by server name and then as each server lists them. Only each
     /// tool's `name` differs from what its server sent. This sends no request.
@@ -230,82 +235,84 @@ impl Hub {
     /// The first call after a change copies every tool. To follow a large list, use the changes in
     /// [`Event::Tools`](super::Event::Tools).
     pub fn tools(&self) -> Arc<[Tool]> {
-        lock(&self.shared.table).tools()
+        lock(&self.servers.table).tools()
     }
 
     /// The tool of [`tools`](Self::tools) that has this merged name.
     pub fn tool(&self, name: &str) -> Option<Tool> {
-        let named = lock(&self.shared.table).tool(name);
+        let named = lock(&self.servers.table).tool(name);
         Some(named.ok()?.merged())
     }
 
     /// The server and tool behind a merged name.
     pub fn route(&self, name: &str) -> Option<Route> {
-        Some(lock(&self.shared.table).tool(name).ok()?.route.clone())
+        Some(lock(&self.servers.table).tool(name).ok()?.route.clone())
     }
 
     /// Calls a tool by its merged name. A name that is not in [`tools`](Self::tools) fails without
     /// a request; if its server is down, the error says why. While a server is starting from idle,
     /// being replaced or coming back after a lost connection, the call waits for that one attempt.
     pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<CallToolResult> {
-        calls::call_tool(&self.shared, name, arguments)
+        calls::call_tool(&self.servers, name, arguments)
     }
 
     /// Replaces the filter, the builder's `allow` and `deny` included. The list has changed when
     /// this returns, and calls under way go on. The rules of a config entry still apply.
     pub fn set_filter(&self, filter: Filter) {
-        self.shared.change_policy(|policy| policy.filter = filter);
+        let _dropped_unlocked =
+            std::mem::replace(&mut lock(&self.servers.policy).filter, filter.into());
+        self.servers.refilter(|_| true);
     }
 
     /// The approved tools, to store for the next run, or `None` if tools need no approval.
     pub fn pins(&self) -> Option<Pins> {
-        lock(&self.shared.policy).pins.clone()
+        lock(&self.servers.policy).pins.clone()
     }
 
     /// Replaces the [pins](super::HubBuilder::pins). With `None`, tools need no approval.
     pub fn set_pins(&self, pins: Option<Pins>) {
-        self.shared.change_policy(|policy| policy.pins = pins);
+        self.servers.change_policy(|policy| policy.pins = pins);
     }
 
     /// The tools that pass the filters and wait for approval.
     pub fn withheld(&self) -> Vec<Withheld> {
-        let table = lock(&self.shared.table);
-        table.slots.values().flat_map(|slot| slot.offer.withheld.iter().cloned()).collect()
+        let table = lock(&self.servers.table);
+        table.records.values().flat_map(|record| record.offer.withheld.iter().cloned()).collect()
     }
 
     /// Pins these definitions. A tool that has changed again since you got it stays withheld.
     pub fn approve<'a>(&self, tools: impl IntoIterator<Item = &'a Withheld>) {
         let tools = Vec::from_iter(tools);
-        let mut policy = lock(&self.shared.policy);
+        let mut policy = lock(&self.servers.policy);
         let Some(pins) = &mut policy.pins else { return };
         for tool in &tools {
             pins.insert(tool.route().server(), tool.route().name(), tool.fingerprint().clone());
         }
         for server in BTreeSet::from_iter(tools.iter().map(|tool| tool.route().server())) {
-            self.shared.refilter(&policy, server);
+            self.servers.offer_again(&policy, server);
         }
     }
 }
 
-/// Prompts and resources.
+/// # Prompts and resources
 impl Hub {
     /// Every server's prompts, under names that are merged like those of tools. This sends no
     /// request.
     pub fn prompts(&self) -> Vec<Prompt> {
-        let listings = lock(&self.shared.table).listings();
+        let listings = lock(&self.servers.table).listings();
         listings.iter().flat_map(|(_, listing)| listing.prompts.merged()).collect()
     }
 
     /// The server and prompt behind a merged name.
     pub fn route_prompt(&self, name: &str) -> Option<Route> {
-        Some(lock(&self.shared.table).prompt(name).ok()?.route.clone())
+        Some(lock(&self.servers.table).prompt(name).ok()?.route.clone())
     }
 
     /// Gets a prompt by its merged name.
     pub fn get_prompt(&self, name: &str, arguments: impl Serialize) -> Call<GetPromptResult> {
-        let found = lock(&self.shared.table).prompt(name);
-        found.map_or_else(Call::failed, |it| {
-            self.get_prompt_from(it.route.server(), it.route.name(), arguments)
+        let found = lock(&self.servers.table).prompt(name);
+        found.map_or_else(Call::failed, |prompt| {
+            self.get_prompt_from(prompt.route.server(), prompt.route.name(), arguments)
         })
     }
 
@@ -316,23 +323,27 @@ impl Hub {
         name: &str,
         arguments: impl Serialize,
     ) -> Call<GetPromptResult> {
-        calls::get_prompt(&self.shared, server, name, arguments)
+        calls::get_prompt(&self.servers, server, name, arguments)
     }
 
     /// The resources of each server that has any, by server name. This sends no request.
     pub fn resources(&self) -> BTreeMap<String, Vec<Resource>> {
-        self.each_listing(|it| Some(it.resources.listed.clone()).filter(|it| !it.is_empty()))
+        self.each_listing(|listing| {
+            Some(listing.resources.listed.clone()).filter(|all| !all.is_empty())
+        })
     }
 
     /// The resource templates of each server that has any, by server name. This sends no request.
     pub fn resource_templates(&self) -> BTreeMap<String, Vec<ResourceTemplate>> {
-        self.each_listing(|it| Some(it.resources.templates.clone()).filter(|it| !it.is_empty()))
+        self.each_listing(|listing| {
+            Some(listing.resources.templates.clone()).filter(|all| !all.is_empty())
+        })
     }
 
     /// The name of the server that lists a URI, or else has the template for it with the most
     /// literal text. It fails if there is no such server, or more than one.
     pub fn route_resource(&self, uri: &str) -> Result<String> {
-        calls::resource_server(&self.shared, uri)
+        calls::resource_server(&self.servers, uri)
     }
 
     /// Reads a resource from the server that [`route_resource`](Self::route_resource) gives.
@@ -343,19 +354,22 @@ impl Hub {
 
     /// Reads a resource from the server of that name.
     pub fn read_resource_from(&self, server: &str, uri: &str) -> Call<ReadResourceResult> {
-        calls::read_resource(&self.shared, server, uri)
+        calls::read_resource(&self.servers, server, uri)
     }
 
     fn each_listing<T>(&self, part: impl Fn(&Listing) -> Option<T>) -> BTreeMap<String, T> {
-        let listings = lock(&self.shared.table).listings();
-        listings.iter().filter_map(|(server, it)| Some((server.to_string(), part(it)?))).collect()
+        let listings = lock(&self.servers.table).listings();
+        listings
+            .iter()
+            .filter_map(|(server, listing)| Some((server.to_string(), part(listing)?)))
+            .collect()
     }
 }
 
 /// A hub with no servers yet.
 impl Default for Hub {
     fn default() -> Self {
-        Self::new(Settings::default(), Policy::default())
+        Self::builder().start(Config::default())
     }
 }
 

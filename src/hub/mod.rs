@@ -1,41 +1,33 @@
-//! Many servers behind one list of tools.
+//! Many servers behind one list of tools. Start with [`Hub`].
 
-pub(crate) mod apply;
-pub(crate) mod builder;
-pub(crate) mod calls;
-pub(crate) mod catalogue;
-pub(crate) mod closing;
-pub(crate) mod editor;
-pub(crate) mod events;
-pub(crate) mod filter;
-pub(crate) mod follow;
-pub(crate) mod handle;
-pub(crate) mod index;
-pub(crate) mod listing;
-pub(crate) mod lists;
-#[cfg(feature = "oauth")]
-pub(crate) mod logins;
-pub(crate) mod names;
-pub(crate) mod pins;
-pub(crate) mod policy;
-pub(crate) mod reporter;
-pub(crate) mod settings;
-pub(crate) mod shared;
-pub(crate) mod signals;
-pub(crate) mod state;
-pub(crate) mod supervise;
-pub(crate) mod table;
-pub(crate) mod usage;
+mod builder;
+mod calls;
+mod catalogue;
+mod events;
+#[cfg(feature = "server")]
+mod for_gateway;
+#[expect(clippy::module_inception)]
+mod hub;
+mod lists;
+mod policy;
+mod servers;
+
+pub use builder::HubBuilder;
+pub use events::{Event, Events, ToolChange, ToolChangeKind};
+pub use hub::Hub;
+pub use lists::Route;
+pub use policy::pins::{Fingerprint, Pins};
+pub use policy::{Filter, Withheld};
+pub use servers::Applied;
+pub use servers::table::State;
+pub use servers::usage::Lease;
+// The types that the gateway needs beside the methods in `for_gateway`.
+#[cfg(feature = "server")]
+pub(crate) use {
+    for_gateway::Snapshot,
+    lists::{Index, Item, Listing, Named, fetch::List, same},
+    servers::usage::{Usage, Use},
+};
 
 #[cfg(feature = "server")]
 pub use crate::gateway::{Gateway, GatewayOptions};
-pub use apply::Applied;
-pub use builder::HubBuilder;
-pub use events::{Event, Events, ToolChange, ToolChangeKind};
-pub use filter::Filter;
-pub use handle::Hub;
-pub use index::Route;
-pub use pins::{Fingerprint, Pins};
-pub use policy::Withheld;
-pub use state::State;
-pub use usage::Lease;

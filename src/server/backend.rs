@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use super::caller::Caller;
 use super::request::Request;
+use super::request::caller::Caller;
 use crate::protocol::{Notification, RawJson, RpcError, ServerCapabilities, SubscriptionFilter};
 
 /// Answers requests as they come, for a server whose offer depends on the caller or lives

@@ -20,66 +20,38 @@
 //! # Ok(()) }
 //! ```
 
-#[cfg(feature = "oauth")]
 mod auth;
 mod backend;
-mod budget;
-mod caller;
-mod calls;
-mod capabilities;
-mod core;
 mod dispatch;
-pub(crate) mod errors;
-mod events;
-mod frame;
-mod handle;
+pub mod error;
 mod http;
-mod identity;
-mod in_progress;
-mod incoming;
-pub(crate) mod levels;
-mod lifecycle;
-mod link;
-mod mirrors;
+mod message;
 mod options;
-mod outlet;
-mod paging;
-mod params;
-mod paused;
+mod pending;
 mod pipe;
-mod questions;
-mod random;
 mod registry;
 mod request;
-mod request_state;
-mod revisions;
-mod rounds;
-mod running;
-mod secrets;
+#[expect(clippy::module_inception)]
+mod server;
 mod session;
-mod shutdown;
-mod subscriptions;
-mod tasks;
 
+pub use auth::Identity;
 #[cfg(feature = "oauth")]
-pub use auth::{Claims, ProtectedResource};
+pub use auth::{jwt::Claims, resource::ProtectedResource};
 pub use backend::{Backend, Description};
-pub use caller::Caller;
-pub use handle::Server;
-pub use http::body::ResponseBody;
-pub use http::service::{StreamableHttpService, streamable_http_handler};
-pub use identity::Identity;
+pub use http::service::{ResponseBody, StreamableHttpService, streamable_http_handler};
 pub use options::ServerOptions;
 pub use registry::Registry;
 pub use registry::handler::{HandlerResult, protocol_error};
 pub use registry::prompt::{PromptCall, PromptDefinition, text_prompt};
 pub use registry::resource::{ResourceCall, ResourceDefinition, ResourceTemplateDefinition};
-pub use registry::tool::call::ToolCall;
-pub use registry::tool::definition::ToolDefinition;
-pub use registry::tool::results::{
-    ToolResult, error_result, error_result_with_cause, json_result, text_result,
+pub use registry::schema::{JsonSchema, JsonSchemaProperty};
+pub use registry::tool::{
+    ToolCall, ToolResult, error_result, error_result_with_cause, json_result, text_result,
 };
-pub use registry::tool::schema::{JsonSchema, JsonSchemaProperty};
+pub use registry::tool_definition::ToolDefinition;
 pub use request::Request;
+pub use request::caller::Caller;
+pub use server::Server;
 pub use session::Session;
 pub use {schemars, tower_service};

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 
-use super::identity::Identity;
-use super::secrets::Secrets;
+use super::auth::{Identity, Secrets};
 
 /// The settings of a [`Server`](super::Server) or a
 /// [`StreamableHttpService`](super::StreamableHttpService).
@@ -108,14 +107,25 @@ impl ServerOptions {
     }
 
     /// Requires a bearer token on HTTP, and asks `verify` whose it is. `None` refuses it with
-    /// status 401, and an error with 503, after which a client keeps its token. It is asked at every
-    /// request, except for a [fixed token](Self::bearer_token).
+    /// status 401, and an error with 503, after which a client keeps its token. It is asked at
+    /// every request, except for a [fixed token](Self::bearer_token).
     pub fn verify_bearer<V, F>(mut self, verify: V) -> Self
     where
         V: Fn(String) -> F + Send + Sync + 'static,
         F: Future<Output = Result<Option<Identity>, crate::BoxError>> + Send + 'static,
     {
         self.secrets.verify = Some(Arc::new(move |token| verify(token).boxed()));
+        self
+    }
+
+    /// Requires a bearer token on HTTP, accepts those of the resource's issuer, and tells clients
+    /// how to get one. It allows the resource's host. A [fixed token](Self::bearer_token) and
+    /// [`verify_bearer`](Self::verify_bearer) are asked first; give their identities names that no
+    /// subject has.
+    #[cfg(feature = "oauth")]
+    pub fn protected_resource(mut self, resource: super::ProtectedResource) -> Self {
+        self.hosts.extend(resource.domain().map(str::to_owned));
+        self.secrets.resource = Some(Arc::new(resource));
         self
     }
 
@@ -140,8 +150,8 @@ impl ServerOptions {
     }
 
     /// The most memory for the messages of all HTTP clients, as text and decoded, and for their
-    /// results, counted twice, until those are read. On a pipe it limits each message alone. The results of tasks
-    /// have as much again. The default is 128 MiB, or 8 times
+    /// results, counted twice, until those are read. On a pipe it limits each message alone. The
+    /// results of tasks have as much again. The default is 128 MiB, or 8 times
     /// [`max_message_size`](Self::max_message_size) if that is more.
     pub fn max_buffered_bytes(self, max_buffered_bytes: usize) -> Self {
         Self { max_buffered_bytes: Some(max_buffered_bytes), ..self }

@@ -8,15 +8,14 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::budget::Lease;
-use super::caller::Peer;
-use super::core::Core;
 use super::dispatch;
-use super::incoming::{Incoming, Messages};
-use super::link::Link;
-use super::outlet::{self, Frames};
+use super::dispatch::link::{Link, ServerCore};
+use super::message::budget::Lease;
+use super::message::output::{self, Frames};
+use super::message::{Incoming, Messages};
+use super::pending::Lifetime;
+use super::request::caller::Peer;
 use super::session::OwnedSession;
-use super::shutdown::Lifetime;
 use crate::wire::{Line, LineReader};
 
 /// No more input is read while this many bytes of output are unread.
@@ -29,10 +28,10 @@ const LEAST_FLUSH_TIME: Duration = Duration::from_secs(1);
 /// any time, so there is a limit only once its input has ended or is no longer being read.
 type WriteLimit = Option<(Duration, &'static str)>;
 
-/// Serves until the input ends or the server shuts down. After the end of the input, running calls
-/// get `grace` to finish.
+/// Serves until the input ends, the session is closed or the server shuts down. After the end of
+/// the input, running calls get `grace` to finish.
 pub fn serve(
-    core: Core,
+    core: ServerCore,
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
     grace: Duration,
@@ -46,13 +45,13 @@ pub fn serve(
 }
 
 async fn run(
-    core: Core,
+    core: ServerCore,
     lifetime: Lifetime,
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
     grace: Duration,
 ) -> io::Result<()> {
-    let (session, (outlet, frames)) = (OwnedSession::new(&lifetime.stopped), outlet::channel());
+    let (session, (outlet, frames)) = (OwnedSession::new(&lifetime.stopped), output::channel());
     session.set_outlet(outlet.clone());
     let (draining, shutdown_timeout) = (lifetime.draining.clone(), core.options.shutdown_timeout);
     let peer = Peer { session: Some(session.clone()), ..Peer::default() };
@@ -60,7 +59,13 @@ async fn run(
     let limit = watch::Sender::<WriteLimit>::default();
 
     let reading = async {
-        let read = draining.run_until_cancelled(read(reader, Arc::new(link), &limit)).await;
+        let read = async {
+            tokio::select! {
+                read = read(reader, Arc::new(link), &limit) => read,
+                () = session.closed() => Ok(()),
+            }
+        };
+        let read = draining.run_until_cancelled(read).await;
         session.hang_up();
         draining.cancel();
         // If a shutdown ended the reading, it also stops the calls when their time is up.

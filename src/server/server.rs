@@ -1,5 +1,6 @@
 //! The server as its owner sees it.
 
+use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
@@ -11,15 +12,13 @@ use tokio::net::ToSocketAddrs;
 use url::Url;
 
 use super::backend::Backend;
-use super::core::{Audience, Core};
+use super::dispatch::link::{Audience, ServerCore};
 use super::http::listener::{self, Routes};
 use super::http::service::StreamableHttpService;
 use super::options::ServerOptions;
 use super::pipe;
 use super::registry::Registry;
-use super::registry::methods::entry_methods;
-use super::registry::methods::prelude::*;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::Implementation;
 use crate::transport::InProcessServer;
 use crate::util::lock;
@@ -27,11 +26,14 @@ use crate::util::lock;
 /// An MCP server. Clones share what it offers and its tasks, and tools, prompts and resources may
 /// come and go while it serves.
 ///
+/// It derefs to its backend. For [`Server::new`] that is a [`Registry`], so
+/// [`add_tool`](Registry::add_tool) and the registry's other methods can be called on the server.
+///
 /// One server can serve any number of transports at once. For a client in the same process, pass
 /// it to [`InProcess::new`](crate::transport::InProcess::new). The [module](super) has an example.
 pub struct Server<B = Registry> {
     /// Each transport starts with a copy, and so with the options of that moment.
-    core: Arc<Mutex<Core>>,
+    core: Arc<Mutex<ServerCore>>,
     backend: Arc<B>,
 }
 
@@ -53,29 +55,34 @@ impl Server {
         server
     }
 
-    entry_methods!();
-
     /// Offers what `registry` does too, and follows its changes. It fails if one of its names or
-    /// URIs is taken. Should they come to clash later, the server's own entry wins, and then that
-    /// of the registry that was added first.
+    /// URIs is taken, or if it includes this server. Should they come to clash later, the server's
+    /// own entry wins, and then that of the registry that was added first.
     pub fn add_registry(&self, registry: &Registry) -> Result<()> {
-        self.registry().include(registry)
-    }
-
-    fn registry(&self) -> &Registry {
-        &self.backend
+        self.backend.include(registry)
     }
 }
 
 impl<B: Backend> Server<B> {
     /// A server whose requests `backend` answers. Its listings are marked private for caches unless
     /// the backend says otherwise.
+    ///
+    /// The backend alone decides what is offered, so tools cannot be added to such a server:
+    ///
+    /// ```compile_fail,E0599
+    /// # use mcp_dial::server::{Backend, Server, ToolDefinition, text_result};
+    /// fn serve(backend: impl Backend, tool: ToolDefinition) {
+    ///     let server = Server::from_backend("tools", "1.0", backend);
+    ///     server.add_tool(tool, |_| async { Ok(text_result("pong")) });
+    /// }
+    /// ```
     pub fn from_backend(name: impl Into<String>, version: impl Into<String>, backend: B) -> Self {
         Self::of(Implementation::new(name, version), backend, Audience::EachCaller)
     }
 
-    /// Replaces the settings of this server and all of its clones. A transport that is being served
-    /// already keeps those that it started with.
+    /// Replaces the settings of this server and all of its clones. Call it before serving: a
+    /// transport that has started, and a service from [`http_service`](Self::http_service), keep
+    /// the settings that they were made with.
     #[must_use]
     pub fn with_options(self, options: ServerOptions) -> Self {
         lock(&self.core).options = Arc::new(options);
@@ -143,13 +150,24 @@ impl<B: Backend> Server<B> {
 
     fn of(info: Implementation, backend: B, audience: Audience) -> Self {
         let backend = Arc::new(backend);
-        Self { core: Arc::new(Mutex::new(Core::new(info, backend.clone(), audience))), backend }
+        Self {
+            core: Arc::new(Mutex::new(ServerCore::new(info, backend.clone(), audience))),
+            backend,
+        }
     }
 }
 
 impl<B> Server<B> {
-    fn core(&self) -> Core {
+    fn core(&self) -> ServerCore {
         lock(&self.core).clone()
+    }
+}
+
+impl<B> Deref for Server<B> {
+    type Target = B;
+
+    fn deref(&self) -> &B {
+        &self.backend
     }
 }
 

@@ -76,7 +76,8 @@ impl Walk<'_> {
     fn apply(&mut self, position: usize, value: &Value) -> Result<(), Over> {
         let Some(node) = self.graph.nodes.get(position) else { return Ok(()) };
         let start = self.steps;
-        let children = value.as_object().map(|it| it.len()).or(value.as_array().map(Vec::len));
+        let children =
+            value.as_object().map(|members| members.len()).or(value.as_array().map(Vec::len));
         self.steps += node.weight + children.unwrap_or(0) / 8;
         self.steps += if node.reads_all { size(value) } else { 0 };
         if self.steps > self.limit {

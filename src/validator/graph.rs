@@ -70,7 +70,7 @@ impl Graph {
                     }
                     "properties" => {
                         node.named_members
-                            .extend(named.map(|(name, it)| (name.clone(), position(it))));
+                            .extend(named.map(|(name, schema)| (name.clone(), position(schema))));
                     }
                     "patternProperties" => {
                         graph.patterns += subschemas.clone().count();
@@ -140,7 +140,7 @@ impl<'a> Index<'a> {
         let text = |keyword| value.get(keyword).and_then(Value::as_str);
         let (id, depth) = (text("$id").or(text("id")).unwrap_or_default(), enclosing.len());
         let (base, old_anchor) =
-            id.split_once('#').map_or((id, None), |(base, it)| (base, Some(it)));
+            id.split_once('#').map_or((id, None), |(base, anchor)| (base, Some(anchor)));
         if !base.is_empty() || enclosing.is_empty() {
             self.resources.entry(file_name(base)).or_default().push(value);
             enclosing.push(value);
@@ -168,7 +168,7 @@ impl<'a> Index<'a> {
                 .get(&*fragment)
                 .into_iter()
                 .flatten()
-                .map(|it| Some(*it))
+                .map(|resource| Some(*resource))
                 .collect();
         }
         let name = file_name(base);
@@ -183,7 +183,12 @@ impl<'a> Index<'a> {
         let named = self.resources.contains_key(&name) && !name.is_empty();
         let possible =
             |resource: &&&Value| !named || resource.get("$id").or(resource.get("id")).is_some();
-        resources.into_iter().flatten().filter(possible).map(|it| it.pointer(&fragment)).collect()
+        resources
+            .into_iter()
+            .flatten()
+            .filter(possible)
+            .map(|resource| resource.pointer(&fragment))
+            .collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Checks values against a JSON Schema, and says what is wrong in words that a model can use.
+//! Checks values against a JSON Schema, and says what is wrong in a message that a model can use.
 //!
 //! The schema may be a stranger's, and `jsonschema` has no limit on its work. So the work is
 //! counted first (`cost.rs`), and a check that would pass a limit is refused.
@@ -54,7 +54,9 @@ impl Validator {
                 let mistakes = self.compiled.iter_errors(value).take(REPORTED_MISTAKES);
                 Err(mistakes.map(|error| describe(&error)).collect::<Vec<_>>().join("; "))
             }
-            Affordable::FirstMistake => self.compiled.validate(value).map_err(|it| describe(&it)),
+            Affordable::FirstMistake => {
+                self.compiled.validate(value).map_err(|error| describe(&error))
+            }
             Affordable::Verdict => {
                 Err("it does not fit, and finding where would cost too much".into())
             }

@@ -25,7 +25,7 @@ use super::{Era, LIMIT, Record, serve};
 use crate::config;
 
 const CHILD: &str = "APART_CHILD";
-const TEST: &str = "apart::no_tag_ever_crosses";
+const TEST: &str = "isolation::no_tag_ever_crosses";
 const SERVERS: [&str; 4] = ["stdio-legacy", "stdio-modern", "http-legacy", "http-modern"];
 const ACTS: [&str; 10] =
     ["note", "note", "log", "ask", "ask", "roots", "late", "late", "cancel", "crash"];

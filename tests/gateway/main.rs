@@ -1,13 +1,15 @@
 //! The gateway, between each kind of server and callers of both eras.
 #![cfg(all(feature = "hub", feature = "server"))]
 
-mod apart;
+mod callers;
 #[cfg(unix)]
 mod child;
 #[path = "../common/mod.rs"]
 mod common;
-mod own;
-mod passing;
+#[path = "../common/deadlock.rs"]
+mod deadlock;
+mod forward;
+mod isolation;
 mod policy;
 mod shared;
 mod upstream;

@@ -1,6 +1,6 @@
 //! Filters, pins and interceptors, for all callers and for each.
 
-use mcp_dial::hub::{Gateway, GatewayOptions, Hub, Pins};
+use mcp_dial::hub::{Filter, Gateway, GatewayOptions, Hub, Pins};
 use mcp_dial::protocol::{CompleteRequest, RawJson, RpcError};
 use mcp_dial::server::{Caller, ServerOptions};
 use mcp_dial::{Client, ErrorKind, Http, json};
@@ -93,4 +93,19 @@ async fn arguments_that_the_gateway_must_decode_count_against_its_memory() {
     client.call_tool("who", &arguments).await.unwrap();
     let error = client.call_tool("mirrored.v2", &arguments).await.unwrap_err();
     assert!(error.to_string().contains("max_buffered_bytes"), "{error}");
+}
+
+#[test]
+fn a_predicate_may_use_the_gateway() {
+    crate::deadlock::without_deadlock(async {
+        let front = Front::new(REACH, GatewayOptions::new()).await;
+        let client = front.caller(Era::Legacy, "ada").await.client;
+        client.call_tool("up__who", ()).await.unwrap();
+        let gateway = front.gateway.clone();
+        front.gateway.hub().set_filter(Filter::new().keep(move |_, tool| {
+            gateway.hub().approve(&gateway.withheld());
+            tool.name == "who"
+        }));
+        assert_eq!(names(&client).await, ["up__who"]);
+    });
 }

@@ -1,10 +1,12 @@
 //! The hub, over servers in process, on sockets and as children.
 #![cfg(all(feature = "hub", feature = "server"))]
 
+#[cfg(unix)]
+mod catalogue;
 #[path = "../common/mod.rs"]
 mod common;
-#[cfg(unix)]
-mod lazy;
+#[path = "../common/deadlock.rs"]
+mod deadlock;
 mod lists;
 mod policy;
 #[cfg(unix)]

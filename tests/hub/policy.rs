@@ -1,7 +1,7 @@
 //! Which tools a hub offers: filters, pins, and the events that tell of changes.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::common::reflecting;
+use crate::deadlock::without_deadlock;
 use crate::{client_of, config, names, until};
 
 fn tool(definition: &Value) -> Tool {
@@ -249,4 +250,58 @@ async fn a_call_that_was_made_earlier_meets_the_filter_of_the_time_that_it_is_aw
     let call = hub.call_tool("a__t", ());
     hub.set_filter(Filter::new().deny("a", "t"));
     assert!(!call.await.unwrap_err().may_have_run());
+}
+
+#[test]
+fn a_predicate_may_change_the_hub() {
+    without_deadlock(async {
+        let tools = registry(json!([{"name": "x"}, {"name": "y"}]));
+        let hub = hub_of(Hub::builder().pins(Pins::new()), &tools).await;
+        let inner = hub.clone();
+        hub.set_filter(Filter::new().keep(move |_, tool| {
+            inner.approve(&inner.withheld());
+            inner.set_pins(inner.pins());
+            inner.apply(config(json!({"off": {"command": "none", "disabled": true}})));
+            tool.name != "y"
+        }));
+        assert_eq!(names(&hub), ["a__x"]);
+        assert!(hub.states().contains_key("off"));
+
+        // Now the server's own task runs the predicate.
+        tools.replace_tools(&registry(json!([{"name": "y"}, {"name": "z"}])));
+        until(&hub, || hub.tool("a__x").is_none()).await;
+
+        hub.set_pins(None);
+        let inner = hub.clone();
+        hub.set_filter(Filter::new().keep(move |_, _| {
+            inner.set_filter(Filter::new().deny("a", "z"));
+            true
+        }));
+        assert_eq!(names(&hub), ["a__y"]);
+    });
+}
+
+#[test]
+fn a_hook_and_a_predicate_may_use_the_hub_while_the_catalogue_is_read() {
+    without_deadlock(async {
+        let (folder, server) = (tempfile::tempdir().unwrap(), reflecting("up", &["t", "u"]));
+        let servers = json!({"up": {"url": server.start_http("127.0.0.1:0").await.unwrap()}});
+        let builder = Hub::builder().catalogue(folder.path().join("catalogue.json"));
+        builder.clone().connect(config(servers.clone())).await.close().await;
+
+        let cell = Arc::new(OnceLock::<Hub>::new());
+        let (for_hook, for_predicate, again) = (cell.clone(), cell.clone(), servers.clone());
+        let filter = Filter::new().keep(move |_, tool| {
+            for_predicate.get().unwrap().apply(config(again.clone()));
+            tool.name == "t"
+        });
+        let builder = builder.filter(filter).configure_client(move |_, client| {
+            for_hook.get().unwrap().set_pins(None);
+            client
+        });
+        let hub = cell.get_or_init(|| builder.start(Config::default()));
+        hub.apply(config(servers));
+        assert_eq!(hub.states()["up"].to_string(), "idle");
+        assert_eq!(names(hub), ["up__t"]);
+    });
 }

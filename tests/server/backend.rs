@@ -48,6 +48,14 @@ impl Backend for Relay {
             ("tools/list", _) => Ok(json!({"tools": []}).into()),
             ("x/custom", _) => Ok(request.raw_params().clone()),
             (_, "echo") => Ok(raw(format!(r#"{{"content":[],"structuredContent":{arguments}}}"#))),
+            (_, "hold") => request.count_memory(2 << 20).map(|()| json!({"content": []}).into()),
+            (_, "grow") => request.count_result(2 << 20).map(|()| json!({"content": []}).into()),
+            (_, "leave") => {
+                let session = request.caller().session().unwrap();
+                assert_eq!((session.idle_time(), session.has_hung_up()), (None, false));
+                session.close();
+                std::future::pending().await
+            }
             (_, "fail") => Err(serde_json::from_str(arguments).unwrap()),
             (_, "ask") => request.ask(question()).await.map_err(|it| it.detail().cloned().unwrap()),
             (_, "burst") => {
@@ -207,4 +215,33 @@ async fn a_backend_hears_asks_and_outlasts_a_session() {
     assert!(soon(hearing.recv()).await.unwrap().contains("HM"));
     client.close().await.unwrap();
     assert_eq!(soon(hearing.recv()).await.unwrap(), "closed");
+}
+
+#[tokio::test]
+async fn a_backend_can_count_its_own_memory() {
+    for (limit, fits) in [(1 << 20, false), (16 << 20, true)] {
+        let options = ServerOptions::new().max_buffered_bytes(limit);
+        let server = Server::from_backend("test", "1", Relay::default()).with_options(options);
+        let url = server.start_http("127.0.0.1:0").await.unwrap();
+        for name in ["hold", "grow"] {
+            let reply = reply(modern_call(&url, json!({"name": name}))).await;
+            assert_eq!(reply.to_string().contains("max_buffered_bytes"), !fits, "{reply}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_backend_can_end_a_session() {
+    let server = Server::from_backend("test", "1", Relay::default());
+    let leave = request(1, "tools/call", json!({"name": "leave"}));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let id = open_session(&url).await;
+    soon(status(post(&url, &leave).header("mcp-session-id", &id))).await;
+    assert_eq!(status(post(&url, &leave).header("mcp-session-id", &id)).await, 404);
+
+    let mut pipe = Lines::initialized(&server, "2025-11-25").await;
+    pipe.send(leave).await;
+    while let line @ [_, ..] = pipe.line().await.as_bytes() {
+        assert!(str::from_utf8(line).unwrap().contains("list_changed"));
+    }
 }

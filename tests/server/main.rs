@@ -1,23 +1,12 @@
 //! The `server` feature, through its public API.
 #![cfg(feature = "server")]
 
-mod access;
 mod backend;
-mod calls;
-#[cfg(target_os = "linux")]
-mod crowd;
-mod definitions;
 mod http;
-mod input;
-mod limits;
+mod message;
+mod pending;
 mod pipe;
-mod prompts;
 mod raw;
 mod registry;
-mod resources;
-mod revisions;
-mod schemas;
-mod shutdown;
-mod state;
+mod request;
 mod support;
-mod tasks;

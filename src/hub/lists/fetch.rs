@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use futures::future::try_join;
 
-use super::index::Index;
-use super::listing::{Part, Resources};
+use super::{Index, Part, Resources};
 use crate::error::{ErrorKind, Result};
 use crate::protocol::RpcError;
 use crate::{Call, Client};
@@ -81,7 +80,8 @@ impl List {
             }
             return Ok((self.empty(), None));
         };
-        let polls = !is_announced && client.protocol_version().is_some_and(|it| it.is_modern());
+        let polls =
+            !is_announced && client.protocol_version().is_some_and(|version| version.is_modern());
         Ok(match self {
             Self::Tools => {
                 let (tools, ttl) =

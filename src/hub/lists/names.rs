@@ -36,7 +36,7 @@ pub(crate) fn merge<'a>(
     let room = MAX_NAME - prefix.len();
     // A name that needs no rewriting has the first claim to itself.
     let plain =
-        LazyCell::new(|| HashSet::<_>::from_iter(tools.clone().filter(|it| fits(it, room))));
+        LazyCell::new(|| HashSet::<_>::from_iter(tools.clone().filter(|tool| fits(tool, room))));
     let mut taken = HashSet::with_capacity(tools.size_hint().0);
     let merge = |tool: &'a str| {
         let name = if fits(tool, room) {

@@ -53,9 +53,9 @@ impl fmt::Display for Fingerprint {
 /// Store it with serde. Its form is `{"version": 1, "servers": {SERVER: {TOOL: FINGERPRINT}}}`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
-pub struct Pins(Servers);
+pub struct Pins(ByServer);
 
-type Servers = BTreeMap<String, BTreeMap<String, Fingerprint>>;
+type ByServer = BTreeMap<String, BTreeMap<String, Fingerprint>>;
 
 impl Pins {
     /// No tool is approved.
@@ -87,7 +87,7 @@ impl Pins {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    servers: Servers,
+    servers: ByServer,
 }
 
 impl From<Pins> for Stored {

@@ -8,12 +8,12 @@ use futures::StreamExt;
 use futures::future::{FutureExt, pending, try_join3};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::listing::Part;
-use super::lists::{List, Login, Ttl};
-use super::reporter::Reporter;
 use super::signals::{Losses, Signals, closed};
+use super::supervise::Reporter;
 use crate::backoff::Backoff;
 use crate::error::{Error, ErrorKind, Result};
+use crate::hub::lists::Part;
+use crate::hub::lists::fetch::{List, Login, Ttl};
 use crate::protocol::SubscriptionFilter;
 use crate::{Change, Client};
 
@@ -129,7 +129,8 @@ impl Follower {
         closed()
     }
 
-    /// Lists again after each announced change, and after the TTL. Only the tools can fail a server.
+    /// Lists again after each announced change, and after the TTL. Only the tools can fail a
+    /// server.
     async fn follow(&self, list: List, mut ttl: Ttl) -> Result<Infallible> {
         let mut polls = POLLS;
         loop {

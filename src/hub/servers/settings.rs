@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::catalogue::Key;
 use crate::config::{Entry, EntryOptions};
 use crate::error::Result;
+use crate::hub::catalogue::Key;
 use crate::protocol::Notification;
 use crate::transport::{Http, Stdio, Transport};
 use crate::{Client, ClientBuilder};
@@ -81,7 +81,8 @@ impl Settings {
     /// Makes a client that is not connected yet, with its place in the catalogue.
     pub fn client(&self, server: &str, entry: &Entry) -> Result<(Client, Option<Key>)> {
         let (transport, key) = self.transport(server, entry)?;
-        // An entry's own limit is set on each call as well. Here, a short one would limit the start.
+        // An entry's own limit is set on each call as well. Here, a short one would limit the
+        // start.
         let in_file = entry.options().and_then(|options| options.request_timeout);
         let timeout =
             in_file.unwrap_or(REQUEST_TIMEOUT).max(self.startup_timeout(server, entry.options()));

@@ -5,19 +5,19 @@
 //! reconnected, and do nothing after its `Signals` is dropped.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
 use tokio::sync::{Notify, watch};
 
-use super::index::{Index, Named, same};
-use super::listing::Listing;
-use super::lists::{List, Login};
-use super::reporter::Reporter;
 use super::settings::Listener;
+use super::supervise::Reporter;
 use crate::Client;
 use crate::error::{Error, ErrorKind, Result};
+use crate::hub::lists::fetch::{List, Login};
+use crate::hub::lists::{Index, Listing, Named, same};
 use crate::protocol::{Tool, method};
 use crate::util::lock;
 
@@ -70,9 +70,14 @@ impl Signals {
                 method::RESOURCES_CHANGED => signals.mark_stale(List::Resources),
                 _ => {}
             }
-            let tell = || signals.listeners.iter().for_each(|it| it(&signals.server, notification));
+            let tell = || {
+                signals
+                    .listeners
+                    .iter()
+                    .for_each(|listener| listener(&signals.server, notification))
+            };
             if let Err(panic) = catch_unwind(AssertUnwindSafe(tell)) {
-                signals.reporter().inspect(|it| it.gave_up(Error::panicked(panic)));
+                signals.reporter().inspect(|reporter| reporter.gave_up(Error::panicked(panic)));
             }
         });
         let weak = Arc::downgrade(&signals);
@@ -119,8 +124,9 @@ impl Signals {
         authorization: Option<String>,
         tool: &Arc<Named<Tool>>,
     ) -> Result<bool> {
-        let is_in =
-            |tools: &Index<Tool>| tools.get(&tool.merged_name).is_some_and(|it| same(it, tool));
+        let is_in = |tools: &Index<Tool>| {
+            tools.get(&tool.merged_name).is_some_and(|listed| same(listed, tool))
+        };
         let mut confirmed = self.confirmed.lock().await;
         let tool_changes = self.tool_changes.load(SeqCst);
         if (confirmed.connection, confirmed.tool_changes) == (connection, tool_changes)

@@ -1,23 +1,21 @@
 //! What a hub knows of each server, and where each name leads.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::closing::Closing;
-use super::index::{Index, Item, Named, same};
-use super::listing::Listing;
-use super::names;
-use super::policy::Offer;
 use super::signals::Signals;
-use super::state::State;
-use super::usage::Usage;
+use super::usage::{Closing, Usage};
 use crate::Client;
 use crate::config::{Entry, EntryOptions};
 use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::hub::lists::{Index, Item, Listing, Named, names, same};
+use crate::hub::policy::{Admitted, Offer};
 use crate::protocol::{Prompt, Tool};
 
 /// What a server was added as.
@@ -36,7 +34,7 @@ impl Source {
     }
 }
 
-pub(crate) struct Slot {
+pub(crate) struct ServerRecord {
     /// Tells this server from an earlier one of its name, whose task may still be ending. It
     /// changes when the server is given up, for the same reason.
     pub id: u64,
@@ -49,7 +47,9 @@ pub(crate) struct Slot {
     pub since: u64,
     /// All that the server had when it was last listed.
     pub listing: Listing,
-    /// What is offered of that. It is empty unless the state is usable.
+    /// The tools of that listing that have passed the filter.
+    pub admitted: Admitted,
+    /// What is offered of the listing. It is empty unless the state is usable.
     pub offer: Offer,
     /// The client, while calls may use it.
     pub client: Option<Client>,
@@ -73,7 +73,7 @@ pub(crate) fn tick() -> u64 {
 
 #[derive(Default)]
 pub(crate) struct Table {
-    pub slots: BTreeMap<Arc<str>, Slot>,
+    pub records: BTreeMap<Arc<str>, ServerRecord>,
     pub closing: Closing,
     /// The server that each prefix of merged names belongs to.
     prefixes: HashMap<String, Arc<str>>,
@@ -83,21 +83,21 @@ pub(crate) struct Table {
 
 impl Table {
     /// The server must not be in the table.
-    pub fn insert(&mut self, server: Arc<str>, slot: Slot) {
-        if slot.offer.listing.tools.iter().next().is_some() {
+    pub fn insert(&mut self, server: Arc<str>, record: ServerRecord) {
+        if record.offer.listing.tools.iter().next().is_some() {
             self.merged = None;
         }
         // A server that runs takes its prefix over from one that cannot.
         let prefix = names::prefix(&server);
-        if slot.task.is_some() || !self.prefixes.contains_key(&prefix) {
+        if record.task.is_some() || !self.prefixes.contains_key(&prefix) {
             self.prefixes.insert(prefix, Arc::clone(&server));
         }
-        self.slots.insert(server, slot);
+        self.records.insert(server, record);
     }
 
     /// Takes a server out, and starts closing the client that was made for it. With `patience`,
     /// its calls get that long to finish.
-    pub fn remove(&mut self, server: &str, patience: Option<Duration>) -> Option<Slot> {
+    pub fn remove(&mut self, server: &str, patience: Option<Duration>) -> Option<ServerRecord> {
         let offer = self.set_offer(server, Offer::default());
         if patience.is_none() {
             self.closing.hurry(server);
@@ -107,37 +107,37 @@ impl Table {
         if self.prefixes.get(&prefix).is_some_and(|owner| **owner == *server) {
             self.prefixes.remove(&prefix);
         }
-        self.slots.remove(server).map(|slot| Slot { offer, ..slot })
+        self.records.remove(server).map(|record| ServerRecord { offer, ..record })
     }
 
     /// Another server that runs and has the same prefix.
     pub fn same_prefix(&self, server: &str) -> Option<&str> {
         let owner = self.prefixes.get(&names::prefix(server))?;
-        self.slots.get(owner)?.task.as_ref().map(|_| &**owner)
+        self.records.get(owner)?.task.as_ref().map(|_| &**owner)
     }
 
     pub fn set_state(&mut self, server: &str, state: State) {
-        if let Some(slot) = self.slots.get_mut(server)
-            && !(slot.state.is_ready() && state.is_ready())
+        if let Some(record) = self.records.get_mut(server)
+            && !(record.state.is_ready() && state.is_ready())
         {
-            (slot.state, slot.since) = (state, tick());
+            (record.state, record.since) = (state, tick());
         }
     }
 
     /// Returns the offer that this one replaces.
     pub fn set_offer(&mut self, server: &str, offer: Offer) -> Offer {
-        let Some(slot) = self.slots.get_mut(server) else { return offer };
-        if !same(&slot.offer.listing.tools, &offer.listing.tools) {
+        let Some(record) = self.records.get_mut(server) else { return offer };
+        if !same(&record.offer.listing.tools, &offer.listing.tools) {
             self.merged = None;
         }
-        std::mem::replace(&mut slot.offer, offer)
+        std::mem::replace(&mut record.offer, offer)
     }
 
     pub fn close_made(&mut self, server: &str, patience: Option<Duration>) {
-        if let Some(slot) = self.slots.get_mut(server)
-            && let Some(client) = slot.made.take()
+        if let Some(record) = self.records.get_mut(server)
+            && let Some(client) = record.made.take()
         {
-            self.closing.start(server, client, patience.map(|limit| (slot.calls.clone(), limit)));
+            self.closing.start(server, client, patience.map(|limit| (record.calls.clone(), limit)));
         }
     }
 
@@ -145,23 +145,23 @@ impl Table {
     pub fn give_up(&mut self, server: &str, error: Error) -> Offer {
         self.close_made(server, None);
         self.set_state(server, State::after(error));
-        if let Some(slot) = self.slots.get_mut(server) {
-            (slot.id, slot.client) = (tick(), None);
-            slot.task.iter().for_each(AbortOnDropHandle::abort);
+        if let Some(record) = self.records.get_mut(server) {
+            (record.id, record.client) = (tick(), None);
+            record.task.iter().for_each(AbortOnDropHandle::abort);
         }
         self.set_offer(server, Offer::default())
     }
 
     /// What is offered of each server.
     pub fn listings(&self) -> Vec<(Arc<str>, Listing)> {
-        self.slots
+        self.records
             .iter()
-            .map(|(server, slot)| (server.clone(), slot.offer.listing.clone()))
+            .map(|(server, record)| (server.clone(), record.offer.listing.clone()))
             .collect()
     }
 
     pub fn tools(&mut self) -> Arc<[Tool]> {
-        let tools = self.slots.values().flat_map(|slot| slot.offer.listing.tools.merged());
+        let tools = self.records.values().flat_map(|record| record.offer.listing.tools.merged());
         Arc::clone(self.merged.get_or_insert_with(|| tools.collect()))
     }
 
@@ -170,7 +170,7 @@ impl Table {
             let withheld = self
                 .owner(name)
                 .iter()
-                .any(|(_, slot)| slot.offer.withheld.iter().any(|tool| tool.name() == name));
+                .any(|(_, record)| record.offer.withheld.iter().any(|tool| tool.name() == name));
             if withheld {
                 invalid(format!("the tool {name:?} is withheld until it is approved"))
             } else {
@@ -190,9 +190,9 @@ impl Table {
         index: fn(&Listing) -> &Index<T>,
     ) -> Result<Arc<Named<T>>> {
         let owner = self.owner(name);
-        let found = owner.and_then(|(_, slot)| index(&slot.offer.listing).get(name));
+        let found = owner.and_then(|(_, record)| index(&record.offer.listing).get(name));
         found.cloned().ok_or_else(|| match owner {
-            Some((server, slot)) if !matches!(slot.state, State::Ready | State::Idle) => {
+            Some((server, record)) if !matches!(record.state, State::Ready | State::Idle) => {
                 self.no_client(server)
             }
             _ => {
@@ -207,23 +207,29 @@ impl Table {
     }
 
     /// The server whose prefix a merged name has.
-    pub fn owner(&self, name: &str) -> Option<(&Arc<str>, &Slot)> {
-        self.slots.get_key_value(self.prefixes.get(names::prefix_of(name)?)?)
+    pub fn owner(&self, name: &str) -> Option<(&Arc<str>, &ServerRecord)> {
+        self.records.get_key_value(self.prefixes.get(names::prefix_of(name)?)?)
     }
 
     pub fn client(&self, server: &str) -> Result<Client> {
-        let client = self.slots.get(server).and_then(|slot| slot.client.clone());
+        let client = self.records.get(server).and_then(|record| record.client.clone());
         client.ok_or_else(|| self.no_client(server))
+    }
+
+    /// A server that is running or can be expected to.
+    pub fn usable(&self, server: &str) -> Result<&ServerRecord> {
+        let record = self.records.get(server).filter(|record| record.state.is_usable());
+        record.ok_or_else(|| self.no_client(server))
     }
 
     /// The time limit that a server's entry sets for each request.
     pub fn request_timeout(&self, server: &str) -> Option<Duration> {
-        self.slots.get(server)?.source.options()?.request_timeout
+        self.records.get(server)?.source.options()?.request_timeout
     }
 
     /// Why a server has no client.
     pub fn no_client(&self, server: &str) -> Error {
-        let Some(Slot { state, .. }) = self.slots.get(server) else {
+        let Some(ServerRecord { state, .. }) = self.records.get(server) else {
             return invalid(format!("there is no server named {:?}", excerpt(server)));
         };
         let (kind, condition) = match state {
@@ -241,4 +247,55 @@ impl Table {
 
 pub(crate) fn invalid(message: String) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
+}
+
+/// How a server of a [`Hub`](crate::hub::Hub) is doing.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum State {
+    /// It is starting, or coming back after its connection was lost.
+    Connecting,
+    /// Its tools are in the list.
+    Ready,
+    /// It wants credentials. Call [`reconnect`](crate::hub::Hub::reconnect) once there are some.
+    NeedsLogin(Error),
+    /// Its entry is wrong, or it could not be started or reached.
+    Failed(Error),
+    /// Its entry is switched off.
+    Disabled,
+    /// It is [lazy](crate::hub::HubBuilder::catalogue) and not running. Its tools are in the list,
+    /// and a call starts it.
+    Idle,
+}
+
+impl State {
+    /// Whether this is [`State::Ready`].
+    pub fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready)
+    }
+
+    pub(super) fn after(error: Error) -> Self {
+        match error.kind() {
+            ErrorKind::Unauthorized => Self::NeedsLogin(error),
+            _ => Self::Failed(error),
+        }
+    }
+
+    /// Whether the server is running, or can be expected to.
+    pub(crate) fn is_usable(&self) -> bool {
+        matches!(self, Self::Connecting | Self::Ready | Self::Idle)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Connecting => f.write_str("connecting"),
+            Self::Ready => f.write_str("ready"),
+            Self::NeedsLogin(error) => write!(f, "needs login: {error}"),
+            Self::Failed(error) => write!(f, "failed: {error}"),
+            Self::Disabled => f.write_str("disabled"),
+            Self::Idle => f.write_str("idle"),
+        }
+    }
 }

@@ -9,22 +9,21 @@ use reqwest::ClientBuilder;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::claims;
-use super::keys::Keys;
+use super::Identity;
+use super::jwt::{self, Keys};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::oauth::IssuerKeys;
-use crate::server::identity::Identity;
-use crate::server::options::ServerOptions;
-use crate::transport::is_loopback;
+use crate::util::is_loopback;
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
 /// Lets people log in to a server through your OAuth provider. Give it to
-/// [`ServerOptions::protected_resource`]. It needs the features `server` and `oauth`.
+/// [`ServerOptions::protected_resource`](crate::server::ServerOptions::protected_resource). It
+/// needs the features `server` and `oauth`.
 ///
 /// The server publishes where to log in (RFC 9728), and takes the JWTs that the provider has signed
 /// for it. It issues no tokens, so **the provider decides who gets in**. A token's subject is the
-/// caller's [`Identity`], and its [`Claims`](super::Claims) are that identity's detail.
+/// caller's [`Identity`], and its [`Claims`](crate::server::Claims) are that identity's detail.
 ///
 /// ```
 /// use mcp_dial::server::{ProtectedResource, Server, ServerOptions};
@@ -44,7 +43,7 @@ pub struct ProtectedResource {
 }
 
 /// Why a token does not get in.
-pub(in crate::server) enum Rejection {
+pub enum Rejection {
     /// With the reason, which holds nothing of the token.
     Invalid(&'static str),
     InsufficientScope,
@@ -91,8 +90,8 @@ impl ProtectedResource {
         Ok(self)
     }
 
-    /// Also takes tokens for this audience, where the provider has a name of its own for the server,
-    /// as Entra ID and Okta do. No other service may go by that name.
+    /// Also takes tokens for this audience, where the provider has a name of its own for the
+    /// server, as Entra ID and Okta do. No other service may go by that name.
     #[must_use]
     pub fn accept_audience(mut self, audience: impl Into<String>) -> Self {
         self.audiences.push(audience.into());
@@ -117,8 +116,8 @@ impl ProtectedResource {
         self
     }
 
-    /// Fetches the issuer's keys now and not at the first token, so that a wrong issuer shows at the
-    /// start. Clones share them.
+    /// Fetches the issuer's keys now and not at the first token, so that a wrong issuer shows at
+    /// the start. Clones share them.
     pub async fn fetch_keys(&self) -> Result<()> {
         self.keys.current().await.map(drop)
     }
@@ -127,6 +126,10 @@ impl ProtectedResource {
     /// serves it if your router sends this path there too.
     pub fn metadata_path(&self) -> String {
         format!("{WELL_KNOWN}{}", self.url.path().trim_end_matches('/'))
+    }
+
+    pub(in crate::server) fn domain(&self) -> Option<&str> {
+        self.url.domain()
     }
 
     /// The metadata, if `path` asks for it. Some clients look only at the path of the whole origin.
@@ -156,23 +159,11 @@ impl ProtectedResource {
     }
 
     pub(in crate::server) async fn identify(&self, token: &str) -> Result<Identity, Rejection> {
-        let claims = claims::verify(token, &self.keys, &self.audiences).await?;
+        let claims = jwt::verify(token, &self.keys, &self.audiences).await?;
         if !self.scopes.iter().all(|scope| claims.has_scope(scope)) {
             return Err(Rejection::InsufficientScope);
         }
         Ok(Identity::new(claims.subject()).with_detail(claims))
-    }
-}
-
-impl ServerOptions {
-    /// Requires a bearer token on HTTP, accepts those of the resource's issuer, and tells clients
-    /// how to get one. It allows the resource's host. A [fixed token](Self::bearer_token) and
-    /// [`verify_bearer`](Self::verify_bearer) are asked first; give their identities names that no
-    /// subject has.
-    pub fn protected_resource(mut self, resource: ProtectedResource) -> Self {
-        self.hosts.extend(resource.url.domain().map(str::to_owned));
-        self.secrets.resource = Some(Arc::new(resource));
-        self
     }
 }
 

@@ -4,17 +4,15 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::json;
 
-use super::errors::{internal_error, invalid_params};
-use super::events::{Event, Question, Report};
 use super::link::{Link, Outcome};
-use super::paused::Paused;
-use super::request::Request;
-use super::request_state::{RequestState, Resume, fingerprint};
-use super::revisions;
-use super::rounds::{Answers, Round};
-use super::running::{Running, Step};
-use super::tasks::methods as tasks;
+use super::tasks;
 use crate::protocol::{InputRequiredResult, RawJson, RpcError, method};
+use crate::server::error::{internal_error, invalid_params};
+use crate::server::message::revisions;
+use crate::server::pending::request_state::{RequestState, Resume, fingerprint};
+use crate::server::pending::rounds::{Answers, Paused, Round};
+use crate::server::request::Request;
+use crate::server::request::running::{Event, PendingInput, Report, Running, Step};
 use crate::wire::json::raw;
 
 pub async fn run(link: &Link, request: &Request) -> Outcome {
@@ -41,20 +39,20 @@ async fn report(link: &Link, request: &Request, report: Report) {
     }
 }
 
-/// Before 2026-07-28, a question is a request to the client, and the handler waits.
+/// Before 2026-07-28, an input request is a request to the client, and the handler waits.
 async fn run_to_end(link: &Link, request: &Request) -> Outcome {
     let mut running = start(link, request);
-    let mut questions = None::<FuturesUnordered<_>>;
+    let mut inputs = None::<FuturesUnordered<_>>;
     loop {
         let step = tokio::select! {
             biased;
-            Some(()) = async { questions.as_mut()?.next().await } => continue,
+            Some(()) = async { inputs.as_mut()?.next().await } => continue,
             step = running.next() => step,
         };
         match step {
-            Step::Event(Event::Report(it)) => report(link, request, it).await,
-            Step::Event(Event::Question(it)) => {
-                questions.get_or_insert_default().push(ask(link, it))
+            Step::Event(Event::Report(said)) => report(link, request, said).await,
+            Step::Event(Event::Input(input)) => {
+                inputs.get_or_insert_default().push(ask(link, input))
             }
             Step::Event(Event::BecomeTask(_waiting)) => {
                 return tasks::start(link, request, running);
@@ -68,10 +66,10 @@ async fn run_to_end(link: &Link, request: &Request) -> Outcome {
     }
 }
 
-/// The question is withdrawn if its asker stops waiting.
-async fn ask(link: &Link, Question { request, mut answer, .. }: Question) {
+/// The input request is withdrawn if its asker stops waiting.
+async fn ask(link: &Link, PendingInput { request, mut answer, .. }: PendingInput) {
     let answered = tokio::select! {
-        answered = link.session.questions.ask(&link.outlet, &request) => answered,
+        answered = link.session.inputs.ask(&link.outlet, &request) => answered,
         () = answer.closed() => None,
     };
     if let Some(outcome) = answered {
@@ -79,7 +77,7 @@ async fn ask(link: &Link, Question { request, mut answer, .. }: Question) {
     }
 }
 
-/// On 2026-07-28, a question ends the request, and the client sends it again with the answer.
+/// On 2026-07-28, an input request ends the request, and the client sends it again with the answer.
 async fn run_round(link: &Link, request: &Request) -> Outcome {
     let has_rounds =
         matches!(request.method(), method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE);
@@ -87,9 +85,9 @@ async fn run_round(link: &Link, request: &Request) -> Outcome {
         if has_rounds { resume(link, request)? } else { (start(link, request), Round::default()) };
     while !round.needs_input() {
         match running.next().await {
-            Step::Event(Event::Report(it)) => report(link, request, it).await,
-            Step::Event(Event::Question(question)) if has_rounds => round.put(question),
-            Step::Event(Event::Question(_fails)) => {}
+            Step::Event(Event::Report(said)) => report(link, request, said).await,
+            Step::Event(Event::Input(input)) if has_rounds => round.put(input),
+            Step::Event(Event::Input(_fails)) => {}
             Step::Event(Event::BecomeTask(_waiting)) => match request.caller().require_tasks() {
                 Ok(()) => return tasks::start(link, request, running),
                 Err(missing) if running.request().is_task_required() => return Err(missing),
@@ -98,12 +96,12 @@ async fn run_round(link: &Link, request: &Request) -> Outcome {
             Step::Done(outcome) => return finish(link, request, &outcome?, round),
         }
     }
-    // Questions that were asked side by side share a round.
+    // Input requests that were asked side by side share a round.
     let asked = running.request().clone();
-    while let Some(event) = asked.events().pop_if(|it| !matches!(it, Event::BecomeTask(_))) {
+    while let Some(event) = asked.events().pop_if(|event| !matches!(event, Event::BecomeTask(_))) {
         match event {
-            Event::Question(question) => round.put(question),
-            Event::Report(it) => report(link, request, it).await,
+            Event::Input(input) => round.put(input),
+            Event::Report(said) => report(link, request, said).await,
             Event::BecomeTask(_) => {}
         }
     }
@@ -143,7 +141,7 @@ fn input_required(link: &Link, request: &Request, running: Running, mut round: R
         let id = link.core.shared.paused.pause(call, options, &link.lifetime)?;
         RequestState { answers: Answers::new(), resume: Resume::Paused(id) }
     } else {
-        // Dropped before its questions, so that it does not see them fail.
+        // Dropped before its input requests, so that it does not see them fail.
         drop(running);
         RequestState { answers: round.take_used(), resume: Resume::Rerun(round.names()) }
     };
@@ -160,8 +158,8 @@ fn finish(link: &Link, request: &Request, result: &RawJson, mut round: Round) ->
     {
         return Ok(result.json);
     }
-    let own =
-        raw::member(&result.json, "requestState").and_then(|it| serde_json::from_str(it).ok());
+    let own = raw::member(&result.json, "requestState")
+        .and_then(|state| serde_json::from_str(state).ok());
     let state = RequestState { answers: round.take_used(), resume: Resume::Backend(own) };
     let state = json!(state.seal(request, &link.core.options)?).to_string();
     Ok(raw::with_member(&result.json, "requestState", &state))

@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::backend::Description;
-use super::caller::{Caller, is_legacy};
-use super::errors::invalid_params;
-use super::incoming::RpcRequest;
-use super::levels::known_level;
 use super::link::{Link, Outcome};
-use super::request::Request;
-use super::session::Handshake;
 use super::subscriptions;
 use crate::protocol::{
     DiscoverResult, InitializeResult, JsonObject, ProtocolVersion, RpcError, keys, method,
 };
+use crate::server::backend::Description;
+use crate::server::error::invalid_params;
+use crate::server::message::RpcRequest;
+use crate::server::request::Request;
+use crate::server::request::caller::{Caller, is_legacy};
+use crate::server::session::{Handshake, known_level};
 use crate::wire;
 
 /// Applies `initialize` and `logging/setLevel` at once, since the next request must find the
@@ -49,7 +48,10 @@ pub async fn discover(link: &Link, request: &Request) -> Outcome {
 
 pub async fn initialize(link: &Link, request: &Request) -> Outcome {
     let caller = request.caller();
-    let version = link.session.handshake().map_or(ProtocolVersion::LATEST_LEGACY, |it| it.version);
+    let version = link
+        .session
+        .handshake()
+        .map_or(ProtocolVersion::LATEST_LEGACY, |handshake| handshake.version);
     let settle = async {
         let offered = describe(link, caller, &version).await?;
         if caller.session().is_some() {

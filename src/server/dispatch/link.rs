@@ -1,29 +1,33 @@
-//! A way in to the server, and the way back for what its requests say.
+//! What a request is served with: the server's backend, settings and state, and its client's link.
 
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::json;
 
-use super::budget::Slot;
-use super::caller::Peer;
-use super::core::{Audience, Core};
-use super::errors::internal_error;
-use super::options::millis;
-use super::outlet::Outlet;
-use super::paging::list_member;
-use super::request::Request;
-use super::revisions::{self, Modern};
-use super::session::Session;
-use super::shutdown::Lifetime;
-use super::tasks::job::Owner;
-use crate::protocol::{RpcError, method};
+use crate::protocol::{Implementation, RpcError, method};
+use crate::server::backend::Backend;
+use crate::server::error::internal_error;
+use crate::server::message::budget::{Budget, Permit};
+use crate::server::message::output::Outlet;
+use crate::server::message::revisions::{self, Modern};
+use crate::server::options::{ServerOptions, millis};
+use crate::server::pending::job::Owner;
+use crate::server::pending::rounds::PausedCalls;
+use crate::server::pending::tasks::Tasks;
+use crate::server::pending::{Lifetime, Shutdown};
+use crate::server::registry::Registry;
+use crate::server::request::Request;
+use crate::server::request::caller::Peer;
+use crate::server::request::paging::list_member;
+use crate::server::session::Session;
 
 /// A result as JSON text in the caller's revision, or an error.
 pub type Outcome = Result<String, RpcError>;
 
-/// A pipe has one link, and so has each POST.
+/// A way in to the server, and the way back. A pipe has one link, and so has each POST.
 pub struct Link {
-    pub core: Core,
+    pub core: ServerCore,
     /// The peer's session, or one that ends with this link's requests.
     pub session: Arc<Session>,
     pub peer: Peer,
@@ -34,9 +38,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn take_slot(&self) -> Result<Slot, RpcError> {
-        let held = if self.remote { self.session.slots_held() } else { 0 };
-        Slot::take(&self.core.shared.budget, self.core.options.max_requests, held)
+    pub fn take_permit(&self) -> Result<Permit, RpcError> {
+        let held = if self.remote { self.session.permits_held() } else { 0 };
+        Permit::take(&self.core.shared.budget, self.core.options.max_requests, held)
     }
 
     pub fn owner(&self) -> Owner {
@@ -73,5 +77,66 @@ impl Link {
             _ => Vec::new(),
         };
         revisions::to_modern(result, &self.core.shared.encoded_info, &defaults)
+    }
+}
+
+/// The backend and settings that a transport serves with.
+#[derive(Clone)]
+pub struct ServerCore {
+    pub backend: Arc<dyn Backend>,
+    pub audience: Audience,
+    pub options: Arc<ServerOptions>,
+    pub shared: Arc<ServerState>,
+}
+
+/// For whom the backend's answers hold.
+#[derive(Clone)]
+pub enum Audience {
+    Everyone,
+    /// The backend may answer each caller differently.
+    EachCaller,
+    /// The registry was chosen for one HTTP request. There are no sessions.
+    Chosen(Registry),
+}
+
+/// What all transports of a server share.
+#[derive(Default)]
+pub struct ServerState {
+    pub info: Implementation,
+    /// `info` as JSON, since every 2026-07-28 result has it.
+    pub encoded_info: String,
+    pub budget: Arc<Budget>,
+    pub tasks: Tasks,
+    pub paused: PausedCalls,
+    pub shutdown: Shutdown,
+}
+
+impl ServerCore {
+    pub fn new(info: Implementation, backend: impl Backend, audience: Audience) -> Self {
+        let shared =
+            ServerState { encoded_info: json!(info).to_string(), info, ..ServerState::default() };
+        Self {
+            backend: Arc::new(backend),
+            audience,
+            options: Arc::default(),
+            shared: shared.into(),
+        }
+    }
+
+    pub fn with_options(self, options: ServerOptions) -> Self {
+        Self { options: Arc::new(options), ..self }
+    }
+
+    pub fn chosen_registry(&self) -> Option<&Registry> {
+        match &self.audience {
+            Audience::Chosen(registry) => Some(registry),
+            Audience::Everyone | Audience::EachCaller => None,
+        }
+    }
+
+    pub async fn shutdown(&self) {
+        self.shared.shutdown.run(self.options.shutdown_timeout).await;
+        self.shared.tasks.clear();
+        self.shared.paused.clear();
     }
 }

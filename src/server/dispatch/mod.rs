@@ -1,20 +1,24 @@
 //! Takes a client's messages, whatever carried them, and sends each request to its method.
 
+mod calls;
+mod lifecycle;
+pub mod link;
+mod subscriptions;
+mod tasks;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use futures::FutureExt;
 use http::StatusCode;
 
-use super::caller::{Caller, is_modern};
-use super::errors::{invalid_request, panicked, unknown_method};
-use super::frame::Frame;
-use super::in_progress::Start;
-use super::incoming::{Incoming, RpcRequest};
-use super::link::{Link, Outcome};
+use self::link::{Link, Outcome};
+use super::error::{invalid_request, panicked, unknown_method};
+use super::message::output::Frame;
+use super::message::{Incoming, RpcRequest};
 use super::request::Request;
-use super::tasks::methods as tasks;
-use super::{calls, lifecycle, subscriptions};
+use super::request::caller::{Caller, is_modern};
+use super::session::in_progress::Start;
 use crate::protocol::{Notification, RequestId, RpcError, method};
 
 /// A request gets a task of its own, and `held` is dropped when that ends.
@@ -23,7 +27,7 @@ pub fn receive(link: &Arc<Link>, message: Incoming, held: impl Send + 'static) {
         Incoming::Request(request) => accept(link, request, held),
         Incoming::Cancelled(id) => link.session.requests().cancel(&id),
         Incoming::Notification(notification) => notified(link, notification),
-        Incoming::Answer(id, outcome) => link.session.questions.answer(&id, outcome),
+        Incoming::Answer(id, outcome) => link.session.inputs.answer(&id, outcome),
         Incoming::Invalid(id, error) => refuse(link, id.as_ref(), &error, StatusCode::BAD_REQUEST),
         Incoming::Ignored => {}
     }
@@ -47,8 +51,8 @@ fn notified(link: &Link, notification: Notification) {
 
 fn accept(link: &Arc<Link>, rpc: Box<RpcRequest>, held: impl Send + 'static) {
     let id = rpc.id.clone();
-    let slot = match link.take_slot() {
-        Ok(slot) => slot,
+    let permit = match link.take_permit() {
+        Ok(permit) => permit,
         Err(busy) => return refuse(link, Some(&id), &busy, StatusCode::SERVICE_UNAVAILABLE),
     };
     let request = match identify(link, rpc) {
@@ -73,7 +77,7 @@ fn accept(link: &Arc<Link>, rpc: Box<RpcRequest>, held: impl Send + 'static) {
         };
         // The client may send its next request as soon as it has the response.
         own.session.finish_request(&id);
-        drop(slot);
+        drop(permit);
         if let Some(outcome) = outcome {
             let mut frame = response(&request, outcome);
             match request.count_result(frame.bytes.len()) {

@@ -7,12 +7,12 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
 use serde_json::json;
 
-use super::caller::Caller;
-use super::frame::Frame;
 use super::link::{Link, Outcome};
-use super::request::Request;
-use super::tasks::methods as tasks;
+use super::tasks;
 use crate::protocol::{Notification, RawJson, RpcError, SubscriptionFilter, keys, method};
+use crate::server::message::output::Frame;
+use crate::server::request::Request;
+use crate::server::request::caller::Caller;
 use crate::wire::json::raw;
 
 pub async fn listen(link: &Link, request: &Request) -> Outcome {
@@ -24,11 +24,11 @@ pub async fn listen(link: &Link, request: &Request) -> Outcome {
     let mut agreed = SubscriptionFilter {
         tools_list_changed: both(
             asked.tools_list_changed,
-            offered.tools.and_then(|it| it.list_changed),
+            offered.tools.and_then(|tools| tools.list_changed),
         ),
         prompts_list_changed: both(
             asked.prompts_list_changed,
-            offered.prompts.and_then(|it| it.list_changed),
+            offered.prompts.and_then(|prompts| prompts.list_changed),
         ),
         resources_list_changed: both(asked.resources_list_changed, resources.list_changed),
         resource_subscriptions: asked
@@ -90,7 +90,7 @@ pub async fn watch_lists(link: &Link, caller: &Caller) -> Result<(), RpcError> {
 /// The subscription counts as a request in progress, as a `listen` does.
 pub async fn subscribe(link: &Link, request: &Request) -> Outcome {
     let uri: String = request.param("uri")?;
-    let held = (link.take_slot()?, Arc::clone(request.params().lease()));
+    let held = (link.take_permit()?, Arc::clone(request.params().lease()));
     let filter = SubscriptionFilter::new().resource(&uri);
     let changes = link.core.backend.watch(request.caller(), filter).await?;
     pass_to_session(link, Some(uri), changes, held);

@@ -6,15 +6,15 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream, FuturesUnordered};
 use serde_json::json;
 
-use super::job::{Claim, End, Job};
+use super::link::{Link, Outcome};
 use crate::protocol::{ListTasksResult, Notification, RawJson, RpcError, Task, keys, method};
-use crate::server::caller::Caller;
-use crate::server::errors::{internal_error, invalid_params};
-use crate::server::link::{Link, Outcome};
+use crate::server::error::{internal_error, invalid_params};
+use crate::server::message::revisions;
+use crate::server::pending::job::{Claim, End, Job};
+use crate::server::pending::rounds::Answers;
 use crate::server::request::Request;
-use crate::server::revisions;
-use crate::server::rounds::Answers;
-use crate::server::running::Running;
+use crate::server::request::caller::Caller;
+use crate::server::request::running::Running;
 use crate::wire::json::raw;
 
 /// Answers a call with the task that it goes on as.
@@ -61,7 +61,7 @@ pub fn list(link: &Link, request: &Request) -> Outcome {
     link.result(request, &ListTasksResult::new(tasks))
 }
 
-/// Waits for the result, and meanwhile puts the task's questions to this client.
+/// Waits for the result, and meanwhile puts the task's input requests to this client.
 pub async fn result(link: &Link, request: &Request) -> Outcome {
     let job = find(link, request)?;
     let (mut changes, mut asking) = (job.changes(), FuturesUnordered::new());
@@ -69,10 +69,10 @@ pub async fn result(link: &Link, request: &Request) -> Outcome {
         if let Some(end) = changes.borrow_and_update().end.clone() {
             break end;
         }
-        asking.extend(job.claim_questions().into_iter().map(|claim| ask(link, &job, claim)));
+        asking.extend(job.claim_inputs().into_iter().map(|claim| ask(link, &job, claim)));
         tokio::select! {
             _ = changes.changed() => {}
-            // The task's questions stay open for another client.
+            // The task's input requests stay open for another client.
             () = link.outlet.closed() => return Err(internal_error("the client has gone")),
             Some(answered) = asking.next() => answered?,
         }
@@ -115,11 +115,11 @@ pub fn changes(
 }
 
 async fn ask(link: &Link, job: &Job, claim: Claim<'_>) -> Result<(), RpcError> {
-    let mut question = claim.request.clone();
-    let params = question.params.as_ref().map_or("{}", RawJson::as_str);
+    let mut input = claim.request.clone();
+    let params = input.params.as_ref().map_or("{}", RawJson::as_str);
     let params = raw::with_meta(params, keys::RELATED_TASK, &job.related());
-    question.params = Some(raw::from_text(params)?);
-    let answer = link.session.questions.ask(&link.outlet, &question).await;
+    input.params = Some(raw::from_text(params)?);
+    let answer = link.session.inputs.ask(&link.outlet, &input).await;
     job.answer(&claim.key, answer.ok_or_else(|| internal_error("the client has gone"))?);
     Ok(())
 }

@@ -12,7 +12,7 @@ use url::{Host, Url};
 
 use super::reply::Refusal;
 use crate::error::excerpt;
-use crate::server::identity::Identity;
+use crate::server::auth::Identity;
 use crate::server::options::ServerOptions;
 
 /// Has `serve` answer a request that passes the checks, and adds the CORS headers to any reply.
@@ -86,7 +86,7 @@ async fn authenticate(
     }
     #[cfg(feature = "oauth")]
     if let Some(resource) = &options.secrets.resource {
-        use crate::server::auth::Rejection;
+        use crate::server::auth::resource::Rejection;
         // Boxed, since every request's future would otherwise have room for a fetch of keys.
         return Box::pin(resource.identify(token)).await.map(Some).map_err(|why| match why {
             Rejection::Invalid(reason) => challenge(options, Denial::Invalid(Some(reason))),
@@ -120,7 +120,7 @@ fn challenge(options: &ServerOptions, denial: Denial) -> Box<Response> {
     let parameters = parameters.filter_map(|(name, value)| Some((name, value?.to_owned())));
     #[cfg(feature = "oauth")]
     let parameters =
-        parameters.chain(options.secrets.resource.iter().flat_map(|it| it.challenge()));
+        parameters.chain(options.secrets.resource.iter().flat_map(|resource| resource.challenge()));
     let parameters = Vec::from_iter(parameters.map(|(name, value)| format!(" {name}=\"{value}\"")));
     let header = [(WWW_AUTHENTICATE, format!("Bearer{}", parameters.join(",")))];
     let message = reason.unwrap_or(
@@ -138,7 +138,9 @@ fn unchecked(option: &str, error: &dyn Display) -> Box<Response> {
 
 /// `*` accepts requests from any page, but lets none read the replies.
 fn is_named(origin: &HeaderValue, options: &ServerOptions) -> bool {
-    origin.to_str().is_ok_and(|origin| options.origins.iter().any(|it| is_same(it, origin)))
+    origin
+        .to_str()
+        .is_ok_and(|origin| options.origins.iter().any(|allowed| is_same(allowed, origin)))
 }
 
 /// Any header is allowed, since the names of `Mcp-Param-*` depend on the tool.
@@ -157,7 +159,8 @@ fn check_host_and_origin(head: &Parts, options: &ServerOptions) -> Result<(), Re
         let message = format!("the {what} {:?} is not allowed (allow_{what})", excerpt(value));
         Err(Refusal::new(StatusCode::FORBIDDEN, message))
     };
-    let values = |name| head.headers.get_all(name).iter().map(|it| it.to_str().unwrap_or("?"));
+    let values =
+        |name| head.headers.get_all(name).iter().map(|value| value.to_str().unwrap_or("?"));
     let mut hosts = values(HOST).chain(head.uri.authority().map(Authority::as_str));
     if let Some(host) = hosts.find(|host| !host_allowed(host, &options.hosts)) {
         return forbidden("host", host);
@@ -186,7 +189,7 @@ fn origin_allowed(origin: &str, allowed: &[String]) -> bool {
 }
 
 fn is_listed(value: &str, allowed: &[String]) -> bool {
-    allowed.iter().any(|it| it == "*" || is_same(it, value))
+    allowed.iter().any(|entry| entry == "*" || is_same(entry, value))
 }
 
 fn is_same(allowed: &str, value: &str) -> bool {

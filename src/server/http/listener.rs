@@ -2,9 +2,11 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -14,16 +16,15 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
 use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::time::{Sleep, sleep};
 use url::Url;
 
-use super::endpoint::Endpoint;
-use super::socket::Socket;
-use super::{access, sse, streamable};
+use super::{Endpoint, access, sse, streamable};
 use crate::error::{Error, ErrorKind, Result};
-use crate::server::core::Core;
+use crate::server::dispatch::link::ServerCore;
 
 const STREAMABLE_PATH: &str = "/mcp";
 const HEALTH_PATH: &str = "/health";
@@ -50,7 +51,7 @@ struct Site {
     out_of_descriptors: Notify,
 }
 
-pub async fn start(address: impl ToSocketAddrs, core: Core, routes: Routes) -> Result<Url> {
+pub async fn start(address: impl ToSocketAddrs, core: ServerCore, routes: Routes) -> Result<Url> {
     let site = Site { endpoint: Endpoint::new(core), routes, out_of_descriptors: Notify::new() };
     let failed = |cause| Error::caused_by(ErrorKind::Io, "cannot listen", cause);
     let listener = TcpListener::bind(address).await.map_err(failed)?;
@@ -144,5 +145,68 @@ async fn route(site: &Site, request: Request<Incoming>) -> Response {
             ([("cache-control", "no-store")], "ok\n").into_response()
         }
         _ => access::other_path(head, options).await,
+    }
+}
+
+/// A socket whose writes fail once the client has read nothing for too long.
+struct Socket {
+    stream: TcpStream,
+    stall_timeout: Duration,
+    /// Runs while a write is blocked.
+    stall: Option<Pin<Box<Sleep>>>,
+}
+
+impl Socket {
+    fn new(stream: TcpStream, stall_timeout: Duration) -> Self {
+        // Otherwise a small event waits for the acknowledgement of the one before it.
+        let _ = stream.set_nodelay(true);
+        Self { stream, stall_timeout, stall: None }
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[io::IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        if let Poll::Ready(written) = Pin::new(&mut self.stream).poll_write_vectored(cx, slices) {
+            self.stall = None;
+            return Poll::Ready(written);
+        }
+        let limit = self.stall_timeout;
+        ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(limit))).as_mut().poll(cx));
+        let message = format!("the client read nothing for {limit:?} (stall_timeout)");
+        Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, message)))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

@@ -13,10 +13,9 @@ use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
 use tokio::time::timeout;
 
-use crate::server::budget::Lease;
-use crate::server::errors::invalid_request;
-use crate::server::frame::Frame;
-use crate::server::outlet::Frames;
+use crate::server::error::invalid_request;
+use crate::server::message::budget::Lease;
+use crate::server::message::output::{Frame, Frames};
 
 /// How long a reply stays silent before a comment keeps proxies from giving up on it.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(15);

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -12,15 +13,14 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::request::Parts;
 use http::{Request, StatusCode};
+use http_body::{Frame, SizeHint};
 
-use super::body::ResponseBody;
-use super::endpoint::Endpoint;
 use super::reply::Refusal;
-use super::{access, streamable};
-use crate::error::BoxError;
+use super::{Endpoint, access, streamable};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::protocol::Implementation;
-use crate::server::core::{Audience, Core};
-use crate::server::identity::Identity;
+use crate::server::auth::Identity;
+use crate::server::dispatch::link::{Audience, ServerCore};
 use crate::server::options::ServerOptions;
 use crate::server::registry::Registry;
 
@@ -56,7 +56,8 @@ where
     C: Fn(Parts) -> F + Send + Sync + 'static,
     F: Future<Output = Option<Registry>> + Send + 'static,
 {
-    let core = Core::new(Implementation::new(name, version), Registry::new(), Audience::EachCaller);
+    let core =
+        ServerCore::new(Implementation::new(name, version), Registry::new(), Audience::EachCaller);
     let choose: Arc<Choose> = Arc::new(move |head| choose(head).boxed());
     StreamableHttpService { choose: Some(choose), ..StreamableHttpService::new(core) }
 }
@@ -71,7 +72,7 @@ pub struct StreamableHttpService {
 }
 
 impl StreamableHttpService {
-    pub(in crate::server) fn new(core: Core) -> Self {
+    pub(in crate::server) fn new(core: ServerCore) -> Self {
         Self { endpoint: Arc::new(Endpoint::new(core)), choose: None }
     }
 
@@ -107,7 +108,7 @@ impl StreamableHttpService {
         let registry = choose(head.clone()).await.ok_or_else(refused)?;
         let (backend, audience) = (Arc::new(registry.clone()), Audience::Chosen(registry));
         let endpoint =
-            self.endpoint.with_core(Core { backend, audience, ..self.endpoint.core.clone() });
+            self.endpoint.with_core(ServerCore { backend, audience, ..self.endpoint.core.clone() });
         streamable::serve(&endpoint, head, identity, body).await
     }
 }
@@ -140,5 +141,31 @@ impl fmt::Debug for StreamableHttpService {
         f.debug_struct("StreamableHttpService")
             .field("server", &self.endpoint.core.shared.info.name)
             .finish_non_exhaustive()
+    }
+}
+
+/// The body of a [`StreamableHttpService`]'s response.
+// A type of our own, so that the public API is not tied to a version of axum.
+#[derive(Debug, Default)]
+pub struct ResponseBody(Body);
+
+impl http_body::Body for ResponseBody {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>>>> {
+        let failed = |cause| Error::caused_by(ErrorKind::Io, "cannot write the reply", cause);
+        Pin::new(&mut self.0).poll_frame(cx).map_err(failed)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
     }
 }

@@ -1,19 +1,17 @@
 //! The HTTP+SSE transport of 2024-11-05: one stream down, and a POST for each message up.
 
-use std::sync::Arc;
-
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use http::header::ALLOW;
 use http::request::Parts;
 use http::{Method, StatusCode};
+use scopeguard::guard;
 
-use super::endpoint::{Endpoint, feed};
 use super::reply::{Refusal, event_stream, events};
-use super::sessions::{Sessions, unknown};
-use crate::server::caller::Peer;
-use crate::server::identity::Identity;
-use crate::server::outlet;
+use super::{Endpoint, feed, unknown_session};
+use crate::server::auth::Identity;
+use crate::server::message::output;
+use crate::server::request::caller::Peer;
 use crate::server::session::OwnedSession;
 
 pub const STREAM_PATH: &str = "/sse";
@@ -38,7 +36,7 @@ pub async fn serve(
 
 fn open(endpoint: &Endpoint, identity: Option<Identity>) -> Result<Response, Refusal> {
     let (owned, (outlet, frames)) =
-        (OwnedSession::new(&endpoint.lifetime.stopped), outlet::channel());
+        (OwnedSession::new(&endpoint.lifetime.stopped), output::channel());
     let session = owned.clone();
     session.set_outlet(outlet);
     let id = endpoint.sessions.open(owned, identity, &endpoint.core.options)?;
@@ -50,7 +48,7 @@ fn open(endpoint: &Endpoint, identity: Option<Identity>) -> Result<Response, Ref
         draining.cancelled().await;
         session.hang_up();
     });
-    let close = CloseOnDrop { sessions: endpoint.sessions.clone(), id };
+    let close = guard(endpoint.sessions.clone(), move |sessions| sessions.close(&id));
     Ok(event_stream(first.into(), events(frames), (drain, close)))
 }
 
@@ -61,22 +59,11 @@ async fn receive(
     body: Body,
 ) -> Result<Response, Refusal> {
     let mut query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-    let (_, id) = query.find(|(name, _)| name == SESSION_PARAMETER).ok_or_else(unknown)?;
+    let (_, id) = query.find(|(name, _)| name == SESSION_PARAMETER).ok_or_else(unknown_session)?;
     let session = endpoint.sessions.find(&id, identity.as_ref())?;
     let messages = endpoint.read(&head.headers, body).await?;
-    let outlet = session.outlet().ok_or_else(unknown)?;
+    let outlet = session.outlet().ok_or_else(unknown_session)?;
     let peer = Peer { headers: None, identity, session: Some(session.clone()) };
     feed(endpoint.link(session, peer, outlet), messages).await;
     Ok(StatusCode::ACCEPTED.into_response())
-}
-
-struct CloseOnDrop {
-    sessions: Arc<Sessions>,
-    id: String,
-}
-
-impl Drop for CloseOnDrop {
-    fn drop(&mut self) {
-        self.sessions.close(&self.id);
-    }
 }

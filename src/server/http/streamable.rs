@@ -11,18 +11,17 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use scopeguard::guard;
 use tokio::time::timeout;
 
-use super::endpoint::{Endpoint, feed};
 use super::reply::{
     KEEP_ALIVE, Refusal, comment, event_chunk, event_stream, events, json, with_leases,
 };
+use super::{Endpoint, feed};
 use crate::protocol::method;
-use crate::server::caller::{Peer, is_modern};
+use crate::server::auth::Identity;
 use crate::server::dispatch;
-use crate::server::frame::Frame;
-use crate::server::identity::Identity;
-use crate::server::incoming::Messages;
-use crate::server::link::Link;
-use crate::server::outlet::{self, Frames};
+use crate::server::dispatch::link::Link;
+use crate::server::message::Messages;
+use crate::server::message::output::{self, Frame, Frames};
+use crate::server::request::caller::{Peer, is_modern};
 use crate::server::session::{OwnedSession, Session};
 use crate::wire::headers::SESSION_ID;
 
@@ -74,7 +73,7 @@ async fn post(
         None => None,
     };
 
-    let (outlet, frames) = outlet::channel();
+    let (outlet, frames) = output::channel();
     let peer = Peer { headers: Some(Arc::new(headers)), identity, session: None };
     // In a session, only a notification cancels a request.
     if let Some(session) = joined {
@@ -99,7 +98,7 @@ async fn post(
 
 /// The GET stream. A session has one, so this ends any earlier one.
 fn announcements(endpoint: &Endpoint, session: Arc<Session>) -> Response {
-    let (outlet, frames) = outlet::channel();
+    let (outlet, frames) = output::channel();
     session.set_outlet(outlet);
     session.set_initialized();
     let draining = endpoint.lifetime.draining.clone().cancelled_owned();

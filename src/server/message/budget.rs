@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::errors::internal_error;
 use crate::protocol::RpcError;
+use crate::server::error::internal_error;
 
 /// This much of each message is not counted, so ordinary calls are served while memory is short.
 pub const UNCOUNTED_BYTES: usize = 16 * 1024;
@@ -47,8 +47,8 @@ impl Lease {
         self.budget.is_some() && self.counted.load(Relaxed) > 0
     }
 
-    /// A message must leave a quarter of its own size free, so large ones cannot crowd out small
-    /// ones.
+    /// A message is accepted only if 1.25 times its size is free, so that large ones cannot crowd
+    /// out small ones.
     pub fn grow(&self, bytes: usize) -> Result<(), RpcError> {
         let size = (self.size.fetch_add(bytes, Relaxed) + bytes).saturating_sub(UNCOUNTED_BYTES);
         let more = bytes.min(size);
@@ -82,11 +82,11 @@ impl Drop for Lease {
     }
 }
 
-/// One of `max_requests`. It is given back on drop.
-pub struct Slot(Arc<Budget>);
+/// Permission to run one of `max_requests`. It is given back on drop.
+pub struct Permit(Arc<Budget>);
 
-impl Slot {
-    /// The last sixteenth of `limit` is reserved for clients that hold few slots.
+impl Permit {
+    /// The last sixteenth of `limit` is reserved for clients that hold few permits.
     pub fn take(budget: &Arc<Budget>, limit: usize, held: usize) -> Result<Self, RpcError> {
         let allowed = if held < FEW_REQUESTS { limit } else { limit - limit / 16 };
         match budget.requests.fetch_update(Relaxed, Relaxed, |n| (n < allowed).then_some(n + 1)) {
@@ -96,7 +96,7 @@ impl Slot {
     }
 }
 
-impl Drop for Slot {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.0.requests.fetch_sub(1, Relaxed);
     }

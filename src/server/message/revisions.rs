@@ -107,7 +107,8 @@ fn may_have_new_blocks(json: &str, version: &ProtocolVersion) -> bool {
 /// Puts text in place of a kind of block that `version`, which is before 2025-06-18, lacks.
 fn legacy_block(block: &str, version: &ProtocolVersion) -> String {
     let text = |name| {
-        let value = raw::member(block, name).and_then(|it| serde_json::from_str::<String>(it).ok());
+        let value =
+            raw::member(block, name).and_then(|value| serde_json::from_str::<String>(value).ok());
         value.unwrap_or_default()
     };
     match text("type").as_str() {

@@ -10,12 +10,11 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::error::Result;
 use crate::protocol::{InputRequest, RawJson, RpcError, Task, TaskStatus};
-use crate::server::events::Question;
-use crate::server::identity::Identity;
+use crate::server::auth::{Identity, random_id};
+use crate::server::message::revisions;
 use crate::server::options::{ServerOptions, millis};
-use crate::server::random::random_id;
 use crate::server::registry::Registry;
-use crate::server::revisions;
+use crate::server::request::running::PendingInput;
 use crate::util::later;
 use crate::wire::json::raw;
 
@@ -30,7 +29,7 @@ pub struct Job {
     started: Instant,
     /// The lifetime that the handler has set, if any.
     own_ttl: watch::Receiver<Option<Duration>>,
-    state: watch::Sender<State>,
+    state: watch::Sender<JobState>,
 }
 
 /// A task is known only to callers with the identity and the chosen registry that started it.
@@ -47,16 +46,16 @@ impl PartialEq for Owner {
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct JobState {
     updated: Option<SystemTime>,
     message: Option<String>,
-    questions: BTreeMap<String, OpenQuestion>,
-    questions_asked: u64,
+    inputs: BTreeMap<String, OpenInput>,
+    inputs_asked: u64,
     pub end: Option<End>,
 }
 
-struct OpenQuestion {
-    question: Question,
+struct OpenInput {
+    input: PendingInput,
     /// Whether a `tasks/result` is putting it to its client.
     claimed: bool,
 }
@@ -68,7 +67,7 @@ pub enum End {
     Cancelled,
 }
 
-/// The right to put one question to a client. On drop, another waiter may take it.
+/// The right to put one input request to a client. On drop, another waiter may take it.
 pub struct Claim<'a> {
     job: &'a Job,
     pub key: String,
@@ -78,7 +77,7 @@ pub struct Claim<'a> {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         self.job.state.send_if_modified(|state| {
-            state.questions.get_mut(&self.key).map(|open| open.claimed = false).is_some()
+            state.inputs.get_mut(&self.key).map(|open| open.claimed = false).is_some()
         });
     }
 }
@@ -131,7 +130,7 @@ impl Job {
         }
     }
 
-    pub fn changes(&self) -> watch::Receiver<State> {
+    pub fn changes(&self) -> watch::Receiver<JobState> {
         self.state.subscribe()
     }
 
@@ -139,7 +138,7 @@ impl Job {
     pub fn end(&self, end: End) -> bool {
         self.update(|state| {
             (state.end, state.message) = (Some(end), None);
-            state.questions.clear();
+            state.inputs.clear();
         })
     }
 
@@ -158,22 +157,21 @@ impl Job {
         self.update(|state| state.message = Some(message));
     }
 
-    pub fn ask(&self, question: Question) {
+    pub fn ask(&self, input: PendingInput) {
         self.update(|state| {
-            state.questions_asked += 1;
-            let open = OpenQuestion { question, claimed: false };
-            state.questions.insert(state.questions_asked.to_string(), open);
+            state.inputs_asked += 1;
+            let open = OpenInput { input, claimed: false };
+            state.inputs.insert(state.inputs_asked.to_string(), open);
         });
     }
 
-    /// Takes the open questions that no other waiter is putting to its client.
-    pub fn claim_questions(&self) -> Vec<Claim<'_>> {
+    /// Takes the open input requests that no other waiter is putting to its client.
+    pub fn claim_inputs(&self) -> Vec<Claim<'_>> {
         let mut claims = Vec::new();
         self.state.send_if_modified(|state| {
-            for (key, open) in &mut state.questions {
-                if !open.question.answer.is_closed() && !std::mem::replace(&mut open.claimed, true)
-                {
-                    let (key, request) = (key.clone(), open.question.request.clone());
+            for (key, open) in &mut state.inputs {
+                if !open.input.answer.is_closed() && !std::mem::replace(&mut open.claimed, true) {
+                    let (key, request) = (key.clone(), open.input.request.clone());
                     claims.push(Claim { job: self, key, request });
                 }
             }
@@ -183,9 +181,9 @@ impl Job {
     }
 
     pub fn answer(&self, key: &str, outcome: Result<RawJson>) {
-        if self.state.borrow().questions.contains_key(key) {
+        if self.state.borrow().inputs.contains_key(key) {
             self.update(|state| {
-                drop(state.questions.remove(key).map(|open| open.question.answer.send(outcome)));
+                drop(state.inputs.remove(key).map(|open| open.input.answer.send(outcome)));
             });
         }
     }
@@ -195,7 +193,7 @@ impl Job {
         json!({"taskId": self.id}).to_string()
     }
 
-    /// The task on 2025-11-25, which gives the result and the questions by `tasks/result`.
+    /// The task on 2025-11-25, which gives the result and the input requests by `tasks/result`.
     pub fn describe_legacy(&self) -> Task {
         let state = self.state.borrow();
         let mut task = self.describe(&state, ["ttl", "pollInterval"]);
@@ -221,8 +219,9 @@ impl Job {
             Some(End::Failed(error)) => task.error = Some(error.clone()),
             Some(End::Cancelled) => {}
             None => {
-                let open = awaited(&state).map(|(key, it)| (key.clone(), it.request.clone()));
-                task.input_requests = Some(BTreeMap::from_iter(open)).filter(|it| !it.is_empty());
+                let open = awaited(&state).map(|(key, input)| (key.clone(), input.request.clone()));
+                task.input_requests =
+                    Some(BTreeMap::from_iter(open)).filter(|open| !open.is_empty());
                 return task;
             }
         }
@@ -230,7 +229,7 @@ impl Job {
         task
     }
 
-    fn describe(&self, state: &State, [ttl, poll]: [&str; 2]) -> Task {
+    fn describe(&self, state: &JobState, [ttl, poll]: [&str; 2]) -> Task {
         let status = match &state.end {
             None if awaited(state).next().is_none() => TaskStatus::Working,
             None => TaskStatus::InputRequired,
@@ -251,7 +250,7 @@ impl Job {
     }
 
     /// A task that is over never changes again.
-    fn update(&self, change: impl FnOnce(&mut State)) -> bool {
+    fn update(&self, change: impl FnOnce(&mut JobState)) -> bool {
         self.state.send_if_modified(|state| {
             let live = state.end.is_none();
             if live {
@@ -263,10 +262,10 @@ impl Job {
     }
 }
 
-/// The questions that the handler still waits on.
-fn awaited(state: &State) -> impl Iterator<Item = (&String, &Question)> {
-    let all = state.questions.iter().map(|(key, open)| (key, &open.question));
-    all.filter(|(_, question)| !question.answer.is_closed())
+/// The input requests that the handler still waits on.
+fn awaited(state: &JobState) -> impl Iterator<Item = (&String, &PendingInput)> {
+    let all = state.inputs.iter().map(|(key, open)| (key, &open.input));
+    all.filter(|(_, input)| !input.answer.is_closed())
 }
 
 /// Reorders an HTTP date, which has the same parts: `Sun, 06 Nov 1994 08:49:37 GMT`.

@@ -1,4 +1,10 @@
-//! Stopping in two steps: first no new work, then no work at all.
+//! Work that outlives one request: input rounds and tasks. This file stops all work at a shutdown,
+//! in two steps: first no new work is taken, and then what is left is dropped.
+
+pub mod job;
+pub mod request_state;
+pub mod rounds;
+pub mod tasks;
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -59,10 +65,10 @@ impl Lifetime {
 }
 
 #[derive(Default)]
-pub struct Shutdown(Mutex<State>);
+pub struct Shutdown(Mutex<Lifetimes>);
 
 #[derive(Default)]
-struct State {
+struct Lifetimes {
     current: Lifetime,
     ending: Vec<Lifetime>,
 }

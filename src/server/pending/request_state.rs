@@ -13,12 +13,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::errors::{internal_error, invalid_params};
-use super::identity::Identity;
-use super::options::{ServerOptions, millis};
-use super::random::random_id;
-use super::request::Request;
 use crate::protocol::{RawJson, RpcError};
+use crate::server::auth::{Identity, random_id};
+use crate::server::error::{internal_error, invalid_params};
+use crate::server::options::{ServerOptions, millis};
+use crate::server::request::Request;
 use crate::wire;
 use crate::wire::json::raw;
 
@@ -35,7 +34,7 @@ pub struct RequestState {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Resume {
-    /// Run the handler again. Holds the key of each open question that was sent under a name.
+    /// Run the handler again. Holds the key of each open input request that was sent under a name.
     Rerun(BTreeMap<String, String>),
     /// Go on with the handler that is paused under this id.
     Paused(String),
@@ -76,7 +75,8 @@ impl RequestState {
 pub fn fingerprint(request: &Request) -> Result<[u8; 32], RpcError> {
     // A client may write the same arguments in another order.
     let arguments = request.param::<Option<RawJson>>("arguments")?;
-    let arguments = arguments.map(|it| sorted(it.as_str(), SORTED_DEPTH)).unwrap_or_default();
+    let arguments =
+        arguments.map(|arguments| sorted(arguments.as_str(), SORTED_DEPTH)).unwrap_or_default();
     let who = request.caller().identity().map(Identity::name);
     let head = json!([who, request.method(), request.name()]).to_string();
     Ok(Sha256::new_with_prefix(head).chain_update(arguments).finalize().into())

@@ -1,18 +1,18 @@
-//! The tasks that a server keeps.
+//! Keeps a server's tasks, and runs their handlers.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::job::{Job, Owner};
-use super::run::run;
-use crate::protocol::RpcError;
-use crate::server::budget::UNCOUNTED_BYTES;
-use crate::server::errors::{internal_error, result_dropped};
+use super::Lifetime;
+use super::job::{End, Job, Owner};
+use crate::protocol::{RpcError, keys, method};
+use crate::server::error::{internal_error, result_dropped};
+use crate::server::message::budget::UNCOUNTED_BYTES;
+use crate::server::message::output::{Frame, Outlet};
 use crate::server::options::ServerOptions;
-use crate::server::running::Running;
-use crate::server::shutdown::Lifetime;
+use crate::server::request::running::{Event, Report, Running, Step};
 use crate::util::lock;
 
 /// Tasks by id. Each runs, and then waits to expire, for as long as it is in here.
@@ -57,7 +57,7 @@ impl Tasks {
             let make_room =
                 |size| all.upgrade().map_or(Ok(()), |all| make_room(&all, size, memory));
             let run = async {
-                run(&own, running, make_room).await;
+                run_task(&own, running, make_room).await;
                 std::future::pending::<()>().await;
             };
             tokio::select! {
@@ -104,4 +104,82 @@ fn first_spare(tasks: &HashMap<String, Kept>, is_wanted: impl Fn(&Job) -> bool) 
         .filter_map(|(job, _)| Some((job.spare_since()?, &job.id)))
         .min()
         .map(|(_, id)| id.clone())
+}
+
+/// Runs until the handler is done or the task is cancelled. `make_room` is given the size of the
+/// result.
+///
+/// Only 2025-11-25 sends a task's reports to the session that started it. The task never waits for
+/// that client, since another may be the one to finish it: progress and status are coalesced, and
+/// log messages are dropped.
+async fn run_task(
+    job: &Job,
+    mut running: Running,
+    make_room: impl Fn(usize) -> Result<(), RpcError>,
+) {
+    let request = running.request().clone();
+    let session = request.caller().session().filter(|_| !request.caller().is_modern());
+    let outlet = || session?.outlet();
+    let (mut changes, related) = (job.changes(), job.related());
+    let mut unsent = Unsent::default();
+    while changes.borrow().end.is_none() {
+        tokio::select! {
+            biased;
+            Some(outlet) = with_room(outlet().filter(|_| unsent.any())) => unsent.flush(job, &outlet),
+            _ = changes.changed() => unsent.status = true,
+            step = running.next() => match step {
+                Step::Event(Event::Report(Report::Status(message))) => job.set_message(message),
+                Step::Event(Event::Report(report)) => {
+                    let is_progress = matches!(report, Report::Progress(_));
+                    if let Report::Progress(progress) = &report {
+                        progress.message.iter().for_each(|message| job.set_message(message.clone()));
+                    }
+                    let frame = request.notification(report, Some((keys::RELATED_TASK, &related)));
+                    if is_progress {
+                        unsent.progress = frame.or(unsent.progress);
+                    } else if let Some((frame, outlet)) = frame.zip(outlet().filter(Outlet::has_room)) {
+                        outlet.push(frame);
+                    }
+                }
+                Step::Event(Event::Input(input)) => job.ask(input),
+                Step::Event(Event::BecomeTask(_)) => {}
+                Step::Done(outcome) => {
+                    // The last progress goes out before a waiter can send the result.
+                    outlet().iter().for_each(|outlet| unsent.flush(job, outlet));
+                    let outcome = outcome.and_then(|result| make_room(result.as_str().len()).map(|()| result));
+                    job.end(outcome.map_or_else(End::Failed, End::Done));
+                }
+            },
+        }
+    }
+    unsent.status = true;
+    outlet().iter().for_each(|outlet| unsent.flush(job, outlet));
+}
+
+#[derive(Default)]
+struct Unsent {
+    progress: Option<Frame>,
+    status: bool,
+}
+
+impl Unsent {
+    fn any(&self) -> bool {
+        self.status || self.progress.is_some()
+    }
+
+    fn flush(&mut self, job: &Job, outlet: &Outlet) {
+        if let Some(progress) = self.progress.take() {
+            outlet.push(progress);
+        }
+        if std::mem::take(&mut self.status)
+            && let Ok(task) = serde_json::to_string(&job.describe_legacy())
+        {
+            outlet.push(Frame::notification(method::TASK_STATUS, Some(&task)));
+        }
+    }
+}
+
+async fn with_room(outlet: Option<Outlet>) -> Option<Outlet> {
+    outlet.as_ref()?.room().await;
+    outlet
 }

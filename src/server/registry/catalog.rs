@@ -1,12 +1,16 @@
-//! The entries of a registry, and of those that it includes.
+//! The entries of a registry and of those that it includes, and the subscribers to their changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, Weak};
+
+use futures::stream::{self, BoxStream, StreamExt};
+use serde_json::json;
+use tokio::sync::Notify;
 
 use super::prompt::PromptEntry;
 use super::resource::{ResourceEntry, TemplateEntry};
-use super::tool::entry::ToolEntry;
-use super::watchers::{Change, Watchers};
+use super::tool::ToolEntry;
+use crate::protocol::{Notification, SubscriptionFilter, method};
 use crate::util::lock;
 
 pub type Table<E> = BTreeMap<String, Arc<E>>;
@@ -15,7 +19,7 @@ pub type Table<E> = BTreeMap<String, Arc<E>>;
 #[derive(Default)]
 pub struct Catalog {
     own: Mutex<Tables>,
-    /// Only a server's private catalog includes others, so there are no cycles.
+    /// [`include`](Self::include) keeps these free of circles.
     included: Mutex<Vec<Arc<Catalog>>>,
     includers: Mutex<Vec<Weak<Catalog>>>,
     pub watchers: Watchers,
@@ -101,8 +105,15 @@ impl Catalog {
         other.all::<E>().into_keys().find(|key| self.find::<E>(key).is_some())
     }
 
-    /// Offers the entries of `other` too, whatever they are at the time.
-    pub fn include(self: &Arc<Self>, other: &Arc<Self>) {
+    /// Offers the entries of `other` too, whatever they are at the time. `false` if this catalog
+    /// would then include itself.
+    pub fn include(self: &Arc<Self>, other: &Arc<Self>) -> bool {
+        // Otherwise two catalogs could include each other at the same moment.
+        static INCLUDING: Mutex<()> = Mutex::new(());
+        let _one_at_a_time = lock(&INCLUDING);
+        if other.reaches(self) {
+            return false;
+        }
         lock(&self.included).push(other.clone());
         let mut includers = lock(&other.includers);
         includers.retain(|includer| includer.strong_count() > 0);
@@ -115,6 +126,7 @@ impl Catalog {
         if other.has_resources() {
             self.announce(&Change::Resources);
         }
+        true
     }
 
     pub fn has_resources(&self) -> bool {
@@ -123,11 +135,78 @@ impl Catalog {
 
     pub fn announce(&self, change: &Change) {
         let includers: Vec<_> = lock(&self.includers).iter().filter_map(Weak::upgrade).collect();
-        includers.iter().for_each(|includer| includer.watchers.announce(change));
+        includers.iter().for_each(|includer| includer.announce(change));
         self.watchers.announce(change);
+    }
+
+    fn reaches(&self, target: &Self) -> bool {
+        std::ptr::eq(self, target) || lock(&self.included).iter().any(|other| other.reaches(target))
     }
 
     fn find_included<E: Entry>(&self, key: &str) -> Option<Arc<E>> {
         lock(&self.included).iter().find_map(|other| other.find(key))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    Tools,
+    Prompts,
+    Resources,
+    Updated(String),
+}
+
+/// The subscribers to a registry's changes. Repeats that wait for a slow client count as one.
+#[derive(Default)]
+pub struct Watchers(Mutex<Vec<Weak<Watcher>>>);
+
+struct Watcher {
+    wanted: BTreeSet<Change>,
+    pending: Mutex<BTreeSet<Change>>,
+    changed: Notify,
+}
+
+impl Watchers {
+    pub fn watch(&self, filter: SubscriptionFilter) -> BoxStream<'static, Notification> {
+        let lists = [
+            filter.tools_list_changed.filter(|on| *on).map(|_| Change::Tools),
+            filter.prompts_list_changed.filter(|on| *on).map(|_| Change::Prompts),
+            filter.resources_list_changed.filter(|on| *on).map(|_| Change::Resources),
+        ];
+        let uris = filter.resource_subscriptions.into_iter().flatten().map(Change::Updated);
+        let wanted = lists.into_iter().flatten().chain(uris).collect();
+        let watcher =
+            Arc::new(Watcher { wanted, pending: Mutex::default(), changed: Notify::new() });
+        let mut all = lock(&self.0);
+        if all.len() == all.capacity() {
+            all.retain(|watcher| watcher.strong_count() > 0);
+        }
+        all.push(Arc::downgrade(&watcher));
+        let batches = stream::unfold(watcher, |watcher| async {
+            watcher.changed.notified().await;
+            let pending = std::mem::take(&mut *lock(&watcher.pending));
+            Some((stream::iter(pending), watcher))
+        });
+        batches.flatten().map(notification).boxed()
+    }
+
+    pub fn announce(&self, change: &Change) {
+        for watcher in lock(&self.0).iter().filter_map(Weak::upgrade) {
+            if watcher.wanted.contains(change) {
+                lock(&watcher.pending).insert(change.clone());
+                watcher.changed.notify_one();
+            }
+        }
+    }
+}
+
+fn notification(change: Change) -> Notification {
+    match change {
+        Change::Tools => Notification::new(method::TOOLS_CHANGED, None),
+        Change::Prompts => Notification::new(method::PROMPTS_CHANGED, None),
+        Change::Resources => Notification::new(method::RESOURCES_CHANGED, None),
+        Change::Updated(uri) => {
+            Notification::new(method::RESOURCE_UPDATED, Some(json!({"uri": uri}).into()))
+        }
     }
 }

@@ -2,41 +2,38 @@
 
 mod answers;
 mod catalog;
-mod completion;
 pub mod handler;
-pub mod methods;
 pub mod prompt;
 pub mod resource;
+pub mod schema;
 pub mod tool;
-mod watchers;
+pub mod tool_definition;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use futures::stream::BoxStream;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use self::catalog::Catalog;
-use self::handler::Handler;
-use self::methods::entry_methods;
-use self::methods::prelude::*;
-use self::prompt::invalid_prompt;
-use self::resource::invalid_resource;
-use self::tool::results::settle;
-use self::watchers::Change;
-use super::backend::{Backend, Description};
-use super::budget::Lease;
-use super::caller::Caller;
-use super::incoming::RpcRequest;
-use super::params::Params;
-use super::request::Request;
-use super::running::{Running, Step};
-use crate::error::{Error, ErrorKind};
-use crate::protocol::{
-    CallToolResult, Notification, RawJson, RpcError, SubscriptionFilter, Tool, method,
+use self::catalog::{Catalog, Change};
+use self::handler::{HandlerResult, boxed};
+use self::prompt::{PromptCall, PromptDefinition, PromptEntry, invalid_prompt};
+use self::resource::{
+    ResourceCall, ResourceDefinition, ResourceEntry, ResourceTemplateDefinition, TemplateEntry,
+    invalid_resource,
 };
+use self::tool::{ToolCall, ToolEntry, ToolResult, json_result, settle};
+use self::tool_definition::ToolDefinition;
+use super::message::budget::Lease;
+use super::message::{Params, RpcRequest};
+use super::request::Request;
+use super::request::caller::Caller;
+use super::request::running::{Running, Step};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::{CallToolResult, GetPromptResult, RawJson, ReadResourceResult, Tool, method};
 use crate::validator::Validator;
 
 /// A set of tools, prompts and resources. A program can serve it, or call its tools directly.
@@ -65,7 +62,137 @@ impl Registry {
         Self::default()
     }
 
-    entry_methods!();
+    /// Adds a tool. Its handler runs only on arguments that fit the schema. Other arguments,
+    /// and the handler's errors and panics, become `isError` results.
+    ///
+    /// It fails if the definition is not [valid](ToolDefinition::validate) or the name is
+    /// taken.
+    pub fn add_tool<H, F>(&self, definition: ToolDefinition, handler: H) -> Result<()>
+    where
+        H: Fn(ToolCall) -> F + Send + Sync + 'static,
+        F: Future<Output = ToolResult> + Send + 'static,
+    {
+        self.insert_tool(&definition, Some(definition.compile()?), handler)
+    }
+
+    /// [Adds](Self::add_tool) a tool from its name, description and input schema.
+    pub fn add_tool_fn<H, F>(
+        &self,
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: impl Into<RawJson>,
+        handler: H,
+    ) -> Result<()>
+    where
+        H: Fn(ToolCall) -> F + Send + Sync + 'static,
+        F: Future<Output = ToolResult> + Send + 'static,
+    {
+        self.add_tool(ToolDefinition::new(name, description, schema), handler)
+    }
+
+    /// [Adds](Self::add_tool) a tool from [its definition in JSON](ToolDefinition::parse).
+    pub fn add_tool_from_json<H, F>(&self, json: impl AsRef<[u8]>, handler: H) -> Result<()>
+    where
+        H: Fn(ToolCall) -> F + Send + Sync + 'static,
+        F: Future<Output = ToolResult> + Send + 'static,
+    {
+        self.add_tool(ToolDefinition::parse(json)?, handler)
+    }
+
+    /// [Adds](Self::add_tool) a tool from [a definition file](ToolDefinition::from_file).
+    pub fn add_tool_from_file<H, F>(&self, path: impl AsRef<Path>, handler: H) -> Result<()>
+    where
+        H: Fn(ToolCall) -> F + Send + Sync + 'static,
+        F: Future<Output = ToolResult> + Send + 'static,
+    {
+        self.add_tool(ToolDefinition::from_file(path)?, handler)
+    }
+
+    /// [Adds](Self::add_tool) a tool that takes an `A` and gives an `R`, with both schemas
+    /// derived from those types.
+    pub fn add_typed_tool<A, R, H, F>(
+        &self,
+        name: impl Into<String>,
+        description: impl Into<String>,
+        handler: H,
+    ) -> Result<()>
+    where
+        A: DeserializeOwned + schemars::JsonSchema,
+        R: Serialize + schemars::JsonSchema,
+        H: Fn(A, ToolCall) -> F + Send + Sync + 'static,
+        F: Future<Output = ToolResult<R>> + Send + 'static,
+    {
+        self.add_tool(ToolDefinition::typed::<A, R>(name, description), move |call| {
+            let started = call.parse_arguments().map(|arguments| handler(arguments, call));
+            async move { Ok(json_result(started?.await?)) }
+        })
+    }
+
+    /// Removes a tool that was added here, and says whether there was one. Calls that are
+    /// running go on.
+    pub fn remove_tool(&self, name: &str) -> bool {
+        self.0.remove::<ToolEntry>(name)
+    }
+
+    /// Adds a prompt. Its handler runs only if the required arguments are given. It fails if
+    /// the name is empty or taken.
+    pub fn add_prompt<H, F>(&self, definition: PromptDefinition, handler: H) -> Result<()>
+    where
+        H: Fn(PromptCall) -> F + Send + Sync + 'static,
+        F: Future<Output = HandlerResult<GetPromptResult>> + Send + 'static,
+    {
+        let entry = PromptEntry::new(definition, boxed(handler))?;
+        let name = entry.prompt.name.clone();
+        if self.0.insert(&name, entry) { Ok(()) } else { Err(invalid_prompt(&name, NAME_TAKEN)) }
+    }
+
+    /// Like [`remove_tool`](Self::remove_tool), for a prompt.
+    pub fn remove_prompt(&self, name: &str) -> bool {
+        self.0.remove::<PromptEntry>(name)
+    }
+
+    /// Adds a resource. It fails if the URI is not valid or is taken.
+    pub fn add_resource<H, F>(&self, definition: ResourceDefinition, handler: H) -> Result<()>
+    where
+        H: Fn(ResourceCall) -> F + Send + Sync + 'static,
+        F: Future<Output = HandlerResult<ReadResourceResult>> + Send + 'static,
+    {
+        let entry = ResourceEntry::new(definition, boxed(handler))?;
+        let uri = entry.resource.uri.clone();
+        if self.0.insert(&uri, entry) { Ok(()) } else { Err(invalid_resource(&uri, URI_TAKEN)) }
+    }
+
+    /// Like [`remove_tool`](Self::remove_tool), for a resource.
+    pub fn remove_resource(&self, uri: &str) -> bool {
+        self.0.remove::<ResourceEntry>(uri)
+    }
+
+    /// Adds a template, whose handler reads every URI that fits it and is not a resource of its
+    /// own. Of several that fit, the one with the most fixed text wins. It fails if the
+    /// template is not valid or is taken.
+    pub fn add_resource_template<H, F>(
+        &self,
+        definition: ResourceTemplateDefinition,
+        handler: H,
+    ) -> Result<()>
+    where
+        H: Fn(ResourceCall) -> F + Send + Sync + 'static,
+        F: Future<Output = HandlerResult<ReadResourceResult>> + Send + 'static,
+    {
+        let entry = TemplateEntry::new(definition, boxed(handler))?;
+        let uri = entry.template.uri_template.clone();
+        if self.0.insert(&uri, entry) { Ok(()) } else { Err(invalid_resource(&uri, URI_TAKEN)) }
+    }
+
+    /// Like [`remove_tool`](Self::remove_tool), for a template.
+    pub fn remove_resource_template(&self, uri_template: &str) -> bool {
+        self.0.remove::<TemplateEntry>(uri_template)
+    }
+
+    /// Tells the clients that subscribed to exactly this URI to read it again. It never waits.
+    pub fn resource_updated(&self, uri: &str) {
+        self.0.announce(&Change::Updated(uri.to_owned()));
+    }
 
     /// Adds a tool of another server, for a handler that passes calls on. The tool is listed as
     /// it is, and neither it nor its arguments are checked. It fails only if the name is taken.
@@ -134,11 +261,11 @@ impl Registry {
         if let Some(uri) = uri {
             return Err(invalid_resource(&uri, URI_TAKEN));
         }
-        ours.include(theirs);
-        Ok(())
+        let circle = || Error::new(ErrorKind::InvalidInput, "a server cannot include itself");
+        ours.include(theirs).then_some(()).ok_or_else(circle)
     }
 
-    pub(super) fn insert_tool<H, F>(
+    fn insert_tool<H, F>(
         &self,
         definition: &ToolDefinition,
         validator: Option<Validator>,
@@ -154,74 +281,13 @@ impl Registry {
         if added { Ok(()) } else { Err(definition.invalid("name", "is taken by another tool")) }
     }
 
-    pub(super) fn insert_prompt(
-        &self,
-        definition: PromptDefinition,
-        handler: Handler<PromptCall, GetPromptResult>,
-    ) -> Result<()> {
-        let entry = PromptEntry::new(definition, handler)?;
-        let name = entry.prompt.name.clone();
-        if self.0.insert(&name, entry) { Ok(()) } else { Err(invalid_prompt(&name, NAME_TAKEN)) }
-    }
-
-    pub(super) fn insert_resource(
-        &self,
-        definition: ResourceDefinition,
-        handler: Handler<ResourceCall, ReadResourceResult>,
-    ) -> Result<()> {
-        let entry = ResourceEntry::new(definition, handler)?;
-        let uri = entry.resource.uri.clone();
-        if self.0.insert(&uri, entry) { Ok(()) } else { Err(invalid_resource(&uri, URI_TAKEN)) }
-    }
-
-    pub(super) fn insert_template(
-        &self,
-        definition: ResourceTemplateDefinition,
-        handler: Handler<ResourceCall, ReadResourceResult>,
-    ) -> Result<()> {
-        let entry = TemplateEntry::new(definition, handler)?;
-        let uri = entry.template.uri_template.clone();
-        if self.0.insert(&uri, entry) { Ok(()) } else { Err(invalid_resource(&uri, URI_TAKEN)) }
-    }
-
-    pub(super) fn announce_update(&self, uri: &str) {
-        self.0.announce(&Change::Updated(uri.to_owned()));
-    }
-
-    pub(super) fn catalog(&self) -> &Catalog {
-        &self.0
-    }
-
     pub(super) fn is(&self, other: &Registry) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
-    }
-
-    fn registry(&self) -> &Self {
-        self
     }
 }
 
 const NAME_TAKEN: &str = "the name is taken";
 const URI_TAKEN: &str = "the URI is taken";
-
-#[async_trait]
-impl Backend for Registry {
-    async fn describe(&self, _: &Caller) -> Result<Description, RpcError> {
-        Ok(Description { capabilities: answers::capabilities(&self.0), instructions: None })
-    }
-
-    async fn handle(&self, request: Request) -> Result<RawJson, RpcError> {
-        answers::answer(&self.0, request).await
-    }
-
-    async fn watch(
-        &self,
-        _: &Caller,
-        filter: SubscriptionFilter,
-    ) -> Result<BoxStream<'static, Notification>, RpcError> {
-        Ok(self.0.watchers.watch(filter))
-    }
-}
 
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 
-use super::completion::Completers;
-use super::handler::{Handler, HandlerResult, to_rpc_error};
+use super::handler::{Completers, Handler, HandlerResult, to_rpc_error};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::{
     CompleteRequest, Content, GetPromptResult, Prompt, PromptArgument, PromptMessage, Role,
     RpcError,
 };
-use crate::server::errors::invalid_params;
+use crate::server::error::invalid_params;
 use crate::server::request::Request;
 
 /// A prompt's name, description and arguments. For anything else, make one from a [`Prompt`].
@@ -116,7 +115,8 @@ impl PromptEntry {
         if prompt.name.trim().is_empty() {
             return Err(invalid_prompt(&prompt.name, "the name is empty"));
         }
-        let declared = |name: &str| prompt.arguments.iter().flatten().any(|it| it.name == name);
+        let declared =
+            |name: &str| prompt.arguments.iter().flatten().any(|argument| argument.name == name);
         if let Some(unknown) = completers.arguments().find(|name| !declared(name)) {
             return Err(invalid_prompt(
                 &prompt.name,
@@ -129,8 +129,12 @@ impl PromptEntry {
     pub async fn get(&self, request: Request) -> Result<GetPromptResult, RpcError> {
         let arguments: BTreeMap<_, _> =
             request.param::<Option<_>>("arguments")?.unwrap_or_default();
-        let mut required =
-            self.prompt.arguments.iter().flatten().filter(|it| it.required == Some(true));
+        let mut required = self
+            .prompt
+            .arguments
+            .iter()
+            .flatten()
+            .filter(|argument| argument.required == Some(true));
         if let Some(missing) = required.find(|argument| !arguments.contains_key(&argument.name)) {
             return Err(invalid_params(format!("the argument `{}` is required", missing.name)));
         }

@@ -5,13 +5,12 @@ use std::ops::Deref;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::completion::Completers;
-use super::handler::{Handler, HandlerResult, to_rpc_error};
+use super::handler::{Completers, Handler, HandlerResult, to_rpc_error};
 use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
 use crate::protocol::{
     CompleteRequest, ReadResourceResult, Resource, ResourceContents, ResourceTemplate, RpcError,
 };
-use crate::server::errors::not_found;
+use crate::server::error::not_found;
 use crate::server::request::Request;
 use crate::uri_template::{UriTemplate, Variables};
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::{RawJson, TaskSupport, Tool, ToolAnnotations};
-use crate::server::revisions::describes_object;
+use crate::server::message::revisions::describes_object;
 use crate::validator::Validator;
 use crate::wire::headers::Mirror;
 
@@ -81,7 +81,7 @@ impl ToolDefinition {
     }
 
     /// Says whether the tool may or must run as a task. See
-    /// [`ToolCall::continue_as_task`](crate::server::ToolCall::continue_as_task).
+    /// [`Request::continue_as_task`](crate::server::Request::continue_as_task).
     pub fn task_support(mut self, support: TaskSupport) -> Self {
         self.tool.execution.get_or_insert_default().task_support = Some(support);
         self
@@ -104,7 +104,7 @@ impl ToolDefinition {
     }
 
     /// Validates, and gives the validator of the arguments.
-    pub(in crate::server) fn compile(&self) -> Result<Validator> {
+    pub(super) fn compile(&self) -> Result<Validator> {
         let Tool { name, description, input_schema, output_schema, .. } = &self.tool;
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte);
         if !(1..=LONGEST_NAME).contains(&name.len()) || !name.bytes().all(allowed) {
@@ -126,7 +126,7 @@ impl ToolDefinition {
         Ok(validator)
     }
 
-    pub(in crate::server) fn invalid(&self, field: &str, problem: impl Display) -> Error {
+    pub(super) fn invalid(&self, field: &str, problem: impl Display) -> Error {
         let name = excerpt(&self.tool.name);
         invalid(self.file.as_deref(), format!("tool {name:?}: `{field}` {problem}"))
     }

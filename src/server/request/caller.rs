@@ -6,14 +6,13 @@ use std::sync::Arc;
 use http::HeaderMap;
 use serde_json::json;
 
-use super::errors::missing_capability;
-use super::identity::Identity;
-use super::incoming::RpcRequest;
-use super::levels::known_level;
-use super::mirrors::check_header;
-use super::session::{Handshake, Session};
 use crate::error::excerpt;
 use crate::protocol::{ClientCapabilities, LoggingLevel, ProtocolVersion, RpcError, keys, method};
+use crate::server::auth::Identity;
+use crate::server::error::missing_capability;
+use crate::server::message::RpcRequest;
+use crate::server::message::mirrors::check_header;
+use crate::server::session::{Handshake, Session, known_level, wants_level};
 use crate::wire::headers;
 
 /// The client behind a request. It is cheap to clone.
@@ -27,7 +26,7 @@ pub struct Caller {
 
 /// What the transport knows of a client.
 #[derive(Clone, Default)]
-pub(super) struct Peer {
+pub struct Peer {
     /// Present where the transport mirrors requests into headers.
     pub headers: Option<Arc<HeaderMap>>,
     pub identity: Option<Identity>,
@@ -65,13 +64,25 @@ impl Caller {
         self.log_level.as_ref()
     }
 
+    /// Whether the client wants log messages of this level.
+    pub fn wants_log(&self, level: &LoggingLevel) -> bool {
+        wants_level(level, self.log_level())
+    }
+
+    /// Whether the client has declared the tasks extension of 2026-07-28, without which
+    /// [`Request::continue_as_task`](crate::server::Request::continue_as_task) starts no task.
+    pub fn supports_tasks(&self) -> bool {
+        let extensions = self.capabilities.extensions.as_ref();
+        extensions.is_some_and(|extensions| extensions.contains_key(keys::TASKS_EXTENSION))
+    }
+
     /// A program that calls a registry itself.
-    pub(super) fn direct() -> Self {
+    pub(in crate::server) fn direct() -> Self {
         let (capabilities, log_level, peer) = Default::default();
         Self { version: ProtocolVersion::LATEST, capabilities, log_level, peer }
     }
 
-    pub(super) fn legacy(peer: Peer) -> Self {
+    pub(in crate::server) fn legacy(peer: Peer) -> Self {
         let handshake = peer.session.as_ref().and_then(|session| session.handshake());
         let Handshake { version, capabilities } = handshake.unwrap_or_else(|| {
             let assumed = (peer.headers.as_deref())
@@ -84,7 +95,7 @@ impl Caller {
         Self { version, capabilities, log_level, peer }
     }
 
-    pub(super) fn modern(request: &RpcRequest, peer: Peer) -> Result<Self, RpcError> {
+    pub(in crate::server) fn modern(request: &RpcRequest, peer: Peer) -> Result<Self, RpcError> {
         let params = &request.params;
         let version: ProtocolVersion = params.get_meta(keys::PROTOCOL_VERSION)?;
         if let Some(headers) = &peer.headers {
@@ -101,15 +112,13 @@ impl Caller {
         Ok(Self { version, capabilities, log_level: log_level.map(known_level).transpose()?, peer })
     }
 
-    pub(super) fn is_modern(&self) -> bool {
+    pub(in crate::server) fn is_modern(&self) -> bool {
         self.version.is_modern()
     }
 
-    pub(crate) fn require_tasks(&self) -> Result<(), RpcError> {
-        match &self.capabilities.extensions {
-            Some(extensions) if extensions.contains_key(keys::TASKS_EXTENSION) => Ok(()),
-            _ => Err(missing_capability(&json!({"extensions": {keys::TASKS_EXTENSION: {}}}))),
-        }
+    pub(in crate::server) fn require_tasks(&self) -> Result<(), RpcError> {
+        let missing = || missing_capability(&json!({"extensions": {keys::TASKS_EXTENSION: {}}}));
+        self.supports_tasks().then_some(()).ok_or_else(missing)
     }
 }
 
@@ -124,7 +133,7 @@ impl fmt::Debug for Caller {
 }
 
 /// Whether a request means to stand alone, as those of 2026-07-28 do, even if it does so badly.
-pub(super) fn is_modern(request: &RpcRequest, headers: Option<&HeaderMap>) -> bool {
+pub fn is_modern(request: &RpcRequest, headers: Option<&HeaderMap>) -> bool {
     let stated = request.params.meta_text(keys::PROTOCOL_VERSION);
     let names_legacy =
         |text| serde_json::from_str::<&str>(text).is_ok_and(|v| is_legacy(&v.into()));
@@ -135,7 +144,7 @@ pub(super) fn is_modern(request: &RpcRequest, headers: Option<&HeaderMap>) -> bo
         || in_header.is_some_and(|version| !is_legacy(&version))
 }
 
-pub(super) fn is_legacy(version: &ProtocolVersion) -> bool {
+pub fn is_legacy(version: &ProtocolVersion) -> bool {
     ProtocolVersion::SUPPORTED.contains(version) && !version.is_modern()
 }
 

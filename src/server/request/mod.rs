@@ -1,7 +1,12 @@
 //! What a handler or a backend sees of a request, and what it can say to the client meanwhile.
 
+pub mod caller;
+pub mod paging;
+pub mod running;
+
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -11,16 +16,15 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
-use super::budget::{Lease, UNCOUNTED_BYTES};
-use super::caller::Caller;
-use super::capabilities::{prepare_question, unanswerable};
-use super::errors::result_dropped;
-use super::events::{Event, Events, Question, Report};
-use super::frame::Frame;
-use super::incoming::RpcRequest;
-use super::mirrors::{check_header, check_mirror};
-use super::params::Params;
-use super::{levels, paging};
+use self::caller::Caller;
+use self::running::{Event, Events, PendingInput, Report};
+use super::error::result_dropped;
+use super::message::budget::{Lease, UNCOUNTED_BYTES};
+use super::message::mirrors::{check_header, check_mirror};
+use super::message::output::Frame;
+use super::message::{Params, RpcRequest};
+use super::session::input::{prepare_input_request, unanswerable};
+use super::session::wants_notification;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{
     CreateMessageRequest, CreateMessageResult, ElicitAction, ElicitRequest, ElicitResult,
@@ -37,18 +41,19 @@ use crate::wire::{self, headers};
 ///
 /// # Asking for input
 ///
-/// On 2026-07-28 the server keeps nothing between a question and its answer. It drops the handler
-/// at the question and **runs it again from the start** when the answer comes, and this time the
-/// question returns at once. So ask first and act afterwards, and ask the same thing each time: a
-/// question that has changed is put to the client anew. On older revisions, once the call is a
-/// task, and after [`keep_between_rounds`](Self::keep_between_rounds), the handler simply waits.
+/// On 2026-07-28 the server keeps nothing between an input request and its answer. It drops the
+/// handler at the input request and **runs it again from the start** when the answer comes, and
+/// this time the input request returns at once. So ask first and act afterwards, and ask the same
+/// thing each time: a input request that has changed is put to the client anew. On older revisions,
+/// once the call is a task, and after [`keep_between_rounds`](Self::keep_between_rounds), the
+/// handler simply waits.
 #[derive(Clone)]
 pub struct Request {
-    shared: Arc<Shared>,
-    question_name: Option<String>,
+    state: Arc<RequestData>,
+    input_name: Option<String>,
 }
 
-struct Shared {
+struct RequestData {
     rpc: Box<RpcRequest>,
     caller: Caller,
     name: String,
@@ -70,17 +75,17 @@ struct Shared {
 impl Request {
     /// The method, such as `tools/call`.
     pub fn method(&self) -> &str {
-        &self.shared.rpc.method
+        &self.state.rpc.method
     }
 
     /// The name of the tool or prompt, or the URI of the resource to read. Otherwise it is empty.
     pub fn name(&self) -> &str {
-        &self.shared.name
+        &self.state.name
     }
 
     /// Who sent the request.
     pub fn caller(&self) -> &Caller {
-        &self.shared.caller
+        &self.state.caller
     }
 
     /// All the parameters, as they were sent.
@@ -103,7 +108,7 @@ impl Request {
     /// The request's `_meta`, which is decoded on first use.
     pub fn meta(&self) -> &JsonObject {
         let decode = || wire::decode(self.params().text("_meta")?.as_bytes()).ok();
-        self.shared.meta.get_or_init(|| decode().unwrap_or_default())
+        self.state.meta.get_or_init(|| decode().unwrap_or_default())
     }
 
     /// Whether the request is over: cancelled, set aside for an input round, or answered.
@@ -128,7 +133,8 @@ impl Request {
         self.report(Report::Progress(Progress { total, ..Progress::new(0, progress) })).await;
     }
 
-    /// Like [`progress`](Self::progress), with words. They become the status message of a task.
+    /// Like [`progress`](Self::progress), with a message. That also becomes the status message of a
+    /// task.
     pub async fn progress_with_message(
         &self,
         progress: f64,
@@ -142,7 +148,7 @@ impl Request {
 
     /// Sends a log message, if the client wants that level. It waits while the client is behind.
     pub async fn log(&self, level: LoggingLevel, data: impl Into<Value>) {
-        if levels::is_wanted(&level, self.caller().log_level()) {
+        if self.caller().wants_log(&level) {
             self.report(log_report(&LogMessage::new(level, data.into()))).await;
         }
     }
@@ -157,7 +163,7 @@ impl Request {
     /// Sends a notification about this request from code that cannot wait. A client that is 8,192
     /// reports behind loses it, and a log message goes only to a client that wants its level.
     pub fn offer_notification(&self, notification: Notification) {
-        if levels::passes(&notification, self.caller().log_level()) {
+        if wants_notification(&notification, self.caller().log_level()) {
             self.events().offer(Report::Notice(notification));
         }
     }
@@ -212,30 +218,32 @@ impl Request {
         Ok(self.ask_for::<ListRootsResult>(method::LIST_ROOTS, &json!({})).await?.roots)
     }
 
-    /// Asks any question, and gives the client's result as it was sent, unchecked.
+    /// Sends any input request, and gives the client's result as it was sent, unchecked.
     ///
     /// If the client answered with an error, or lacks the capability (-32021), that [`RpcError`]
     /// is the error's [`detail`](Error::detail).
-    pub async fn ask(&self, question: InputRequest) -> Result<RawJson> {
+    pub async fn ask(&self, input: InputRequest) -> Result<RawJson> {
         let caller = self.caller();
-        let request = prepare_question(question, caller.protocol_version(), caller.capabilities())?;
-        let (method, name) = (request.method.clone(), self.question_name.clone());
+        let request =
+            prepare_input_request(input, caller.protocol_version(), caller.capabilities())?;
+        let (method, name) = (request.method.clone(), self.input_name.clone());
         let (answer, answered) = oneshot::channel();
-        self.events().send(Event::Question(Question { request, name, answer })).await;
+        self.events().send(Event::Input(PendingInput { request, name, answer })).await;
         answered.await.unwrap_or_else(|_| Err(unanswerable(&method)))
     }
 
-    /// This request, with `name` as the key of its question in an input round. Without a name the
-    /// key is a digest of the question. A client that knows the name can answer in advance.
+    /// This request, with `name` as the key of its input request in an input round. Without a name
+    /// the key is a digest of the input request. A client that knows the name can answer in
+    /// advance.
     #[must_use]
     pub fn named(&self, name: impl Into<String>) -> Self {
-        Self { shared: self.shared.clone(), question_name: Some(name.into()) }
+        Self { state: self.state.clone(), input_name: Some(name.into()) }
     }
 
-    /// Makes the handler wait at its questions on 2026-07-28 too, and not run again. This is for
-    /// work that cannot be repeated. The client's next round must then reach this process.
+    /// Makes the handler wait at its input requests on 2026-07-28 too, and not run again. This is
+    /// for work that cannot be repeated. The client's next round must then reach this process.
     pub fn keep_between_rounds(&self) {
-        self.shared.keep_between_rounds.store(true, Relaxed);
+        self.state.keep_between_rounds.store(true, Relaxed);
     }
 }
 
@@ -245,10 +253,10 @@ impl Request {
     /// the mirrored headers, and makes the call a task if a 2025-11-25 client asked for one.
     pub async fn admit(&self, tool: &Tool) -> Result<(), RpcError> {
         let caller = self.caller();
-        let support = tool.execution.as_ref().and_then(|it| it.task_support.as_ref());
+        let support = tool.execution.as_ref().and_then(|execution| execution.task_support.as_ref());
         let required = support == Some(&TaskSupport::Required);
         if caller.is_modern() {
-            self.shared.task_required.store(required, Relaxed);
+            self.state.task_required.store(required, Relaxed);
             return self.check_mirrors(tool);
         }
         if *caller.protocol_version() != ProtocolVersion::V2025_11_25 {
@@ -274,18 +282,39 @@ impl Request {
         key: impl Fn(&T) -> &str,
     ) -> Result<RawJson, RpcError> {
         let (cursor, entries) = (self.param::<Option<String>>("cursor")?, Vec::from_iter(entries));
-        paging::page(self.method(), cursor.as_deref(), self.shared.page_size, &entries, key)
+        paging::page(self.method(), cursor.as_deref(), self.state.page_size, &entries, key)
+    }
+
+    /// Counts `bytes` that the backend holds for this request, such as a copy of its arguments, in
+    /// [`max_buffered_bytes`](super::ServerOptions::max_buffered_bytes) until the request has been
+    /// answered. If they do not fit, the error is the one to answer with.
+    pub fn count_memory(&self, bytes: usize) -> Result<(), RpcError> {
+        self.params().lease().grow(bytes)
+    }
+
+    /// Counts a result that has reached `size` bytes so far in
+    /// [`max_buffered_bytes`](super::ServerOptions::max_buffered_bytes). The server counts each
+    /// finished result itself. Call this while one is arriving, to give up as soon as it does not
+    /// fit. The error is the one to answer with.
+    pub fn count_result(&self, size: usize) -> Result<(), RpcError> {
+        if size <= UNCOUNTED_BYTES {
+            return Ok(());
+        }
+        let lease =
+            self.state.result_lease.get_or_init(|| self.params().lease().for_response().into());
+        // It is copied on its way, and the allocator keeps the first block for a while.
+        lease.grow_to(size.saturating_mul(2)).map_err(|full| result_dropped(&full.message))
     }
 
     /// The `requestState` of the `input_required` result that the backend gave in the round before.
     pub fn request_state(&self) -> Option<&str> {
-        self.shared.backend_round.get()?.as_deref()
+        self.state.backend_round.get()?.as_deref()
     }
 
     /// The client's answers to the `input_required` result that the backend gave in the round
     /// before.
     pub fn input_responses(&self) -> Option<&RawValue> {
-        self.shared.backend_round.get().and_then(|_| self.raw_param("inputResponses"))
+        self.state.backend_round.get().and_then(|_| self.raw_param("inputResponses"))
     }
 }
 
@@ -299,7 +328,8 @@ impl Request {
         // `meta` cannot fail, so its memory is counted now.
         params.lease().grow(params.text("_meta").map_or(0, wire::decoded_size))?;
         let progress_token = params.get_meta(keys::PROGRESS_TOKEN)?;
-        let name = method::name_parameter(&rpc.method).and_then(|it| params.get::<String>(it).ok());
+        let name =
+            method::name_parameter(&rpc.method).and_then(|key| params.get::<String>(key).ok());
         if let Some((name, headers)) = name.as_ref().zip(caller.headers())
             && caller.is_modern()
             // 2026-07-28 lacks this method, which is the error to give.
@@ -307,7 +337,7 @@ impl Request {
         {
             check_header(headers, &headers::NAME, Some(name))?;
         }
-        let shared = Shared {
+        let state = RequestData {
             rpc,
             caller,
             name: name.unwrap_or_default(),
@@ -321,58 +351,41 @@ impl Request {
             task_ttl: OnceLock::new(),
             result_lease: OnceLock::new(),
         };
-        Ok(Self { shared: Arc::new(shared), question_name: None })
+        Ok(Self { state: Arc::new(state), input_name: None })
     }
 
     pub(super) fn id(&self) -> &RequestId {
-        &self.shared.rpc.id
+        &self.state.rpc.id
     }
 
     pub(super) fn params(&self) -> &Params {
-        &self.shared.rpc.params
+        &self.state.rpc.params
     }
 
-    /// Counts memory that a backend takes for this request in `max_buffered_bytes`.
-    #[cfg(feature = "hub")]
-    pub(crate) fn reserve(&self, bytes: usize) -> Result<(), RpcError> {
-        self.params().lease().grow(bytes)
-    }
-
-    /// Counts a result that has come to this size in `max_buffered_bytes`. It counts twice, since it
-    /// is copied on its way and the allocator keeps the first block for a while.
-    pub(crate) fn count_result(&self, size: usize) -> Result<(), RpcError> {
-        if size <= UNCOUNTED_BYTES {
-            return Ok(());
-        }
-        let lease =
-            self.shared.result_lease.get_or_init(|| self.params().lease().for_response().into());
-        lease.grow_to(size.saturating_mul(2)).map_err(|full| result_dropped(&full.message))
-    }
-
-    /// Those of the request and of its result, if they count.
+    /// The leases of the request and of its result, if they hold counted memory.
     pub(super) fn leases(&self) -> Vec<Arc<Lease>> {
-        let both = self.shared.result_lease.get().into_iter().chain([self.params().lease()]);
+        let both = self.state.result_lease.get().into_iter().chain([self.params().lease()]);
         both.filter(|lease| lease.is_counted()).cloned().collect()
     }
 
     pub(super) fn task_ttl(&self) -> &watch::Sender<Option<Duration>> {
-        self.shared.task_ttl.get_or_init(watch::Sender::default)
+        self.state.task_ttl.get_or_init(watch::Sender::default)
     }
 
     pub(super) fn events(&self) -> &Events {
-        &self.shared.events
+        &self.state.events
     }
 
     pub(super) fn set_backend_round(&self, state: Option<String>) {
-        let _ = self.shared.backend_round.set(state);
+        let _ = self.state.backend_round.set(state);
     }
 
     pub(super) fn is_kept_between_rounds(&self) -> bool {
-        self.shared.keep_between_rounds.load(Relaxed)
+        self.state.keep_between_rounds.load(Relaxed)
     }
 
     pub(super) fn is_task_required(&self) -> bool {
-        self.shared.task_required.load(Relaxed)
+        self.state.task_required.load(Relaxed)
     }
 
     /// The notification for a report, if this request's client is to get one. `meta` is added.
@@ -380,7 +393,7 @@ impl Request {
         let notification = match report {
             // JSON has no way to write infinity or NaN.
             Report::Progress(mut report) if report.progress.is_finite() => {
-                report.progress_token = self.shared.progress_token.clone()?;
+                report.progress_token = self.state.progress_token.clone()?;
                 report.total.take_if(|total| !total.is_finite());
                 Notification::new(method::PROGRESS, Some(RawJson::new(&report).ok()?))
             }

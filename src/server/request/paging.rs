@@ -6,8 +6,8 @@
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
-use super::errors::{invalid_params, unknown_method};
 use crate::protocol::{RawJson, RpcError, method};
+use crate::server::error::{invalid_params, unknown_method};
 use crate::wire::json::raw;
 
 /// The member that holds the entries, if `method` is a listing.

@@ -1,4 +1,7 @@
-//! What the server remembers of one client.
+//! What the server remembers of one client, and which log messages that client wants.
+
+pub mod in_progress;
+pub mod input;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -12,37 +15,36 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::capabilities::{prepare_question, unanswerable};
-use super::frame::Frame;
-use super::in_progress::{InProgress, Start};
-use super::levels;
-use super::outlet::Outlet;
-use super::questions::Questions;
-use crate::error::Result;
+use self::in_progress::{InProgress, Start};
+use self::input::{InputRequests, prepare_input_request, unanswerable};
+use super::error::invalid_params;
+use super::message::output::{Frame, Outlet};
+use crate::error::{Result, excerpt};
 use crate::protocol::{
     ClientCapabilities, InputRequest, LoggingLevel, Notification, ProtocolVersion, RawJson,
-    RequestId, method,
+    RequestId, RpcError, method,
 };
 use crate::util::lock;
+use crate::wire::json::raw;
 
 /// A client that lasts beyond one request: a pipe, or an HTTP session of the older revisions.
 pub struct Session {
     id: u64,
-    pub(super) questions: Questions,
+    pub(super) inputs: InputRequests,
     closed: CancellationToken,
     requests: Mutex<InProgress>,
-    state: Mutex<State>,
+    state: Mutex<SessionState>,
     stream_changed: Notify,
 }
 
 #[derive(Clone)]
-pub(super) struct Handshake {
+pub struct Handshake {
     pub version: ProtocolVersion,
     pub capabilities: Arc<ClientCapabilities>,
 }
 
 #[derive(Default)]
-struct State {
+struct SessionState {
     handshake: Option<Handshake>,
     log_level: Option<LoggingLevel>,
     /// Where messages go that belong to no request.
@@ -69,12 +71,32 @@ impl Session {
         self.closed.cancelled().await;
     }
 
-    /// Sends a notification that belongs to no request, or for a log message, only if the client
+    /// Ends the session and cancels its requests. An HTTP client gets status 404 at its next
+    /// request, and can then start a new session. A pipe is closed.
+    pub fn close(&self) {
+        self.hang_up();
+        self.closed.cancel();
+    }
+
+    /// How long the session has had no request and no open stream, or `None` while it has either.
+    pub fn idle_time(&self) -> Option<Duration> {
+        let is_busy = self.outlet().is_some() || self.requests().count() > 0;
+        (!is_busy).then(|| self.state().last_used.map_or(Duration::MAX, |time| time.elapsed()))
+    }
+
+    /// Whether the client has ended the session, or has closed its stream and opened no other. Many
+    /// clients leave in the second way.
+    pub fn has_hung_up(&self) -> bool {
+        let state = self.state();
+        state.hung_up || state.outlet.as_ref().is_some_and(Outlet::is_closed)
+    }
+
+    /// Sends a notification that belongs to no request. A log message is sent only if the client
     /// wants its level. It waits while the client is behind or has no stream open. A 2026-07-28
     /// client takes no such notifications, so it is sent nothing.
     pub async fn notify(&self, notification: &Notification) {
         let (method, params) = (notification.method(), notification.params().map(RawJson::as_str));
-        if !levels::passes(notification, self.log_level().as_ref()) {
+        if !wants_notification(notification, self.log_level().as_ref()) {
             return;
         }
         if self.handshake().is_some() && self.deliver(Frame::notification(method, params)).await {
@@ -85,15 +107,15 @@ impl Session {
         }
     }
 
-    /// Asks a question that belongs to no request, and gives the client's result. It waits for the
-    /// client to open a stream, and fails on 2026-07-28. Errors are as for
+    /// Sends an input request that belongs to none of the client's requests, and gives the client's
+    /// result. It waits for the client to open a stream, and fails on 2026-07-28. Errors are as for
     /// [`Request::ask`](super::Request::ask).
-    pub async fn ask(&self, question: InputRequest) -> Result<RawJson> {
-        let gone = unanswerable(&question.method);
+    pub async fn ask(&self, input: InputRequest) -> Result<RawJson> {
+        let gone = unanswerable(&input.method);
         let Some(Handshake { version, capabilities }) = self.handshake() else { return Err(gone) };
-        let question = prepare_question(question, &version, &capabilities)?;
+        let input = prepare_input_request(input, &version, &capabilities)?;
         let Some(outlet) = self.stream_with_room().await else { return Err(gone) };
-        let answer = self.closed.run_until_cancelled(self.questions.ask(&outlet, &question)).await;
+        let answer = self.closed.run_until_cancelled(self.inputs.ask(&outlet, &input)).await;
         answer.flatten().unwrap_or(Err(gone))
     }
 
@@ -159,7 +181,7 @@ impl Session {
     }
 
     /// How many of `max_requests` this session holds.
-    pub(super) fn slots_held(&self) -> usize {
+    pub(super) fn permits_held(&self) -> usize {
         let requests = self.requests().count();
         requests + self.state().subscriptions.len()
     }
@@ -168,35 +190,17 @@ impl Session {
         self.state().last_used.iter_mut().for_each(|time| *time = Instant::now());
     }
 
-    /// How long it has had no request and no open stream, or `None` if it has one.
-    pub(crate) fn idle_time(&self) -> Option<Duration> {
-        let is_busy = self.outlet().is_some() || self.requests().count() > 0;
-        (!is_busy).then(|| self.state().last_used.map_or(Duration::MAX, |time| time.elapsed()))
-    }
-
-    /// Whether the client has ended the session, or has closed its stream and opened no other.
-    #[cfg(feature = "hub")]
-    pub(crate) fn has_hung_up(&self) -> bool {
-        let state = self.state();
-        state.hung_up || state.outlet.as_ref().is_some_and(Outlet::is_closed)
-    }
-
     pub(super) fn is_closed(&self) -> bool {
         self.closed.is_cancelled()
     }
 
     /// Nothing more will be heard from the client, though its requests may still finish.
     pub(super) fn hang_up(&self) {
-        self.questions.hang_up();
+        self.inputs.hang_up();
         let mut state = self.state();
         (state.outlet, state.hung_up) = (None, true);
         state.subscriptions.clear();
         self.stream_changed.notify_waiters();
-    }
-
-    pub(crate) fn close(&self) {
-        self.hang_up();
-        self.closed.cancel();
     }
 
     async fn deliver(&self, frame: Frame) -> bool {
@@ -227,7 +231,7 @@ impl Session {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, SessionState> {
         lock(&self.state)
     }
 }
@@ -239,15 +243,15 @@ impl fmt::Debug for Session {
 }
 
 /// Closes its session when dropped.
-pub(super) struct OwnedSession(Arc<Session>);
+pub struct OwnedSession(Arc<Session>);
 
 impl OwnedSession {
     /// The session also closes when `stopped` is cancelled.
     pub fn new(stopped: &CancellationToken) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let (id, closed) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), stopped.child_token());
-        let (questions, requests, state, stream_changed) = Default::default();
-        Self(Arc::new(Session { id, questions, closed, requests, state, stream_changed }))
+        let (inputs, requests, state, stream_changed) = Default::default();
+        Self(Arc::new(Session { id, inputs, closed, requests, state, stream_changed }))
     }
 }
 
@@ -263,4 +267,30 @@ impl Drop for OwnedSession {
     fn drop(&mut self) {
         self.0.close();
     }
+}
+
+/// Whether a client that asked for `least` and above, or for nothing, gets a message of `level`.
+pub fn wants_level(level: &LoggingLevel, least: Option<&LoggingLevel>) -> bool {
+    least.is_some_and(|least| severity(level) >= severity(least))
+}
+
+/// Whether such a client gets a notification, which it does unless that is a log message.
+pub fn wants_notification(notification: &Notification, least: Option<&LoggingLevel>) -> bool {
+    let level =
+        || serde_json::from_str(raw::member(notification.params()?.as_str(), "level")?).ok();
+    notification.method() != method::LOG || level().is_some_and(|level| wants_level(&level, least))
+}
+
+pub fn known_level(level: LoggingLevel) -> Result<LoggingLevel, RpcError> {
+    match severity(&level) {
+        Some(_) => Ok(level),
+        None => Err(invalid_params(format!("there is no log level {:?}", excerpt(level.as_str())))),
+    }
+}
+
+fn severity(level: &LoggingLevel) -> Option<usize> {
+    use LoggingLevel::*;
+    [Debug, Info, Notice, Warning, Error, Critical, Alert, Emergency]
+        .iter()
+        .position(|l| l == level)
 }

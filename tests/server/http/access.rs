@@ -108,3 +108,28 @@ async fn only_a_named_origin_gets_cors_headers() {
         assert!(exposed.contains("mcp-session-id"));
     }
 }
+
+#[tokio::test]
+async fn options_that_are_given_after_cloning_protect_every_transport() {
+    let early = server();
+    let _ = early.clone().with_options(guarded().max_message_size(1000));
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mounted = format!("http://{}/mcp", listener.local_addr().unwrap()).parse().unwrap();
+    let router = axum::Router::new().route_service("/mcp", early.http_service());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    for url in [early.start_http("127.0.0.1:0").await.unwrap(), mounted] {
+        assert_eq!(status(initialize(&url)).await, 401);
+        assert_eq!(status(initialize(&url).bearer_auth("ann-secret")).await, 200);
+    }
+    assert_eq!(status(http().get(early.start_sse("127.0.0.1:0").await.unwrap())).await, 401);
+
+    // A pipe has no tokens, but it has the limits.
+    let long = mcp_dial::json!({"name": "echo", "arguments": {"text": "x".repeat(2000)}});
+    let mut pipe = Lines::new(&early);
+    pipe.send(request(1, "tools/call", long.clone())).await;
+    assert!(pipe.line().await.contains("max_message_size"));
+    let client = Client::connect(mcp_dial::InProcess::new(early)).await.unwrap();
+    let refused = client.call_tool("echo", &long["arguments"]).await.unwrap_err();
+    assert!(refused.to_string().contains("max_message_size"), "{refused}");
+}

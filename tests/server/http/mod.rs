@@ -1,5 +1,7 @@
 //! What the HTTP endpoints refuse, and their sessions.
 
+mod access;
+
 use std::time::Duration;
 
 use mcp_dial::protocol::TaskSupport;

@@ -73,7 +73,9 @@ async fn send(url: &Url, session: &str, body: &str, missing: usize) -> TcpStream
 async fn one_client_is_served_among_fifty_that_misbehave() {
     match std::env::var(SERVE) {
         Ok(_) => serve(tools(ServerOptions::new())).await,
-        Err(_) => crowd("crowd::one_client_is_served_among_fifty_that_misbehave", "1").await,
+        Err(_) => {
+            crowd("message::crowd::one_client_is_served_among_fifty_that_misbehave", "1").await
+        }
     }
 }
 
@@ -84,7 +86,7 @@ async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
     use mcp_dial::hub::{GatewayOptions, Hub};
 
     let Ok(config) = std::env::var(SERVE) else {
-        let test = "crowd::a_gateway_serves_one_client_among_fifty_that_misbehave";
+        let test = "message::crowd::a_gateway_serves_one_client_among_fifty_that_misbehave";
         // The second sends every result, however many the gateway has yet to read.
         let servers =
             [ServerOptions::new(), ServerOptions::new().max_buffered_bytes(4096 * MIB)].map(tools);

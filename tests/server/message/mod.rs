@@ -1,5 +1,9 @@
 //! What one client can make the server hold, and for how long.
 
+#[cfg(target_os = "linux")]
+mod crowd;
+mod revisions;
+
 use std::time::Duration;
 
 use mcp_dial::server::ServerOptions;
@@ -128,7 +132,10 @@ async fn memory_for_messages_is_limited_and_given_back() {
     assert!(refused.await.to_string().contains("other messages are using"));
     echo(1000).await.unwrap();
     drop(upload);
-    soon(async { while echo(300_000).await.is_err() {} }).await;
+    // A request and its result take four times the text: this fits, but not beside the upload.
+    soon(async { while echo(200_000).await.is_err() {} }).await;
+    let refused = echo(300_000).await.unwrap_err();
+    assert!(refused.to_string().contains("its result was dropped"), "{refused}");
 }
 
 #[tokio::test]

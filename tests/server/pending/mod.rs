@@ -1,5 +1,8 @@
 //! Stopping.
 
+mod request_state;
+mod tasks;
+
 use std::time::Duration;
 
 use mcp_dial::futures::FutureExt;

@@ -1,5 +1,10 @@
 //! Registries: called directly, served, and chosen for each caller.
 
+mod definitions;
+mod prompts;
+mod resources;
+mod schemas;
+
 use mcp_dial::futures::StreamExt;
 use mcp_dial::futures::future::join_all;
 use mcp_dial::protocol::{
@@ -187,4 +192,21 @@ async fn a_proxy_tool_and_its_result_pass_untouched() {
         passed.meta.as_mut().unwrap().remove("io.modelcontextprotocol/serverInfo");
         assert_eq!(passed, result);
     }
+}
+
+#[tokio::test]
+async fn a_server_can_include_another_server_but_not_itself() {
+    let (registry, inner) = (Registry::new(), Server::new("inner", "1"));
+    inner.add_registry(&registry).unwrap();
+    let outer = Server::from_registry("outer", "1", &inner);
+    for included in [&inner, &outer] {
+        let refused = inner.add_registry(included).unwrap_err();
+        assert!(refused.to_string().contains("cannot include itself"), "{refused}");
+    }
+
+    let client = local(&outer, Client::builder(), ProtocolVersion::V2026_07_28).await;
+    let mut changes = client.watch(SubscriptionFilter::new().tools()).await.unwrap();
+    registry.add_tool_fn("deep", "A tool.", JsonSchema::new(), ok).unwrap();
+    assert!(matches!(soon(changes.next()).await, Some(Ok(Change::Tools))));
+    assert_eq!(client.call_tool("deep", ()).await.unwrap().text(), "ok");
 }

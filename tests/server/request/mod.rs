@@ -1,5 +1,7 @@
 //! Listing and calling, on every transport and in both eras.
 
+mod input;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
