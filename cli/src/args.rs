@@ -1,5 +1,6 @@
-//! The command line, and its help.
+//! The command line: its commands, options and help.
 
+use std::env;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use clap::{Args, Parser, Subcommand};
 use mcp_dial::model::Provider;
 use mcp_dial::protocol::{LoggingLevel, ProtocolVersion};
 
-use crate::serve_issuer::Issuer;
+use crate::failure::Failure;
 
 /// What `SERVER` stands for, and then more help.
 macro_rules! after_help {
@@ -93,7 +94,7 @@ Examples:
   mcp-dial serve https://example.com/mcp              a remote server, for a stdio-only host
   mcp-dial serve --http 8080 -- uvx mcp-server-time   a program, over HTTP
   mcp-dial serve --http 8080 --config mcp.json        all of a file, as server__tool"))]
-    Serve(Serve),
+    Serve(Box<Serve>),
     /// Find the step at which connecting to a server fails
     #[command(override_usage = "mcp-dial doctor SERVER", after_help = after_help!())]
     Doctor(Words),
@@ -174,9 +175,9 @@ impl Action {
     pub fn words(&mut self) -> &mut Words {
         match self {
             Self::Tools(Tools { words, .. }) => words,
-            Self::Call(it) | Self::Read(it) | Self::Prompt(it) => &mut it.words,
-            Self::Resources(it) | Self::Prompts(it) | Self::Info(it) => it,
-            Self::Request(it) | Self::Watch(it) => it,
+            Self::Call(saving) | Self::Read(saving) | Self::Prompt(saving) => &mut saving.words,
+            Self::Resources(words) | Self::Prompts(words) | Self::Info(words) => words,
+            Self::Request(words) | Self::Watch(words) => words,
         }
     }
 }
@@ -205,6 +206,7 @@ pub struct Tools {
     pub format: Option<Provider>,
 }
 
+/// The arguments of a command whose result can hold files.
 #[derive(Args)]
 pub struct Saving {
     #[command(flatten)]
@@ -224,8 +226,18 @@ pub struct Serve {
     /// Let in only HTTP callers that send this bearer token
     #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
     pub token: Option<String>,
-    #[command(flatten)]
-    pub issuer: Issuer,
+    /// Let in only HTTP callers who have logged in through this OAuth provider
+    #[arg(long, value_name = "URL", requires = "http", conflicts_with_all = ["token", "no_auth"])]
+    pub issuer: Option<String>,
+    /// The URL that callers use, such as https://example.com/mcp. Their tokens must be for it
+    #[arg(long, value_name = "URL", requires = "issuer")]
+    pub public_url: Option<String>,
+    /// Refuse a token that lacks this scope
+    #[arg(long, value_name = "SCOPE", requires = "issuer")]
+    pub require_scope: Vec<String>,
+    /// Also take tokens for this audience, where the provider has its own name for the gateway
+    #[arg(long, value_name = "NAME", requires = "issuer")]
+    pub audience: Vec<String>,
     /// Serve beyond this machine with no token
     #[arg(long, requires = "http")]
     pub no_auth: bool,
@@ -252,12 +264,25 @@ pub struct Serve {
 pub const STATE_KEY_VARIABLE: &str = "MCP_DIAL_STATE_KEY";
 pub const TOKEN_VARIABLE: &str = "MCP_DIAL_TOKEN";
 
+/// Fails if any words are left over.
+pub fn expect_end(words: &[String]) -> Result<(), Failure> {
+    match words.first() {
+        Some(word) => Err(Failure::usage(format!("unexpected `{word}`")).hint("see --help")),
+        None => Ok(()),
+    }
+}
+
+/// The value of an environment variable that an option names.
+pub fn from_environment(name: &str) -> Result<String, Failure> {
+    env::var(name).map_err(|_| Failure::usage(format!("the variable {name} is not set")))
+}
+
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
-    duration.filter(|it| !it.is_zero()).ok_or("give a time above zero, such as 30, 500ms or 2m")
+    duration.filter(|time| !time.is_zero()).ok_or("give a time above zero, such as 30, 500ms or 2m")
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

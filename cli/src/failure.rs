@@ -29,7 +29,7 @@ pub enum Kind {
     Timeout,
     Io,
     Signal(u8),
-    /// Whoever read stdout has had enough, which is no fault.
+    /// The reader of stdout has closed it, which is not an error.
     ClosedPipe,
 }
 
@@ -99,7 +99,8 @@ impl Failure {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    pub fn to_json(&self) -> ExactObject {
+    /// As text, so that the numbers in a server's error keep their digits.
+    pub fn to_json(&self) -> RawJson {
         let mut error = ExactObject::new();
         let mut add = |name: &str, value: Value| error.insert(name.into(), value);
         add("kind", json!(self.kind.name()));
@@ -116,7 +117,7 @@ impl Failure {
                 error.insert_raw("rpc".into(), rpc);
             }
         }
-        error
+        RawJson::new(&error).unwrap_or_default()
     }
 }
 
@@ -129,7 +130,7 @@ pub fn similar<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         strsim::normalized_damerau_levenshtein(&name, &known).max(if is_part { 0.6 } else { 0.0 })
     };
     let scored = known.into_iter().map(|known| (likeness(known), known));
-    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
+    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }
 
 impl From<Error> for Failure {

@@ -1,28 +1,13 @@
 //! `mcp-dial`: lists, calls, checks and bridges MCP servers. docs/cli.md is its manual.
 
-mod arguments;
-mod cli;
+mod args;
 mod commands;
-mod configured;
+mod connect;
 mod console;
-mod content;
-mod dialer;
-mod elicitation;
 mod failure;
 mod home;
-mod inputs;
-mod logins;
 mod schema;
-mod serve_issuer;
-mod serve_login;
-mod signals;
-mod signature;
-mod stdin;
-mod store;
-mod target;
-mod text;
-mod trust;
-mod warnings;
+mod serve;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -31,13 +16,13 @@ use clap::Parser;
 use clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
 use tokio::runtime;
 
-use cli::{Cli, Command};
+use args::{Cli, Command};
+use connect::Dialer;
 use console::Console;
-use dialer::Dialer;
+use console::input::Signals;
 use failure::{Failure, Kind, Result};
-use signals::Signals;
 
-/// A read of stdin cannot be cancelled, so the wait for the runtime's threads needs an end.
+/// A read of stdin cannot be cancelled, so the wait for the runtime's threads is limited.
 const THREAD_GRACE: Duration = Duration::from_millis(100);
 
 fn main() -> ExitCode {
@@ -80,7 +65,7 @@ async fn run(Cli { command, options }: Cli, console: Console) -> Result<()> {
     }
 }
 
-/// For a command line that clap could not read.
+/// Whether a command line that clap could not parse has `--json`.
 fn asks_for_json() -> bool {
     std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
 }

@@ -1,14 +1,23 @@
-//! As much of JSON Schema as it takes to name a parameter's type, and to read a value of it.
+//! As much of JSON Schema as it takes to show the parameters of a tool, and to read their values.
 
 use std::collections::BTreeSet;
 
-use mcp_dial::protocol::RawJson;
+use mcp_dial::json;
+use mcp_dial::protocol::{JsonObject, Prompt, RawJson, Tool};
 use serde_json::Value;
+
+use crate::console::text::{BOLD, DIM, PLAIN, Text};
 
 /// How many subschemas are looked at for one value. References can form circles.
 const MAX_BRANCHES: usize = 256;
 /// How deep the types of nested lists are spelled out.
-const MAX_DEPTH: usize = 2;
+const MAX_LIST_DEPTH: usize = 2;
+/// A longer signature gives its types only where the tool is shown alone.
+const WIDTH: usize = 100;
+/// How many levels of objects within objects are shown.
+const MAX_OBJECT_DEPTH: usize = 3;
+/// Objects that refer to one another multiply at each level, so nesting stops at this many.
+const MAX_NESTED: usize = 500;
 
 static ANYTHING: Value = Value::Bool(true);
 
@@ -49,14 +58,15 @@ impl<'a> Schema<'a> {
     /// The schema of the members that are not declared, if there is one.
     pub fn other_members(self) -> Option<Self> {
         let patterns = self.get("patternProperties").map(|_| &ANYTHING);
-        let others = self.get("additionalProperties").filter(|it| **it != false);
+        let others = self.get("additionalProperties").filter(|others| **others != false);
         patterns.or(others).map(|node| self.at(node))
     }
 
     /// The required ones first.
     pub fn parameters(self) -> Vec<Parameter<'a>> {
         let required = Vec::from_iter(list(self.node, "required").filter_map(Value::as_str));
-        let declared = self.branches().into_iter().filter_map(|it| it["properties"].as_object());
+        let declared =
+            self.branches().into_iter().filter_map(|branch| branch["properties"].as_object());
         let (is_required, mut seen) = (BTreeSet::from_iter(required), BTreeSet::new());
         let mut parameters =
             Vec::from_iter(declared.flatten().filter(|(name, _)| seen.insert(*name)).map(
@@ -117,13 +127,13 @@ impl<'a> Schema<'a> {
         let others = self.kinds().into_iter().filter(|kind| !listed.contains(kind));
         let (null, others): (Vec<_>, Vec<_>) = others.partition(|kind| *kind == "null");
         let others = others.into_iter().chain(null).map(|kind| match kind {
-            "array" if depth < MAX_DEPTH => match self.items().type_name_at(depth + 1) {
+            "array" if depth < MAX_LIST_DEPTH => match self.items().type_name_at(depth + 1) {
                 union if union.contains(" | ") => format!("({union})[]"),
                 name => name + "[]",
             },
             _ => kind.to_owned(),
         });
-        let names = Vec::from_iter(choices.iter().map(|it| it.0.to_string()).chain(others));
+        let names = Vec::from_iter(choices.iter().map(|choice| choice.0.to_string()).chain(others));
         if names.is_empty() { "any".into() } else { names.join(" | ") }
     }
 
@@ -142,9 +152,10 @@ impl<'a> Schema<'a> {
         let mut found = vec![self.node];
         for index in 0..MAX_BRANCHES {
             let Some(&branch) = found.get(index) else { break };
-            let pointer = branch["$ref"].as_str().and_then(|it| it.strip_prefix('#'));
+            let pointer = branch["$ref"].as_str().and_then(|uri| uri.strip_prefix('#'));
             let target = pointer.and_then(|pointer| self.root.pointer(pointer));
-            let combined = ["anyOf", "oneOf", "allOf"].into_iter().flat_map(|it| list(branch, it));
+            let combined =
+                ["anyOf", "oneOf", "allOf"].into_iter().flat_map(|keyword| list(branch, keyword));
             let room = MAX_BRANCHES - found.len();
             found.extend(target.into_iter().chain(combined).take(room));
         }
@@ -170,4 +181,76 @@ fn kind_of(value: &Value) -> &'static str {
         Value::Array(_) => "array",
         Value::Object(_) => "object",
     }
+}
+
+pub fn schema_of(tool: &Tool) -> Value {
+    tool.input_schema.parse().unwrap_or_default()
+}
+
+/// A prompt's arguments are all text.
+pub fn schema_of_prompt(prompt: &Prompt) -> Value {
+    let arguments = || prompt.arguments.iter().flatten();
+    let properties = arguments().map(|argument| (argument.name.clone(), json!({"type": "string"})));
+    let required = arguments().filter(|arg| arg.required == Some(true)).map(|arg| &arg.name);
+    json!({"properties": JsonObject::from_iter(properties), "required": Vec::from_iter(required)})
+}
+
+/// Such as `(query: string, limit?: integer)`.
+pub fn parameter_list(schema: &Value) -> String {
+    let parameters = Schema::new(schema).parameters();
+    let typed = parameters.iter().map(|one| format!("{}: {}", marked(one), one.schema.type_name()));
+    let mut list = Vec::from_iter(typed).join(", ");
+    if list.len() > WIDTH {
+        list = Vec::from_iter(parameters.iter().map(marked)).join(", ");
+    }
+    format!("({list})")
+}
+
+/// A tool with its description, its arguments and its result.
+pub fn describe(tool: &Tool) -> Text {
+    let input = schema_of(tool);
+    let mut text = Text::of(BOLD, &tool.name);
+    text.line(parameter_list(&input));
+    text.indented(4, tool.description.as_ref().or(tool.title.as_ref()).map_or("", |text| text));
+    if let Some(hints) = &tool.annotations {
+        let claims = [
+            (hints.read_only_hint, "read-only"),
+            (hints.destructive_hint, "destructive"),
+            (hints.idempotent_hint, "idempotent"),
+        ];
+        let claims = Vec::from_iter(
+            claims.iter().filter(|claim| claim.0 == Some(true)).map(|claim| claim.1),
+        );
+        if !claims.is_empty() {
+            text.add(DIM, format!("    Marked as {}.", claims.join(", "))).line("");
+        }
+    }
+    let output =
+        tool.output_schema.as_ref().and_then(|schema| schema.parse().ok()).unwrap_or_default();
+    for (title, schema) in [("Arguments", &input), ("Result", &output)] {
+        if !Schema::new(schema).parameters().is_empty() {
+            text.add(PLAIN, format!("\n{title}:\n"));
+            add_members(&mut text, Schema::new(schema), 1, &mut 0);
+        }
+    }
+    text
+}
+
+fn add_members(text: &mut Text, object: Schema<'_>, depth: usize, shown: &mut usize) {
+    for parameter in object.parameters() {
+        let (schema, indent) = (parameter.schema, 4 * depth - 2);
+        text.add(BOLD, format!("{:indent$}{}", "", marked(&parameter)));
+        text.add(PLAIN, format!(": {}", schema.type_name()));
+        text.line(schema.get("default").map(|value| format!(" = {value}")).unwrap_or_default());
+        text.indented(indent + 4, schema.text("description").unwrap_or_default());
+        *shown += 1;
+        if depth < MAX_OBJECT_DEPTH && *shown < MAX_NESTED {
+            let inner = if schema.allows("array") { schema.items() } else { schema };
+            add_members(text, inner, depth + 1, shown);
+        }
+    }
+}
+
+fn marked(parameter: &Parameter<'_>) -> String {
+    format!("{}{}", parameter.name, if parameter.is_required { "" } else { "?" })
 }

@@ -92,18 +92,19 @@ async fn pair(word: &str) -> Result<(String, Given)> {
     };
     let source = format!("the value of `{key}`");
     let text = file.as_ref().map_or(Ok(value), |bytes| utf8(bytes, &source))?;
-    let json = parse(text, &source).map_err(|it| it.hint(format!("for text, write {key}=...")))?;
+    let json =
+        parse(text, &source).map_err(|error| error.hint(format!("for text, write {key}=...")))?;
     Ok((key.to_owned(), Given::Json(json)))
 }
 
 /// Most servers ignore a member that they do not know, so a mistyped one would go unnoticed.
 fn member<'a>(object: Schema<'a>, key: &str, console: &Console) -> Result<Schema<'a>> {
     let parameters = object.parameters();
-    let declared = parameters.iter().find(|it| it.name == key).map(|it| it.schema);
+    let declared = parameters.iter().find(|known| known.name == key).map(|known| known.schema);
     if let Some(schema) = declared.or(object.other_members()) {
         return Ok(schema);
     }
-    let names = Vec::from_iter(parameters.iter().map(|it| it.name));
+    let names = Vec::from_iter(parameters.iter().map(|parameter| parameter.name));
     let is_closed = object.get("additionalProperties").is_some();
     if is_closed || similar(key, names.iter().copied()).is_some() {
         let advice = match &*names {

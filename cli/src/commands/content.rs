@@ -26,9 +26,9 @@ impl<'a> Blocks<'a> {
     pub fn text_of(&mut self, content: &Content, name: &str) -> Result<String> {
         Ok(match content {
             Content::Text(block) => block.text.clone(),
-            Content::Image(it) | Content::Audio(it) => {
+            Content::Image(media) | Content::Audio(media) => {
                 // A tool's name has no extension, whatever its dots.
-                self.binary(&it.data, &it.mime_type, &name.replace('.', "_"))?
+                self.binary(&media.data, &media.mime_type, &name.replace('.', "_"))?
             }
             Content::Resource(embedded) => self.text_of_resource(&embedded.resource)?,
             Content::ResourceLink(link) => format!("[link: {}]", link.uri),

@@ -10,20 +10,20 @@ use std::time::Duration;
 use mcp_dial::config::{Entry, HttpEntry, StdioEntry};
 use mcp_dial::http::StatusCode;
 use mcp_dial::oauth::LoginStatus;
-use mcp_dial::protocol::InitializeResult;
+use mcp_dial::protocol::{InitializeResult, RawJson};
 use mcp_dial::transport::is_loopback;
 use mcp_dial::url::{Position, Url};
-use mcp_dial::{Client, ErrorKind, Http, Sse, json, reqwest};
-use serde_json::Value;
+use mcp_dial::{Client, ErrorKind, Http, Sse, reqwest};
+use serde::Serialize;
 use tokio::net::{TcpStream, lookup_host};
 
 use super::session::listing;
-use crate::dialer::Dialer;
+use crate::connect::Dialer;
+use crate::connect::logins::{self, Prompt};
+use crate::connect::target::{Target, is_socket};
+use crate::console::on_warning;
+use crate::console::text::{BOLD, GREEN, RED, Text, YELLOW, count};
 use crate::failure::{Failure, Kind, Result};
-use crate::logins::{self, Prompt};
-use crate::target::{Target, is_socket};
-use crate::text::{BOLD, GREEN, RED, Text, YELLOW, count};
-use crate::warnings;
 
 /// The limit on each step, unless `--timeout` sets another.
 const STEP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,7 +33,7 @@ const PROXY_VARIABLES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
 pub async fn run(target: &Target, dialer: &Dialer) -> Result<()> {
     let tolerated = Arc::new(Mutex::new(BTreeSet::new()));
     let seen = tolerated.clone();
-    warnings::listen(true, move |warning| {
+    on_warning(true, move |warning| {
         let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
         if seen.len() < MAX_WARNINGS {
             seen.insert(warning);
@@ -45,7 +45,7 @@ pub async fn run(target: &Target, dialer: &Dialer) -> Result<()> {
     let Doctor { mut steps, step, .. } = doctor;
     let mut text = Text::default();
     if let Err(failure) = &outcome {
-        steps.push(json!({"step": step, "ok": false, "error": failure.to_json()}));
+        steps.push(Step { step, ok: false, detail: None, error: Some(failure.to_json()) });
         text.add(RED, "fail  ").add(BOLD, format!("{step:11}")).line(&failure.message);
         text.indented(17, failure.hint.as_deref().unwrap_or_default());
     }
@@ -53,17 +53,34 @@ pub async fn run(target: &Target, dialer: &Dialer) -> Result<()> {
     for warning in &tolerated {
         text.add(YELLOW, "warn  ").add(BOLD, "tolerated  ").line(warning);
     }
-    let report = json!({"ok": outcome.is_ok(), "steps": steps, "tolerated": tolerated});
+    let report = Report { ok: outcome.is_ok(), steps, tolerated };
     dialer.console.show(&report, || text).await?;
     outcome.map_err(|failure| Failure::new(failure.kind, format!("the step `{step}` failed")))
+}
+
+#[derive(Serialize)]
+struct Report {
+    ok: bool,
+    steps: Vec<Step>,
+    tolerated: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+struct Step {
+    step: &'static str,
+    ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<RawJson>,
 }
 
 struct Doctor<'a> {
     target: &'a Target,
     dialer: &'a Dialer,
-    /// Those that have passed.
-    steps: Vec<Value>,
-    /// The one that a failure belongs to.
+    /// The steps that have passed.
+    steps: Vec<Step>,
+    /// The current step, which a failure is blamed on.
     step: &'static str,
 }
 
@@ -126,8 +143,10 @@ impl Doctor<'_> {
                 .map_err(|cause| broken(format!("{host}: {cause}"), advice))
         };
         let addresses: Vec<SocketAddr> = self.within_limit(lookup).await?.collect();
-        self.pass(Vec::from_iter(addresses.iter().map(|it| it.ip().to_string())).join(", "))
-            .await?;
+        self.pass(
+            Vec::from_iter(addresses.iter().map(|address| address.ip().to_string())).join(", "),
+        )
+        .await?;
 
         self.step = "tcp";
         let connect = async {
@@ -155,7 +174,7 @@ impl Doctor<'_> {
         let is_program = matches!(self.target.entry, Entry::Stdio(_));
         let server = match connected {
             Ok(server) => server,
-            Err(failure) => return Err(self.place(failure, is_program)),
+            Err(failure) => return Err(self.blame(failure, is_program)),
         };
         let http = if is_sse { "HTTP+SSE, which is deprecated" } else { "Streamable HTTP" };
         self.pass(if is_program { "stdio" } else { http }).await?;
@@ -167,7 +186,8 @@ impl Doctor<'_> {
         Ok(server)
     }
 
-    fn place(&mut self, failure: Failure, is_program: bool) -> Failure {
+    /// Picks the step that a failure to connect belongs to, and adds advice.
+    fn blame(&mut self, failure: Failure, is_program: bool) -> Failure {
         let status = failure.source.as_ref().and_then(|error| error.status());
         let advice = match failure.source.as_ref().map(|error| error.kind()) {
             Some(ErrorKind::Unauthorized) => {
@@ -184,7 +204,7 @@ impl Doctor<'_> {
             _ if is_program => "run the program by hand, and check its arguments and variables",
             // The error itself says to check the path.
             _ if status == Some(StatusCode::NOT_FOUND) => return failure,
-            _ if status.is_some_and(|it| it.is_server_error()) => {
+            _ if status.is_some_and(|status| status.is_server_error()) => {
                 "the server, or a proxy before it, is failing; see its logs"
             }
             _ => "is that the server's MCP endpoint? Most end in /mcp or /sse",
@@ -192,7 +212,7 @@ impl Doctor<'_> {
         failure.hint(advice)
     }
 
-    /// How it was that the server let us in.
+    /// Describes how the client was authorized.
     async fn login(&self, entry: &HttpEntry) -> Result<&'static str> {
         if entry.oauth_disabled {
             return Ok("OAuth is not used, and the server lets us in");
@@ -215,7 +235,7 @@ impl Doctor<'_> {
 
     async fn pass(&mut self, detail: impl ToString) -> Result<()> {
         let (step, detail) = (self.step, detail.to_string());
-        self.steps.push(json!({"step": step, "ok": true, "detail": detail}));
+        self.steps.push(Step { step, ok: true, detail: Some(detail.clone()), error: None });
         if self.dialer.console.json {
             return Ok(());
         }

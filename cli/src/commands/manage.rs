@@ -1,30 +1,29 @@
-//! `servers` and `trust`.
+//! The commands that manage the user's servers: `servers`, `trust`, `login` and `logout`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use mcp_dial::config::{Entry, Host, Loader, Scope};
+use mcp_dial::config::{Entry, Host, HttpEntry, Loader, Scope};
+use mcp_dial::protocol::ExactObject;
 use mcp_dial::{Client, Config, json};
-use serde_json::Value;
 
 use super::session::Session;
-use crate::configured::{self, Server};
+use crate::connect::Dialer;
+use crate::connect::config::{self, Server};
+use crate::connect::logins::{self, Prompt};
+use crate::connect::target::Target;
+use crate::connect::trust::{self, Snapshot};
 use crate::console::Console;
-use crate::dialer::Dialer;
+use crate::console::text::{BOLD, DIM, GREEN, RED, Text, YELLOW, count};
 use crate::failure::{Failure, Kind, Result};
-use crate::inputs;
-use crate::logins::Prompt;
-use crate::target::{Target, untrusted_files};
-use crate::text::{BOLD, DIM, GREEN, RED, Text, YELLOW, count};
-use crate::trust::{self, Snapshot};
 
 /// How long a server has to list its tools, unless `--timeout` or its entry says.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 const SERVERS_AT_ONCE: usize = 16;
 
-enum State {
+enum Health {
     Ready(usize),
     Failed(Failure),
     Disabled,
@@ -33,14 +32,14 @@ enum State {
     Shadowed,
 }
 
-pub async fn list(dialer: &Dialer) -> Result<()> {
+pub async fn servers(dialer: &Dialer) -> Result<()> {
     dialer.expect_many_servers()?;
     let console = &dialer.console;
-    let servers = &configured::servers(&dialer.options, console)?;
+    let servers = &config::servers(&dialer.options, console)?;
     if servers.is_empty() {
         console.note("No servers are configured. --config FILE names a file that lists some.");
     }
-    let width = servers.iter().map(|it| it.name.chars().count()).max().unwrap_or_default();
+    let width = servers.iter().map(|server| server.name.chars().count()).max().unwrap_or_default();
     let mut names = HashSet::new();
     let checks = servers.iter().map(|server| (server, !names.insert(&server.name)));
     let checks = checks
@@ -52,18 +51,18 @@ pub async fn list(dialer: &Dialer) -> Result<()> {
             console.print(&state.to_text(server, width)).await?;
         }
     }
-    console.show(&json!({"servers": values}), Text::default).await
+    console.show(&BTreeMap::from([("servers", values)]), Text::default).await
 }
 
-async fn check(server: &Server, is_shadowed: bool, dialer: &Dialer) -> State {
+async fn check(server: &Server, is_shadowed: bool, dialer: &Dialer) -> Health {
     match server {
-        _ if !server.untrusted.is_empty() => return State::Untrusted,
-        _ if is_shadowed => return State::Shadowed,
-        Server { entry: Entry::Disabled, .. } => return State::Disabled,
+        _ if !server.untrusted.is_empty() => return Health::Untrusted,
+        _ if is_shadowed => return Health::Shadowed,
+        Server { entry: Entry::Disabled, .. } => return Health::Disabled,
         _ => {}
     }
-    if let Some(failure) = inputs::missing(server) {
-        return State::Failed(failure);
+    if let Some(failure) = server.missing_input() {
+        return Health::Failed(failure);
     }
     let target = Target::configured(server, &dialer.options);
     let of_entry = server.entry.options().and_then(|options| options.startup_timeout);
@@ -77,12 +76,12 @@ async fn check(server: &Server, is_shadowed: bool, dialer: &Dialer) -> State {
         tools.unwrap_or(Err(late))
     };
     match listed.await {
-        Ok(tools) => State::Ready(tools.len()),
-        Err(failure) => State::Failed(target.advise(failure)),
+        Ok(tools) => Health::Ready(tools.len()),
+        Err(failure) => Health::Failed(target.advise(failure)),
     }
 }
 
-impl State {
+impl Health {
     fn name(&self) -> &'static str {
         match self {
             Self::Ready(_) => "ready",
@@ -94,15 +93,17 @@ impl State {
         }
     }
 
-    fn to_json(&self, server: &Server) -> Value {
-        let file = server.file.to_string_lossy();
-        let mut value = json!({"name": server.name, "file": file, "state": self.name()});
+    fn to_json(&self, server: &Server) -> ExactObject {
+        let mut object = ExactObject::new();
+        object.insert("name".into(), json!(server.name));
+        object.insert("file".into(), json!(server.file.to_string_lossy()));
+        object.insert("state".into(), json!(self.name()));
         match self {
-            Self::Ready(tools) => value["tools"] = json!(tools),
-            Self::Failed(failure) => value["error"] = failure.to_json().into(),
+            Self::Ready(tools) => drop(object.insert("tools".into(), json!(tools))),
+            Self::Failed(failure) => object.insert_raw("error".into(), failure.to_json()),
             _ => {}
         }
-        value
+        object
     }
 
     fn to_text(&self, server: &Server, width: usize) -> Text {
@@ -111,14 +112,10 @@ impl State {
             Self::Failed(Failure { message, hint, .. }) => {
                 (RED, String::new(), format!("{message}\n{}", hint.as_deref().unwrap_or_default()))
             }
-            Self::Untrusted => (
-                YELLOW,
-                String::new(),
-                format!(
-                    "{}\nread each file, and then run `mcp-dial trust`",
-                    untrusted_files(server)
-                ),
-            ),
+            Self::Untrusted => {
+                let advice = "read each file, and then run `mcp-dial trust`";
+                (YELLOW, String::new(), format!("{}\n{advice}", server.why_untrusted()))
+            }
             Self::Shadowed => (DIM, String::new(), "another file has this name".into()),
             Self::Disabled => (DIM, String::new(), String::new()),
         };
@@ -133,8 +130,7 @@ pub async fn trust(mut files: Vec<PathBuf>, revoke: bool, console: &Console) -> 
     if files.is_empty() {
         let found = Config::discover().into_iter().filter(|file| file.scope != Scope::User);
         files.extend(found.map(|file| file.path));
-        let taking_part =
-            Host::ALL.iter().flat_map(|&host| configured::survey(host, &Loader::new()).1);
+        let taking_part = Host::ALL.iter().flat_map(|&host| config::survey(host, &Loader::new()).1);
         files.extend(taking_part.map(|file| file.path));
         files.sort();
         files.dedup();
@@ -153,4 +149,42 @@ pub async fn trust(mut files: Vec<PathBuf>, revoke: bool, console: &Console) -> 
     }
     let files = Vec::from_iter(files.iter().map(|file| file.to_string_lossy()));
     console.show(&json!({"files": files, "trusted": !revoke}), Text::default).await
+}
+
+pub async fn log_in(target: &Target, prompt: Prompt, dialer: &Dialer) -> Result<()> {
+    let entry = http_entry(target, dialer)?;
+    if entry.oauth_disabled {
+        return Err(Failure::usage("a login would not be used")
+            .hint("this server has an Authorization header, or its entry turns OAuth off"));
+    }
+    logins::oauth_for(&entry, prompt)?.log_in(entry.url.as_str()).await?;
+    if let Some(json) = &dialer.options.oauth {
+        logins::remember(&entry, logins::parse_settings(json)?)?;
+    }
+    dialer.console.note(format!("Logged in to {}.", entry.url.origin().ascii_serialization()));
+    dialer.console.show(&json!({"loggedIn": true}), Text::default).await
+}
+
+pub async fn log_out(target: &Target, dialer: &Dialer) -> Result<()> {
+    let entry = http_entry(target, dialer)?;
+    let out = logins::oauth_for(&entry, Prompt::Never)?.log_out_of(entry.url.as_str()).await?;
+    logins::forget(&entry)?;
+    if let Some(error) = out.revocation_error() {
+        dialer.console.warn(format!("the tokens are forgotten, but were not revoked: {error}"));
+    }
+    let did = if out.was_logged_in() { "Logged out of" } else { "There was no login to" };
+    dialer.console.note(format!("{did} {}.", entry.url.origin().ascii_serialization()));
+    let value = json!({"wasLoggedIn": out.was_logged_in(), "revoked": out.revoked()});
+    dialer.console.show(&value, Text::default).await
+}
+
+fn http_entry(target: &Target, dialer: &Dialer) -> Result<HttpEntry> {
+    match dialer.entry(target)? {
+        Entry::Http(entry) => Ok(entry),
+        other => {
+            other.transport()?;
+            Err(Failure::usage("only a server at a URL has a login")
+                .hint("a program takes its keys from --env, or from its entry"))
+        }
+    }
 }

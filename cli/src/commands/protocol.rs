@@ -8,14 +8,13 @@ use mcp_dial::protocol::{RawJson, Resource, ResourceTemplate, SubscriptionFilter
 use mcp_dial::{Change, Watch, json};
 use serde::Serialize;
 
-use super::session::{Session, expect_end, listing};
-use crate::arguments::Arguments;
-use crate::cli::Saving;
-use crate::content::Blocks;
+use super::arguments::Arguments;
+use super::content::Blocks;
+use super::session::{Session, listing};
+use crate::args::{Saving, expect_end};
+use crate::console::text::{BOLD, PLAIN, Text};
 use crate::failure::{Failure, Kind, Result};
-use crate::schema::Schema;
-use crate::signature::{add_item, parameter_list, schema_of_prompt};
-use crate::text::{BOLD, PLAIN, Text};
+use crate::schema::{Schema, parameter_list, schema_of_prompt};
 
 pub async fn resources(words: &[String], session: &Session<'_>) -> Result<()> {
     #[derive(Serialize)]
@@ -31,12 +30,13 @@ pub async fn resources(words: &[String], session: &Session<'_>) -> Result<()> {
     if resources.is_empty() && templates.is_empty() {
         session.console.note("No resources.");
     }
-    let fixed = resources.iter().map(|it| (&it.uri, &it.mime_type, &it.description));
-    let open = templates.iter().map(|it| (&it.uri_template, &it.mime_type, &it.description));
+    let fixed = resources.iter().map(|item| (&item.uri, &item.mime_type, &item.description));
+    let open =
+        templates.iter().map(|item| (&item.uri_template, &item.mime_type, &item.description));
     let mut text = Text::default();
     for (uri, kind, description) in fixed.chain(open) {
         let kind = kind.as_ref().map(|kind| format!(" ({kind})")).unwrap_or_default();
-        add_item(&mut text, uri, &kind, description.as_deref());
+        text.item(uri, &kind, description.as_deref());
     }
     let value = Listed { resources: &resources, resource_templates: &templates };
     session.console.show(&value, || text).await
@@ -74,7 +74,7 @@ pub async fn prompts(words: &[String], session: &Session<'_>) -> Result<()> {
     let mut text = Text::default();
     for prompt in &prompts {
         let parameters = parameter_list(&schema_of_prompt(prompt));
-        add_item(&mut text, &prompt.name, &parameters, prompt.description.as_deref());
+        text.item(&prompt.name, &parameters, prompt.description.as_deref());
     }
     session.console.show(&BTreeMap::from([("prompts", &prompts)]), || text).await
 }
@@ -86,7 +86,7 @@ pub async fn prompt(Saving { words, save }: &Saving, session: &Session<'_>) -> R
     let arguments = Arguments::read(words).await?;
     let prompts = listing(session.client.list_prompts()).await?;
     let prompt = prompts.iter().find(|prompt| prompt.name == *name).ok_or_else(|| {
-        let known = prompts.iter().map(|it| &*it.name);
+        let known = prompts.iter().map(|prompt| &*prompt.name);
         Failure::unknown("prompt", name, known, session.listed_by("prompts"))
     })?;
     let arguments = arguments.typed(Schema::new(&schema_of_prompt(prompt)), session.console)?;
@@ -111,7 +111,7 @@ pub async fn info(words: &[String], session: &Session<'_>) -> Result<()> {
     text.line(format!("Protocol: {}", server.protocol_version));
     let capabilities = json!(server.capabilities);
     let offers = capabilities.as_object().into_iter().flatten().map(|(name, details)| {
-        let details = details.as_object().into_iter().flatten().filter(|it| *it.1 != false);
+        let details = details.as_object().into_iter().flatten().filter(|detail| *detail.1 != false);
         match Vec::from_iter(details.map(|(name, _)| &**name)).join(", ") {
             none if none.is_empty() => name.clone(),
             details => format!("{name} ({details})"),
@@ -152,7 +152,7 @@ pub async fn subscribe(uris: &[String], session: &Session<'_>) -> Result<Watch> 
         (agreed.prompts_list_changed, "prompts"),
         (agreed.resources_list_changed, "resources"),
     ];
-    let lists = lists.into_iter().filter(|it| it.0 == Some(true)).map(|it| it.1);
+    let lists = lists.into_iter().filter(|list| list.0 == Some(true)).map(|list| list.1);
     let watched = Vec::from_iter(lists.chain(resources.iter().map(String::as_str)));
     let refusal = match uris.iter().find(|uri| !resources.contains(uri)) {
         Some(uri) => format!("the server announces no changes to {uri}"),

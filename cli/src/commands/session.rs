@@ -1,14 +1,16 @@
-//! One connection, and what the commands that use it have in common.
+//! One connection, which runs commands for the command line and the shell alike.
 
 use std::time::Duration;
 
 use mcp_dial::protocol::{RpcError, Tool};
 use mcp_dial::{Call, Client};
 
+use super::{protocol, tools};
+use crate::args::Action;
+use crate::connect::Dialer;
+use crate::connect::target::Target;
 use crate::console::{Console, Guard};
-use crate::dialer::Dialer;
-use crate::failure::{Failure, Result};
-use crate::target::Target;
+use crate::failure::{Kind, Result};
 
 pub struct Session<'a> {
     pub target: Target,
@@ -26,6 +28,32 @@ impl<'a> Session<'a> {
 
     pub fn of(target: Target, client: Client, dialer: &'a Dialer) -> Self {
         Self { target, client, dialer, console: &dialer.console, is_shell: false }
+    }
+
+    /// Runs a command, whose arguments no longer include the server.
+    pub async fn run(&self, action: Action) -> Result<()> {
+        let mut is_watching = false;
+        let work = async {
+            match &action {
+                Action::Tools(args) => tools::of_one_server(args, self).await,
+                Action::Call(args) => tools::call(args, self).await,
+                Action::Resources(args) => protocol::resources(&args.plain, self).await,
+                Action::Read(args) => protocol::read(args, self).await,
+                Action::Prompts(args) => protocol::prompts(&args.plain, self).await,
+                Action::Prompt(args) => protocol::prompt(args, self).await,
+                Action::Info(args) => protocol::info(&args.plain, self).await,
+                Action::Request(args) => protocol::request(&args.plain, self).await,
+                Action::Watch(args) => {
+                    let changes = protocol::subscribe(&args.plain, self).await?;
+                    is_watching = true;
+                    protocol::watch(changes, self).await
+                }
+            }
+        };
+        match self.dialer.limited(work).await {
+            Err(end) if is_watching && end.kind == Kind::Timeout && end.source.is_none() => Ok(()),
+            outcome => outcome.map_err(|failure| self.target.advise(failure)),
+        }
     }
 
     /// The tools that the server's entry allows.
@@ -64,23 +92,16 @@ impl<'a> Session<'a> {
         let of_entry = self.target.entry.options().and_then(|options| options.request_timeout);
         let limit = self.dialer.options.timeout.or(of_entry).unwrap_or(Duration::MAX);
         let console = self.console.clone();
-        Ok(call.request_timeout(limit).on_progress(move |it| console.progress(it)).await?)
+        Ok(call.request_timeout(limit).on_progress(move |report| console.progress(report)).await?)
     }
 }
 
 /// A server that lacks the method has none of its items.
 pub async fn listing<T>(call: Call<Vec<T>>) -> Result<Vec<T>> {
     match call.await {
-        Err(error) if error.rpc().is_some_and(|it| it.code == RpcError::METHOD_NOT_FOUND) => {
+        Err(error) if error.rpc().is_some_and(|rpc| rpc.code == RpcError::METHOD_NOT_FOUND) => {
             Ok(Vec::new())
         }
         listed => Ok(listed?),
-    }
-}
-
-pub fn expect_end(words: &[String]) -> Result<()> {
-    match words.first() {
-        Some(word) => Err(Failure::usage(format!("unexpected `{word}`")).hint("see --help")),
-        None => Ok(()),
     }
 }

@@ -1,24 +1,25 @@
-//! `shell`.
+//! `shell`: commands on one connection, with history and completion.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
+use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
-use rustyline::{CompletionType, Config, Editor};
+use rustyline::{CompletionType, Config, Context, Editor, Helper, highlight, hint, validate};
+use serde_json::Value;
 
-use super::actions;
-use super::completion::Names;
 use super::session::Session;
-use crate::cli::Action;
-use crate::dialer::Dialer;
+use crate::args::Action;
+use crate::connect::Dialer;
+use crate::connect::target::Target;
+use crate::console::input::{self, INTERRUPT, Signals};
+use crate::console::text::{BOLD, PLAIN, Text, quote};
 use crate::failure::{Failure, Kind, Result};
-use crate::signals::{INTERRUPT, Signals};
-use crate::signature::{schema_of, schema_of_prompt};
-use crate::target::Target;
-use crate::text::{BOLD, PLAIN, Text};
-use crate::{home, stdin};
+use crate::home;
+use crate::schema::{Schema, schema_of, schema_of_prompt};
 
 const HELP: &str = "\
 tools [TOOL]                   list the tools, or show one; also --search TEXT
@@ -45,7 +46,8 @@ struct Line {
 pub async fn run(target: &Target, dialer: &Dialer) -> Result<()> {
     let session = Session { is_shell: true, ..Session::new(target, dialer)? };
     let connect = dialer.limited(async { Ok(session.client.initialize().await?) });
-    let server = interruptible(connect).await.map_err(|it| target.advise(it))?.server_info;
+    let server =
+        interruptible(connect).await.map_err(|failure| target.advise(failure))?.server_info;
     if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
         return interruptible(script(&session)).await;
     }
@@ -57,7 +59,7 @@ pub async fn run(target: &Target, dialer: &Dialer) -> Result<()> {
 
 /// Runs the lines of stdin, up to the first that fails.
 async fn script(session: &Session<'_>) -> Result<()> {
-    while let Some(line) = stdin::line().await?.filter(|line| !is_exit(line)) {
+    while let Some(line) = input::line().await?.filter(|line| !is_exit(line)) {
         run_line(line.trim_start_matches('\u{feff}'), session).await?;
     }
     Ok(())
@@ -65,8 +67,9 @@ async fn script(session: &Session<'_>) -> Result<()> {
 
 async fn converse(session: &Session<'_>) -> Result<()> {
     let failed = |cause| Failure::io("cannot use the terminal", cause);
+    // The editor cannot restore the terminal's mode if a signal ends the shell.
     #[cfg(unix)]
-    let _mode = TerminalMode::save();
+    let _mode = input::SavedMode::save();
     let config = Config::builder().completion_type(CompletionType::List).bracketed_paste(false);
     let config = config.history_ignore_space(true).max_history_size(1000).map_err(failed)?;
     let mut editor = Editor::<Names, FileHistory>::with_config(config.build()).map_err(failed)?;
@@ -107,13 +110,14 @@ async fn run_line(line: &str, session: &Session<'_>) -> Result<()> {
     if Line::command().find_subcommand(first).is_none() {
         let (tools, commands) = (session.tools().await?, commands());
         if !tools.iter().any(|tool| tool.name == *first) {
-            let known = commands.iter().chain(tools.iter().map(|it| &it.name)).map(|it| &**it);
+            let known =
+                commands.iter().chain(tools.iter().map(|tool| &tool.name)).map(|name| &**name);
             return Err(Failure::unknown("command or tool", first, known, "try `help`"));
         }
         words.insert(0, "call".into());
     }
     match Line::try_parse_from(words) {
-        Ok(Line { action }) => actions::run(action, session).await,
+        Ok(Line { action }) => session.run(action).await,
         Err(mistake) if mistake.use_stderr() => Err(Failure::from(mistake).hint("try `help`")),
         Err(help) => session.console.print(&Text::of(PLAIN, help)).await,
     }
@@ -137,7 +141,7 @@ fn is_exit(line: &str) -> bool {
 
 fn commands() -> Vec<String> {
     let actions = Line::command();
-    let actions = actions.get_subcommands().map(|it| it.get_name());
+    let actions = actions.get_subcommands().map(|action| action.get_name());
     actions.chain(["help", "exit"]).map(String::from).collect()
 }
 
@@ -146,17 +150,21 @@ async fn names(Session { client, target, .. }: &Session<'_>) -> Names {
     let mut names = Names { commands: commands(), ..Names::default() };
     let offers = client.server_capabilities().unwrap_or_default();
     for tool in client.list_tools().unattended().await.unwrap_or_default() {
-        if target.entry.options().is_none_or(|it| it.allows_tool(&tool.name)) {
+        if target.entry.options().is_none_or(|options| options.allows_tool(&tool.name)) {
             names.tools.insert(tool.name.clone(), schema_of(&tool));
         }
     }
     if offers.prompts.is_some() {
         let prompts = client.list_prompts().unattended().await.unwrap_or_default();
-        names.prompts.extend(prompts.iter().map(|it| (it.name.clone(), schema_of_prompt(it))));
+        names
+            .prompts
+            .extend(prompts.iter().map(|prompt| (prompt.name.clone(), schema_of_prompt(prompt))));
     }
     if offers.resources.is_some() {
         let page = client.list_resources_by_page(None).unattended().await;
-        names.resources.extend(page.into_iter().flat_map(|it| it.resources).map(|it| it.uri));
+        names
+            .resources
+            .extend(page.into_iter().flat_map(|page| page.resources).map(|item| item.uri));
     }
     names
 }
@@ -169,21 +177,77 @@ async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     }
 }
 
-/// Puts the terminal back as it was, which the editor cannot do if a signal ends the shell.
-#[cfg(unix)]
-struct TerminalMode(nix::sys::termios::Termios);
+/// What Tab completes.
+#[derive(Default)]
+struct Names {
+    commands: Vec<String>,
+    /// With the schema of each one's arguments.
+    tools: BTreeMap<String, Value>,
+    prompts: BTreeMap<String, Value>,
+    resources: Vec<String>,
+}
 
-#[cfg(unix)]
-impl TerminalMode {
-    fn save() -> Option<Self> {
-        nix::sys::termios::tcgetattr(io::stdin()).ok().map(Self)
+impl Names {
+    /// What may follow the words `before`, where `word` has been typed of it.
+    fn candidates(&self, before: &[&str], word: &str) -> Vec<String> {
+        match before {
+            [] => self.commands.iter().chain(self.tools.keys()).map(whole).collect(),
+            ["call" | "tools"] => self.tools.keys().map(whole).collect(),
+            ["prompt"] => self.prompts.keys().map(whole).collect(),
+            ["read"] | ["watch", ..] => self.resources.iter().map(whole).collect(),
+            ["prompt", name, given @ ..] => arguments(self.prompts.get(*name), given, word),
+            ["call", name, given @ ..] | [name, given @ ..] => {
+                arguments(self.tools.get(*name), given, word)
+            }
+        }
     }
 }
 
-#[cfg(unix)]
-impl Drop for TerminalMode {
-    fn drop(&mut self) {
-        use nix::sys::termios::{SetArg, tcsetattr};
-        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.0);
+fn arguments(schema: Option<&Value>, given: &[&str], word: &str) -> Vec<String> {
+    let parameters = schema.map(|schema| Schema::new(schema).parameters()).unwrap_or_default();
+    let Some((key, _)) = word.split_once('=') else {
+        let keys = parameters.iter().map(|parameter| format!("{}=", quote(parameter.name)));
+        return keys.filter(|key| !given.iter().any(|word| word.starts_with(key))).collect();
+    };
+    let Some(parameter) = parameters.iter().find(|parameter| parameter.name == key) else {
+        return Vec::new();
+    };
+    let choices = parameter.schema.choices().into_iter();
+    let choices =
+        choices.map(|(value, _)| value.as_str().map_or_else(|| value.to_string(), String::from));
+    let booleans = ["true", "false"].into_iter().filter(|_| parameter.schema.allows("boolean"));
+    choices
+        .chain(booleans.map(String::from))
+        .map(|value| format!("{key}={}", whole(value)))
+        .collect()
+}
+
+fn whole(word: impl AsRef<str>) -> String {
+    quote(word.as_ref()) + " "
+}
+
+impl Completer for Names {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        let start = line[..cursor].rfind(' ').map_or(0, |space| space + 1);
+        let word = &line[start..cursor];
+        let mut found = self.candidates(&Vec::from_iter(line[..start].split_whitespace()), word);
+        // The editor writes these to the terminal as they are.
+        found.retain(|name| name.starts_with(word) && !name.contains(char::is_control));
+        Ok((start, found))
     }
+}
+
+impl Helper for Names {}
+impl highlight::Highlighter for Names {}
+impl validate::Validator for Names {}
+
+impl hint::Hinter for Names {
+    type Hint = String;
 }

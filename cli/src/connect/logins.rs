@@ -1,4 +1,4 @@
-//! OAuth, with its tokens in `tokens.json`.
+//! The user's OAuth logins: their tokens in `tokens.json`, and their settings in `logins.json`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,15 +15,15 @@ use tokio_util::task::TaskTracker;
 
 use crate::console::Console;
 use crate::failure::{Failure, Result};
-use crate::{home, store};
+use crate::home;
 
 /// The `--oauth` of each login, by the server's URL. Tokens are found only with the same client.
 const SETTINGS_FILE: &str = "logins.json";
 
-/// The locks on tokens that this process holds. Each lasts from spending a refresh token or a code
-/// to saving what that brought.
+/// The locks on tokens that this process holds. Each lasts from sending a refresh token or a code
+/// until the new tokens are saved.
 static LOCKS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
-/// A wait at the end that is longer than this is explained.
+/// If the exit waits for a refresh longer than this, the user is told why.
 const BRIEF_WAIT: Duration = Duration::from_millis(200);
 
 /// What to do when the stored tokens are not enough.
@@ -36,7 +36,7 @@ pub enum Prompt {
 
 pub fn oauth(prompt: Prompt) -> Result<OAuth> {
     with_store(match prompt {
-        Prompt::Never => OAuth::interactive(Nobody),
+        Prompt::Never => OAuth::interactive(NoLogin),
         Prompt::Browser => OAuth::interactive(Browser::new()),
         Prompt::Headless => OAuth::headless(),
     })
@@ -50,7 +50,7 @@ pub fn token_file() -> Result<PathBuf> {
     Ok(home::folder()?.join("tokens.json"))
 }
 
-/// With the settings of the entry.
+/// An `OAuth` with the settings of the entry.
 pub fn oauth_for(entry: &HttpEntry, prompt: Prompt) -> Result<OAuth> {
     Ok(oauth(prompt)?.options(&entry.oauth_options()?)?)
 }
@@ -68,20 +68,20 @@ pub fn parse_settings(json: &str) -> Result<JsonObject> {
 }
 
 pub fn remember(entry: &HttpEntry, settings: JsonObject) -> Result<()> {
-    store::edit(SETTINGS_FILE, |all: &mut BTreeMap<String, JsonObject>| {
+    home::edit(SETTINGS_FILE, |all: &mut BTreeMap<String, JsonObject>| {
         all.entry(entry.url.to_string()).or_default().extend(settings);
     })
 }
 
 pub fn forget(entry: &HttpEntry) -> Result<()> {
-    store::edit::<JsonObject>(SETTINGS_FILE, |all| drop(all.remove(entry.url.as_str())))
+    home::edit::<JsonObject>(SETTINGS_FILE, |all| drop(all.remove(entry.url.as_str())))
 }
 
 /// Adds the settings of an earlier login, where the entry has none of its own.
 pub fn recall(entry: &mut HttpEntry) -> Result<()> {
     if entry.uses_oauth()
         && let Some(mut settings) =
-            store::load::<JsonObject>(SETTINGS_FILE)?.remove(entry.url.as_str())
+            home::load::<JsonObject>(SETTINGS_FILE)?.remove(entry.url.as_str())
     {
         settings.extend(entry.oauth.take().unwrap_or_default());
         entry.oauth = Some(settings);
@@ -137,10 +137,11 @@ impl TokenStore for Tokens {
 
 type Outcome<T> = std::result::Result<T, BoxError>;
 
-struct Nobody;
+/// Fails where a login would be needed.
+struct NoLogin;
 
 #[async_trait]
-impl Login for Nobody {
+impl Login for NoLogin {
     async fn log_in(&self, _: &LoginRequest<'_>) -> Outcome<String> {
         Err(Error::new(ErrorKind::Unauthorized, "the server wants a login").into())
     }

@@ -1,7 +1,12 @@
-//! Makes clients and hubs with the options of the command line, and closes them all at the end.
+//! From a command line to a connection. [`Dialer`] makes clients and hubs with the options given,
+//! and closes them all at the end.
+
+pub mod config;
+pub mod logins;
+pub mod target;
+pub mod trust;
 
 use std::cell::RefCell;
-use std::env;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -14,13 +19,12 @@ use mcp_dial::protocol::NotificationKind;
 use mcp_dial::record::Recorder;
 use mcp_dial::{Client, ClientBuilder, Config, Http, Hub, Stdio};
 
-use crate::cli::{Options, STATE_KEY_VARIABLE, TOKEN_VARIABLE};
+use crate::args::{Options, STATE_KEY_VARIABLE, TOKEN_VARIABLE, from_environment};
 use crate::console::Console;
-use crate::elicitation::Terminal;
+use crate::console::text::{DIM, Text};
 use crate::failure::{Failure, Result};
-use crate::logins::{self, Prompt};
-use crate::target::Target;
-use crate::text::{DIM, Text};
+use logins::Prompt;
+use target::Target;
 
 /// A host that starts `serve` waits only a few seconds for it to end before it kills it.
 const CHILD_GRACE: Duration = Duration::from_secs(2);
@@ -43,13 +47,13 @@ impl Dialer {
         Ok(Self { options, console, recorder, last_client, before_close, at_close })
     }
 
-    /// A client that puts the server's questions and logins to the user, if there is one. It
+    /// A client that asks the user, if there is one, to answer elicitations and to log in. It
     /// connects at its first request.
     pub fn attended_client(&self, target: &Target) -> Result<Client> {
         if !self.console.is_attended() {
             return self.client(target, Client::builder(), Prompt::Never);
         }
-        let builder = Client::builder().elicitation_handler(Terminal(self.console.clone()));
+        let builder = Client::builder().elicitation_handler(self.console.clone());
         self.client(target, builder, Prompt::Browser)
     }
 
@@ -60,8 +64,10 @@ impl Dialer {
         login: Prompt,
     ) -> Result<Client> {
         let entry = self.entry(target)?;
-        let limits =
-            entry.options().into_iter().flat_map(|it| [it.request_timeout, it.startup_timeout]);
+        let limits = entry
+            .options()
+            .into_iter()
+            .flat_map(|options| [options.request_timeout, options.startup_timeout]);
         // This is for connecting and listing. A call sets its own.
         if let Some(limit) = limits.flatten().max().filter(|limit| *limit > DEFAULT_TIMEOUT) {
             builder = builder.request_timeout(limit);
@@ -78,11 +84,8 @@ impl Dialer {
         };
         let client = builder.build(entry.transport_with(
             |stdio| {
-                configure_stdio(
-                    if is_typed { stdio.inherit_env(true) } else { stdio },
-                    "stderr",
-                    &self.console,
-                )
+                let stdio = if is_typed { stdio.inherit_env(true) } else { stdio };
+                configure_stdio(stdio, "stderr", &self.console)
             },
             |_, http| Ok(oauth.into_iter().fold(http, Http::authorizer)),
         )?);
@@ -105,7 +108,9 @@ impl Dialer {
                 return Err(Failure::usage("--env is for a server that is a program"));
             }
             Entry::Stdio(entry) => {
-                entry.env.extend(env.iter().map(|it| variable(it)).collect::<Result<Vec<_>>>()?);
+                entry
+                    .env
+                    .extend(env.iter().map(|word| variable(word)).collect::<Result<Vec<_>>>()?);
             }
             Entry::Http(entry) => {
                 for header in header {
@@ -140,11 +145,14 @@ impl Dialer {
         let for_stdio = console.clone();
         let mut builder = Hub::builder()
             .oauth(oauth)
-            .configure_client(move |name, it| configure_client(it, name, &options, &console))
-            .configure_stdio(move |name, it| configure_stdio(it, name, &for_stdio));
+            .configure_client(move |name, client| {
+                configure_client(client, name, &options, &console)
+            })
+            .configure_stdio(move |name, stdio| configure_stdio(stdio, name, &for_stdio));
         if let Some(recorder) = self.recorder.clone() {
-            builder = builder
-                .configure_client(move |name, it| it.on_message(recorder.callback_for(name)));
+            builder = builder.configure_client(move |name, client| {
+                client.on_message(recorder.callback_for(name))
+            });
         }
         self.options.timeout.into_iter().fold(builder, HubBuilder::startup_timeout)
     }
@@ -153,9 +161,9 @@ impl Dialer {
     pub async fn hub(&self, config: Config) -> Result<Hub> {
         let mut builder = self.hub_builder(logins::oauth(Prompt::Never)?);
         if self.console.is_attended() {
-            let terminal = Terminal(self.console.clone());
-            builder =
-                builder.configure_client(move |_, it| it.elicitation_handler(terminal.clone()));
+            let console = self.console.clone();
+            builder = builder
+                .configure_client(move |_, client| client.elicitation_handler(console.clone()));
         }
         let hub = builder.start(logins::recall_all(config)?);
         let closing = hub.clone();
@@ -215,7 +223,7 @@ fn configure_client(
     }
     builder.on_notification(move |notification| {
         if let NotificationKind::Log(log) = notification.kind() {
-            let logger = log.logger.map(|it| format!(" {it}")).unwrap_or_default();
+            let logger = log.logger.map(|logger| format!(" {logger}")).unwrap_or_default();
             let source = format!("{prefix}{}{logger}", log.level);
             console.log(source, log.data.parse().unwrap_or_else(|_| log.data.to_string()));
         }
@@ -233,7 +241,7 @@ fn configure_stdio(stdio: Stdio, name: &str, console: &Console) -> Stdio {
         .on_stderr(move |line| console.log(&name, line))
 }
 
-/// Clap would repeat a malformed header in its error, and with it a token.
+/// Not left to clap, whose error would repeat a malformed header, and with it a token.
 fn parse_header(header: &str) -> Result<(String, String)> {
     let (name, mut rest) =
         header.split_once(':').ok_or_else(|| Failure::usage("--header takes 'NAME: VALUE'"))?;
@@ -255,8 +263,4 @@ fn variable(word: &str) -> Result<(String, String)> {
         Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
         None => Ok((word.to_owned(), from_environment(word)?)),
     }
-}
-
-fn from_environment(name: &str) -> Result<String> {
-    env::var(name).map_err(|_| Failure::usage(format!("the variable {name} is not set")))
 }

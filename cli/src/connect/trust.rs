@@ -1,14 +1,18 @@
-//! The files in projects that the user has approved, each as it was then.
+//! The files in projects that the user has approved, each with the content that it had then.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use mcp_dial::config::{Entry, Loader};
 use sha2::{Digest, Sha256};
 
+use super::config::Server;
+use crate::console::Console;
+use crate::console::text::{BOLD, PLAIN, Text, quote};
 use crate::failure::{Failure, Result};
-use crate::store;
+use crate::home;
 
 /// The SHA-256 of each file, by its absolute path.
 const FILE: &str = "trusted.json";
@@ -37,12 +41,11 @@ impl Snapshot {
 }
 
 /// What the user has approved so far.
-#[derive(Default)]
 pub struct Approved(BTreeMap<String, String>);
 
 impl Approved {
     pub fn load() -> Result<Self> {
-        store::load(FILE).map(Self)
+        home::load(FILE).map(Self)
     }
 
     pub fn contains(&self, file: &Snapshot) -> bool {
@@ -51,11 +54,13 @@ impl Approved {
 }
 
 pub fn approve(files: &[Snapshot]) -> Result<()> {
-    store::edit(FILE, |all| all.extend(files.iter().map(|it| (key(&it.path), it.sha256.clone()))))
+    home::edit(FILE, |all| {
+        all.extend(files.iter().map(|file| (key(&file.path), file.sha256.clone())))
+    })
 }
 
 pub fn revoke(path: &Path) -> Result<()> {
-    store::edit::<String>(FILE, |files| drop(files.remove(&key(path))))
+    home::edit::<String>(FILE, |files| drop(files.remove(&key(path))))
 }
 
 /// Links are not followed: a link to a trusted file from another project would run that file's
@@ -66,4 +71,50 @@ fn key(path: &Path) -> String {
     let resolved =
         up.and_then(|up| Some(up.canonicalize().ok()?.join(path.strip_prefix(up).ok()?)));
     resolved.unwrap_or(path).to_string_lossy().into_owned()
+}
+
+/// Asks the user to trust the files that a server needs, and fails otherwise. A URL needs trust
+/// too, since an entry can send it any variable or file.
+pub async fn ask(server: &Server, console: &Console) -> Result<()> {
+    if console.is_attended() {
+        let answer = console.ask(&prompt(server)).await?.unwrap_or_default();
+        if matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
+            return approve(&server.untrusted);
+        }
+    }
+    Err(Failure::usage(format!("`{}` needs what is {}", server.name, server.why_untrusted()))
+        .hint("read each file, and then run `mcp-dial trust`"))
+}
+
+fn prompt(server: &Server) -> Text {
+    let mut text = Text::default();
+    for file in &server.untrusted {
+        text.add(BOLD, file.path.display()).line(" is new or has changed.");
+    }
+    text.line("A project's files can run any program as you:");
+    // Variables are shown by name, since their values may be secrets.
+    let by_name = |name: &str| (name != "workspaceFolder").then(|| format!("${{{name}}}"));
+    let loader = Loader::new().variables(by_name).trust(|_, _| true);
+    let config = server.host.and_then(|host| loader.resolve(host).ok()).unwrap_or_default();
+    for (name, entry) in config.servers {
+        let is_origin =
+            |path: &PathBuf| config.origins.get(&name).is_some_and(|origin| origin.path == *path);
+        if name != server.name && !server.untrusted.iter().map(|file| &file.path).any(is_origin) {
+            continue;
+        }
+        let words = match &entry {
+            Entry::Stdio(entry) => {
+                let env = entry.env.keys().map(|name| format!("{name}=..."));
+                Vec::from_iter(
+                    env.chain([&entry.command].into_iter().chain(&entry.args).map(quote)),
+                )
+            }
+            Entry::Http(entry) => vec![entry.url.to_string()],
+            _ => vec!["(see the file)".into()],
+        };
+        text.line(format!("  {name}: {}", words.join(" ")).replace('\n', "\\n"));
+    }
+    let files = if server.untrusted.len() == 1 { "this file" } else { "these files" };
+    text.add(PLAIN, format!("Trust {files}? [y/N] "));
+    text
 }

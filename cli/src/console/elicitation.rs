@@ -1,35 +1,30 @@
-//! Puts a server's questions to the person at the terminal.
+//! Answers a server's elicitation requests by asking the user at the terminal.
 
 use mcp_dial::protocol::{ElicitRequest, ElicitResult, FieldKind, FormField, JsonObject};
 use mcp_dial::{BoxError, Context, ElicitationHandler, async_trait};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::console::Console;
+use super::Console;
+use super::text::{BOLD, DIM, PLAIN, Text, YELLOW};
 use crate::failure::Result;
-use crate::stdin;
-use crate::text::{BOLD, DIM, PLAIN, Text, YELLOW};
 
-/// A server may ask several things at once.
+/// A server may send several requests at once. The user gets one at a time.
 static TURN: Mutex<()> = Mutex::const_new(());
 
-#[derive(Clone)]
-pub struct Terminal(pub Console);
-
 #[async_trait]
-impl ElicitationHandler for Terminal {
+impl ElicitationHandler for Console {
     async fn elicit(
         &self,
         request: ElicitRequest,
         context: Context,
     ) -> std::result::Result<ElicitResult, BoxError> {
-        Ok(ask(&request, context.is_likely_repeat(), &self.0)
-            .await
-            .map_err(|failure| failure.message)?)
+        let answer = ask(&request, context.is_likely_repeat(), self).await;
+        answer.map_err(|failure| failure.message.into())
     }
 }
 
-/// Ctrl-D dismisses the question.
+/// Ctrl-D dismisses the request.
 async fn ask(request: &ElicitRequest, is_repeat: bool, console: &Console) -> Result<ElicitResult> {
     let _turn = TURN.lock().await;
     let _asking = console.asking();
@@ -37,10 +32,10 @@ async fn ask(request: &ElicitRequest, is_repeat: bool, console: &Console) -> Res
         if is_repeat { "The server asks again, with another URL: " } else { "The server asks: " };
     console.say(Text::of(YELLOW, heading).line(&request.message));
     let mut values = JsonObject::new();
-    let mut last_question = "Send? [Y/n] ";
+    let mut confirmation = "Send? [Y/n] ";
     if let Some(url) = &request.url {
         console.say(Text::default().line(format!("\n    {url}\n\n")));
-        last_question = "Open that page if you agree. Go on? [Y/n] ";
+        confirmation = "Open that page if you agree. Go on? [Y/n] ";
     }
     for field in request.fields() {
         match ask_field(&field, console).await? {
@@ -50,7 +45,7 @@ async fn ask(request: &ElicitRequest, is_repeat: bool, console: &Console) -> Res
         }
     }
     loop {
-        let Some(answer) = prompt(&Text::of(PLAIN, last_question), console).await? else {
+        let Some(answer) = console.ask(&Text::of(PLAIN, confirmation)).await? else {
             return Ok(ElicitResult::cancel());
         };
         return Ok(match &*answer.trim().to_lowercase() {
@@ -93,12 +88,13 @@ async fn ask_field(field: &FormField, console: &Console) -> Result<Answer> {
         (false, true) => ", - for none",
         (false, false) => ", optional",
     };
-    let default = field.default.as_ref().map(|it| it.parse().unwrap_or_else(|_| it.to_string()));
-    let mut question = Text::of(BOLD, field.title.as_ref().unwrap_or(&field.name));
-    question.add(PLAIN, format!(" ({kind}{need})"));
-    question.add(PLAIN, default.map(|it| format!(" [{it}]")).unwrap_or_default() + ": ");
+    let default =
+        field.default.as_ref().map(|json| json.parse().unwrap_or_else(|_| json.to_string()));
+    let mut prompt = Text::of(BOLD, field.title.as_ref().unwrap_or(&field.name));
+    prompt.add(PLAIN, format!(" ({kind}{need})"));
+    prompt.add(PLAIN, default.map(|value| format!(" [{value}]")).unwrap_or_default() + ": ");
     loop {
-        let Some(line) = prompt(&question, console).await? else { return Ok(Answer::Dismissed) };
+        let Some(line) = console.ask(&prompt).await? else { return Ok(Answer::Dismissed) };
         let value = match line.trim() {
             // The client fills in a default.
             "" if field.default.is_some() || !field.required => return Ok(Answer::Skipped),
@@ -111,13 +107,4 @@ async fn ask_field(field: &FormField, console: &Console) -> Result<Answer> {
             Err(mistake) => console.say(Text::of(YELLOW, mistake).line("")),
         }
     }
-}
-
-async fn prompt(question: &Text, console: &Console) -> Result<Option<String>> {
-    console.say(question);
-    let line = stdin::line().await?;
-    if line.is_none() {
-        console.say(Text::default().line(""));
-    }
-    Ok(line)
 }

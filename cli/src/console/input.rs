@@ -1,12 +1,15 @@
-//! Reads a line of stdin, in a way that can be cancelled.
+//! What comes from the user: lines of stdin, the terminal's mode, and signals.
 
 use std::io::{self, IsTerminal};
 
+use futures::stream::{self, BoxStream, SelectAll, StreamExt};
+#[cfg(unix)]
+use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
 use tokio::sync::oneshot;
 
 use crate::failure::{Failure, Result};
 
-/// `None` at the end of the input.
+/// Reads a line of stdin, or `None` at its end. Dropping the future cancels a read of a terminal.
 pub async fn line() -> Result<Option<String>> {
     let (sender, receiver) = oneshot::channel();
     std::thread::spawn(move || {
@@ -33,4 +36,82 @@ fn is_ready() -> bool {
 #[cfg(not(unix))]
 fn is_ready() -> bool {
     true
+}
+
+/// Restores the terminal's mode when it is dropped. Only Unix has one.
+pub struct SavedMode(#[cfg(unix)] Termios);
+
+#[cfg(unix)]
+impl SavedMode {
+    pub fn save() -> Option<Self> {
+        tcgetattr(io::stdin()).ok().map(Self)
+    }
+
+    /// Saves the mode, and then hides what is typed.
+    pub fn hide_typing() -> Option<Self> {
+        let saved = Self::save()?;
+        let mut hidden = saved.0.clone();
+        hidden.local_flags = (hidden.local_flags - LocalFlags::ECHO) | LocalFlags::ECHONL;
+        tcsetattr(io::stdin(), SetArg::TCSANOW, &hidden).ok().map(|()| saved)
+    }
+}
+
+#[cfg(unix)]
+impl Drop for SavedMode {
+    fn drop(&mut self) {
+        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.0);
+    }
+}
+
+#[cfg(not(unix))]
+impl SavedMode {
+    pub fn hide_typing() -> Option<Self> {
+        None
+    }
+}
+
+pub const INTERRUPT: u8 = 2;
+
+/// The signals that end a command. Children have their own process group, so they get none of them.
+pub struct Signals(SelectAll<BoxStream<'static, u8>>);
+
+impl Signals {
+    /// Listens for SIGHUP and SIGTERM, and optionally for Ctrl-C.
+    pub fn listen(with_interrupt: bool) -> Result<Self> {
+        Self::of(ENDING.iter().copied().chain(with_interrupt.then_some(INTERRUPT)))
+    }
+
+    pub fn interrupts() -> Result<Self> {
+        Self::of([INTERRUPT])
+    }
+
+    /// The number of the next signal.
+    pub async fn next(&mut self) -> u8 {
+        match self.0.next().await {
+            Some(number) => number,
+            None => std::future::pending().await,
+        }
+    }
+
+    fn of(numbers: impl IntoIterator<Item = u8>) -> Result<Self> {
+        let streams = numbers.into_iter().map(|number| {
+            let mut signal = register(number)?;
+            Ok(stream::poll_fn(move |cx| signal.poll_recv(cx)).map(move |()| number).boxed())
+        });
+        let streams: io::Result<_> = streams.collect();
+        streams.map(Self).map_err(|cause| Failure::io("cannot listen for signals", cause))
+    }
+}
+
+/// SIGHUP and SIGTERM.
+const ENDING: &[u8] = if cfg!(unix) { &[1, 15] } else { &[] };
+
+#[cfg(unix)]
+fn register(number: u8) -> io::Result<tokio::signal::unix::Signal> {
+    tokio::signal::unix::signal(i32::from(number).into())
+}
+
+#[cfg(windows)]
+fn register(_: u8) -> io::Result<tokio::signal::windows::CtrlC> {
+    tokio::signal::windows::ctrl_c()
 }

@@ -1,6 +1,10 @@
-//! Where output goes: data to stdout, and all else to stderr.
+//! The terminal. [`Console`] sends data to stdout, and all else to stderr.
 
-use std::fmt::Display;
+pub mod elicitation;
+pub mod input;
+pub mod text;
+
+use std::fmt::{self, Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,25 +15,32 @@ use indicatif::{ProgressBar, ProgressStyle};
 use mcp_dial::protocol::{Progress, RawJson};
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
-use crate::cli::Options;
+use crate::args::Options;
 use crate::failure::{Failure, Kind, Result};
-use crate::text::{BOLD, DIM, PLAIN, RED, Text, YELLOW, printable_json, summary};
+use text::{BOLD, DIM, PLAIN, RED, Text, YELLOW, printable_json, summary};
 
 /// How often progress gets a line of its own, where there is no terminal for a bar.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// The library logs this at debug level, as it is common, but a server's author wants to know.
+const NOISE: &str = "skipped what is not JSON-RPC";
 
 #[derive(Clone, Default)]
 pub struct Console {
     pub json: bool,
     pub verbose: bool,
-    /// With `--json` too, so that a script finds only the error on stderr.
+    /// `--json` sets this too, so that a script finds only the error on stderr.
     pub quiet: bool,
-    state: Arc<Mutex<State>>,
+    screen: Arc<Mutex<Screen>>,
 }
 
+/// What stderr shows at the moment.
 #[derive(Default)]
-struct State {
+struct Screen {
     shows_logs: bool,
     is_asking: bool,
     bar: Option<ProgressBar>,
@@ -37,11 +48,11 @@ struct State {
 }
 
 /// Undoes a setting of the console when it is dropped.
-pub struct Guard<'a>(&'a Console, fn(&mut State));
+pub struct Guard<'a>(&'a Console, fn(&mut Screen));
 
 impl Drop for Guard<'_> {
     fn drop(&mut self) {
-        self.1(&mut self.0.state());
+        self.1(&mut self.0.screen());
     }
 }
 
@@ -81,13 +92,23 @@ impl Console {
         write_stdout(printable_json(&json) + "\n").await
     }
 
+    /// Shows a prompt, and reads the answer. `None` means that the user pressed Ctrl-D.
+    pub async fn ask(&self, prompt: &Text) -> Result<Option<String>> {
+        self.say(prompt);
+        let line = input::line().await?;
+        if line.is_none() {
+            self.say(Text::default().line(""));
+        }
+        Ok(line)
+    }
+
     /// Writes to stderr, even with `--quiet`.
     pub fn say(&self, text: &Text) {
         let stderr = io::stderr();
         let colour = AutoStream::choice(&stderr) != ColorChoice::Never;
         let text = text.render(stderr.is_terminal(), colour);
         let write = || drop(stderr.lock().write_all(text.as_bytes()));
-        match &self.state().bar {
+        match &self.screen().bar {
             Some(bar) => bar.suspend(write),
             None => write(),
         }
@@ -109,7 +130,7 @@ impl Console {
         match failure.kind {
             Kind::ClosedPipe => {}
             _ if self.json => {
-                let error = RawJson::new(&failure.to_json()).unwrap_or_default();
+                let error = failure.to_json();
                 let json = format!(r#"{{"error":{error}}}"#).replace(['\n', '\r'], "");
                 self.say(Text::default().line(printable_json(&json)));
             }
@@ -126,30 +147,30 @@ impl Console {
 
     /// Shows the server's logs until the guard is dropped, which also removes the progress bar.
     pub fn follow(&self) -> Guard<'_> {
-        self.state().shows_logs = true;
-        Guard(self, |state| {
-            state.shows_logs = false;
-            state.clear_bar();
+        self.screen().shows_logs = true;
+        Guard(self, |screen| {
+            screen.shows_logs = false;
+            screen.clear_bar();
         })
     }
 
-    /// Keeps the progress bar away from a question until the guard is dropped.
+    /// Keeps the progress bar away from a prompt until the guard is dropped.
     pub fn asking(&self) -> Guard<'_> {
-        let mut state = self.state();
-        state.is_asking = true;
-        state.clear_bar();
-        Guard(self, |state| state.is_asking = false)
+        let mut screen = self.screen();
+        screen.is_asking = true;
+        screen.clear_bar();
+        Guard(self, |screen| screen.is_asking = false)
     }
 
     pub fn log(&self, source: impl Display, text: impl Display) {
-        if self.verbose || !self.quiet && self.state().shows_logs {
+        if self.verbose || !self.quiet && self.screen().shows_logs {
             self.say(Text::of(DIM, format!("[{source}] ")).line(text));
         }
     }
 
     pub fn progress(&self, report: &Progress) {
-        let mut state = self.state();
-        if self.quiet || state.is_asking || !state.shows_logs {
+        let mut screen = self.screen();
+        if self.quiet || screen.is_asking || !screen.shows_logs {
             return;
         }
         let total = report.total.filter(|total| *total > 0.0);
@@ -157,22 +178,22 @@ impl Console {
         let message = summary(report.message.as_deref().unwrap_or_default());
         let status = format!("{}{of_total} {message}", report.progress);
         if io::stderr().is_terminal() {
-            let bar = state.bar.get_or_insert_with(|| new_bar(total.is_some()));
+            let bar = screen.bar.get_or_insert_with(|| new_bar(total.is_some()));
             bar.set_position(total.map_or(0.0, |total| 100.0 * report.progress / total) as u64);
             bar.set_message(Text::of(PLAIN, status).render(true, false));
-        } else if state.last_progress_line.is_none_or(|it| it.elapsed() >= PROGRESS_INTERVAL) {
-            state.last_progress_line = Some(Instant::now());
-            drop(state);
+        } else if screen.last_progress_line.is_none_or(|last| last.elapsed() >= PROGRESS_INTERVAL) {
+            screen.last_progress_line = Some(Instant::now());
+            drop(screen);
             self.log("progress", status.trim_end());
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn screen(&self) -> MutexGuard<'_, Screen> {
+        self.screen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl Screen {
     fn clear_bar(&mut self) {
         if let Some(bar) = self.bar.take() {
             bar.finish_and_clear();
@@ -197,4 +218,44 @@ async fn write_stdout(text: String) -> Result<()> {
         io::ErrorKind::BrokenPipe => Failure::new(Kind::ClosedPipe, cause),
         _ => Failure::io("cannot write the output", cause),
     })
+}
+
+/// Hands each warning that the library gives to `tracing` to `report` from now on. `thorough` adds
+/// a warning for a server's output that was not JSON-RPC.
+pub fn on_warning(thorough: bool, report: impl Fn(String) + Send + Sync + 'static) {
+    let least = if thorough { Level::DEBUG } else { Level::WARN };
+    let wanted = filter_fn(move |event| {
+        event.is_event() && *event.level() <= least && event.target().starts_with("mcp_dial")
+    });
+    let subscriber = tracing_subscriber::registry().with(wanted).with(Warnings(report));
+    let _ = tracing::subscriber::set_global_default(subscriber);
+}
+
+struct Warnings<F>(F);
+
+impl<S: Subscriber, F: Fn(String) + 'static> Layer<S> for Warnings<F> {
+    fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
+        let mut fields = Fields::default();
+        event.record(&mut fields);
+        if *event.metadata().level() <= Level::WARN {
+            self.0(fields.message + &fields.rest);
+        } else if fields.message == NOISE {
+            self.0(format!("{NOISE}; a server's logs belong on stderr"));
+        }
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    rest: String,
+}
+
+impl Visit for Fields {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        let _ = match field.name() {
+            "message" => write!(self.message, "{value:?}"),
+            name => write!(self.rest, ", {name}: {value:?}"),
+        };
+    }
 }

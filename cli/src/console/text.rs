@@ -1,4 +1,4 @@
-//! Text for a person. All of it is escaped as it is written, so a server cannot steer the terminal.
+//! Styled text. All of it is escaped as it is written, so a server cannot control the terminal.
 
 use std::fmt::{Display, Write};
 
@@ -39,6 +39,11 @@ impl Text {
             self.line(format!("{:width$}{line}", "").trim_end());
         }
         self
+    }
+
+    /// Adds one item of a listing.
+    pub fn item(&mut self, name: &str, rest: &str, description: Option<&str>) {
+        self.add(BOLD, name).line(rest).indented(4, &summary(description.unwrap_or_default()));
     }
 
     /// What goes into a pipe may reach a terminal later, so the characters that start an escape
@@ -95,4 +100,9 @@ pub fn summary(description: &str) -> String {
 /// `count(2, "tool")` is "2 tools".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The word as it would be typed in a POSIX shell.
+pub fn quote(word: impl ToString) -> String {
+    shlex::try_quote(&word.to_string()).map(String::from).unwrap_or_default()
 }

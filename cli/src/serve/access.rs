@@ -1,54 +1,31 @@
-//! The options of `serve` with which its callers log in through an OAuth provider.
+//! Who may call `serve` over HTTP: with a token, or after a login through an OAuth provider.
 
-use std::net::SocketAddr;
-
-use clap::Args;
 use mcp_dial::server::{ProtectedResource, ServerOptions};
 
+use crate::args::{Serve, TOKEN_VARIABLE};
 use crate::console::Console;
 use crate::failure::{Failure, Result};
 
-#[derive(Args)]
-pub struct Issuer {
-    /// Let in only HTTP callers who have logged in through this OAuth provider
-    #[arg(long, value_name = "URL", requires = "http", conflicts_with_all = ["token", "no_auth"])]
-    issuer: Option<String>,
-    /// The URL that callers use, such as https://example.com/mcp. Their tokens must be for it
-    #[arg(long, value_name = "URL", requires = "issuer")]
-    public_url: Option<String>,
-    /// Refuse a token that lacks this scope
-    #[arg(long, value_name = "SCOPE", requires = "issuer")]
-    require_scope: Vec<String>,
-    /// Also take tokens for this audience, where the provider has its own name for the gateway
-    #[arg(long, value_name = "NAME", requires = "issuer")]
-    audience: Vec<String>,
-}
-
-impl Issuer {
-    pub fn is_set(&self) -> bool {
-        self.issuer.is_some()
+pub async fn server_options(serve: &Serve, console: &Console) -> Result<ServerOptions> {
+    let Some(address) = serve.http else { return Ok(ServerOptions::new()) };
+    let options = serve.allow_host.iter().fold(ServerOptions::new(), ServerOptions::allow_host);
+    let options = serve.allow_origin.iter().fold(options, ServerOptions::allow_origin);
+    let keys = serve.state_key.iter().map(|key| key.trim());
+    if keys.clone().any(str::is_empty) {
+        return Err(Failure::usage("the state key is empty"));
     }
-
-    /// Fails if the issuer is wrong, and only warns if it is down.
-    pub async fn protect(
-        &self,
-        options: ServerOptions,
-        address: Option<SocketAddr>,
-        console: &Console,
-    ) -> Result<ServerOptions> {
-        let (Some(issuer), Some(address)) = (&self.issuer, address) else { return Ok(options) };
-        let url = match &self.public_url {
-            Some(url) => url.clone(),
-            None if address.ip().is_loopback() && address.port() != 0 => {
-                format!("http://{address}/mcp")
-            }
-            None => {
-                return Err(Failure::usage("--issuer needs the URL that callers use")
-                    .hint("give --public-url, or a fixed port on this machine to --http"));
-            }
-        };
-        let resource = ProtectedResource::new(&url, issuer)?.require_scopes(&self.require_scope)?;
-        let resource = self.audience.iter().fold(resource, ProtectedResource::accept_audience);
+    let options = keys.fold(options, ServerOptions::request_state_key);
+    let is_local = address.ip().to_canonical().is_loopback();
+    if let Some(issuer) = &serve.issuer {
+        let own_url = (is_local && address.port() != 0).then(|| format!("http://{address}/mcp"));
+        let url = serve.public_url.clone().or(own_url).ok_or_else(|| {
+            Failure::usage("--issuer needs the URL that callers use")
+                .hint("give --public-url, or a fixed port on this machine to --http")
+        })?;
+        let resource =
+            ProtectedResource::new(&url, issuer)?.require_scopes(&serve.require_scope)?;
+        let resource = serve.audience.iter().fold(resource, ProtectedResource::accept_audience);
+        // A wrong issuer is an error, but one that is down may come back.
         match resource.fetch_keys().await {
             Ok(()) => {}
             Err(error) if error.is_retryable() => {
@@ -56,6 +33,17 @@ impl Issuer {
             }
             Err(error) => return Err(Failure::usage(format!("--issuer: {error}"))),
         }
-        Ok(options.protected_resource(resource))
+        return Ok(options.protected_resource(resource));
+    }
+    match serve.token.as_deref().map(str::trim) {
+        Some("") => Err(Failure::usage("the token is empty")),
+        Some(token) => Ok(options.bearer_token("caller", token)),
+        None if is_local || serve.no_auth => Ok(options),
+        None => {
+            let risk = format!("anyone who can reach {address} could use these servers");
+            let advice =
+                format!("set --issuer, --token or {TOKEN_VARIABLE}, or waive that with --no-auth");
+            Err(Failure::usage(risk).hint(advice))
+        }
     }
 }

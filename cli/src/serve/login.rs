@@ -11,43 +11,39 @@ use mcp_dial::oauth::{Browser, Login, LoginRequest, OAuth};
 use mcp_dial::{BoxError, Error, ErrorKind, Hub, async_trait};
 use tokio::sync::Mutex;
 
-use crate::cli::{Options, Serve};
-use crate::configured;
+use crate::args::{Options, Serve};
+use crate::connect::target::{Target, written_name};
+use crate::connect::{Dialer, config, logins};
 use crate::console::Console;
-use crate::dialer::Dialer;
 use crate::failure::Result;
-use crate::logins;
-use crate::target::Target;
 
 /// Opens the browser where that is allowed, and otherwise says what to run.
 #[derive(Clone)]
-pub struct ServeLogin(Arc<Shared>);
-
-struct Shared {
+pub struct ServeLogin {
     console: Console,
     /// The command line that logs in to the only server, unless a config file is served.
     only_command: Option<String>,
     options: Options,
-    may_open: AtomicBool,
     is_on_http: bool,
-    /// Held while a page is open, so that the person gets one at a time.
-    page: Mutex<()>,
-    /// The servers that have had a page since they were last ready. They get no second one, since
-    /// a server that refuses every token would open pages without end.
-    tried: Mutex<HashSet<String>>,
+    may_open: Arc<AtomicBool>,
+    /// Held while a page is open, so that the user gets one at a time.
+    page: Arc<Mutex<()>>,
 }
+
+/// The servers that have had a login page since they were last ready. They get no second one, since
+/// a server that refuses every token would open pages without end.
+type Tried = HashSet<String>;
 
 impl ServeLogin {
     pub fn new(serve: &Serve, only: Option<&Target>, dialer: &Dialer) -> Self {
-        Self(Arc::new(Shared {
+        Self {
             console: dialer.console.clone(),
             only_command: only.map(|target| target.command_line("login")),
             options: dialer.options.clone(),
-            may_open: AtomicBool::new(serve.login || dialer.console.is_attended()),
             is_on_http: serve.http.is_some(),
-            page: Mutex::default(),
-            tried: Mutex::default(),
-        }))
+            may_open: Arc::new((serve.login || dialer.console.is_attended()).into()),
+            page: Arc::default(),
+        }
     }
 
     pub fn oauth(&self) -> Result<OAuth> {
@@ -56,28 +52,32 @@ impl ServeLogin {
 
     /// Returns once every server has started, with a login if need be. Not every client follows
     /// changes, so the first list should be whole.
-    pub async fn start(&self, hub: &Hub) {
+    pub async fn start(&self, hub: &Hub) -> Tried {
+        let mut tried = Tried::new();
         hub.settled().await;
         for (name, state) in hub.states() {
-            if matches!(state, State::NeedsLogin(_)) && self.may_try(hub, &name).await {
+            if matches!(state, State::NeedsLogin(_)) && self.may_try(hub, &name, &mut tried) {
                 self.log_in_to(hub, &name).await;
             }
         }
         // From here on the callers may be other people, who must not open the operator's browser.
-        if self.0.is_on_http {
-            self.0.may_open.store(false, Relaxed);
+        if self.is_on_http {
+            self.may_open.store(false, Relaxed);
         }
+        tried
     }
 
-    /// Deals with the servers whose tokens die while no call is under way. A call that meets a dead
-    /// token or a missing scope comes to [`Login::log_in`] by itself.
-    pub async fn follow(&self, hub: &Hub) {
+    /// Logs in to the servers whose tokens stop working while no call is under way. A call that is
+    /// refused for its token or scope reaches [`Login::log_in`] through the client.
+    pub async fn follow(&self, hub: &Hub, mut tried: Tried) {
         let mut events = hub.watch();
         while let Some(event) = events.next().await {
             match event {
-                Event::State(name, State::NeedsLogin(_)) if self.may_try(hub, &name).await => {
+                Event::State(name, State::NeedsLogin(_))
+                    if self.may_try(hub, &name, &mut tried) =>
+                {
                     // A page that is open may be for this very server.
-                    drop(self.0.page.lock().await);
+                    drop(self.page.lock().await);
                     hub.reconnect(&name);
                     match hub.lease(&name).await {
                         Err(error) if error.kind() == ErrorKind::Unauthorized => {
@@ -87,42 +87,36 @@ impl ServeLogin {
                     }
                 }
                 Event::State(name, state @ State::NeedsLogin(_)) => {
-                    self.0.console.warn(format!("{name}: {state}; run {}", self.command(&name)));
+                    self.console.warn(format!("{name}: {state}; run {}", self.command(&name)));
                 }
                 Event::State(name, State::Ready) | Event::Removed(name) => {
-                    self.0.tried.lock().await.remove(&name);
+                    tried.remove(&name);
                 }
                 _ => {}
             }
         }
     }
 
-    async fn may_try(&self, hub: &Hub, name: &str) -> bool {
-        self.0.may_open.load(Relaxed)
-            && hub.oauth(name).is_ok()
-            && self.0.tried.lock().await.insert(name.to_owned())
+    fn may_try(&self, hub: &Hub, name: &str, tried: &mut Tried) -> bool {
+        self.may_open.load(Relaxed) && hub.oauth(name).is_ok() && tried.insert(name.to_owned())
     }
 
     async fn log_in_to(&self, hub: &Hub, name: &str) {
         if let Err(error) = hub.login(name).await {
-            self.0.console.warn(format!("{name}: {error}; run {}", self.command(name)));
+            self.console.warn(format!("{name}: {error}; run {}", self.command(name)));
         }
     }
 
-    /// What logs in to a server from another terminal.
+    /// The command line that logs in to a server from another terminal.
     fn command(&self, name: &str) -> String {
-        self.0.only_command.clone().unwrap_or_else(|| {
-            let file =
-                self.0.options.config.as_ref().map(|it| it.to_string_lossy()).unwrap_or_default();
-            let words = shlex::try_join(["login", name, "--config", &file]).unwrap_or_default();
-            format!("`mcp-dial {words}`")
-        })
+        let named = || format!("`mcp-dial login {}`", written_name(name, &self.options));
+        self.only_command.clone().unwrap_or_else(named)
     }
 
     /// The name that the config file has for the server at `resource`, or below it.
     fn name_of(&self, resource: &str) -> Option<String> {
-        let options = &self.0.options;
-        let servers = configured::load(options.config.as_ref()?, options).ok()?.servers.into_iter();
+        let options = &self.options;
+        let servers = config::load(options.config.as_ref()?, options).ok()?.servers.into_iter();
         let found = servers.filter_map(|(name, entry)| match entry {
             Entry::Http(entry) => Some((entry.url.as_str().strip_prefix(resource)?.len(), name)),
             _ => None,
@@ -134,13 +128,13 @@ impl ServeLogin {
 #[async_trait]
 impl Login for ServeLogin {
     async fn log_in(&self, request: &LoginRequest<'_>) -> std::result::Result<String, BoxError> {
-        if !self.0.may_open.load(Relaxed) {
-            // The gateway logs this error, and keeps its words from the caller.
+        if !self.may_open.load(Relaxed) {
+            // The gateway logs this error, and does not show its message to the caller.
             let name = self.name_of(request.resource()).unwrap_or_else(|| "SERVER".into());
             let message = format!("the server wants a login; run {}", self.command(&name));
             return Err(Error::new(ErrorKind::Unauthorized, message).into());
         }
-        let _page = self.0.page.lock().await;
+        let _page = self.page.lock().await;
         Browser::new().log_in(request).await
     }
 }

@@ -1,4 +1,7 @@
-//! `serve`.
+//! `serve`: a gateway to one server or to those of a config file, on stdio or HTTP.
+
+mod access;
+mod login;
 
 use std::convert::Infallible;
 use std::io::{self, Cursor, IsTerminal};
@@ -10,21 +13,18 @@ use futures::StreamExt;
 use futures::future::join3;
 use mcp_dial::hub::{Event, GatewayOptions, State};
 use mcp_dial::protocol::{ClientCapabilities, Implementation};
-use mcp_dial::server::{Server, ServerOptions};
+use mcp_dial::server::Server;
 use mcp_dial::{Config, Hub, json};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::session::expect_end;
-use crate::cli::{Serve, TOKEN_VARIABLE};
-use crate::configured;
+use crate::args::Serve;
+use crate::connect::target::Target;
+use crate::connect::{Dialer, config, logins};
 use crate::console::Console;
-use crate::dialer::Dialer;
+use crate::console::text::{PLAIN, Text, count};
 use crate::failure::{Failure, Result};
-use crate::logins;
-use crate::serve_login::ServeLogin;
-use crate::target::Target;
-use crate::text::{PLAIN, Text, count};
+use login::ServeLogin;
 
 /// The hub's name for a server that has none.
 const UNNAMED: &str = "server";
@@ -38,8 +38,8 @@ const MAX_DEPTH: u32 = 3;
 const FIRST_MESSAGE_SIZE: u64 = 1 << 20;
 
 pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
-    let (options, console) = (server_options(&serve)?, &dialer.console);
-    let options = serve.issuer.protect(options, serve.http, console).await?;
+    let console = &dialer.console;
+    let options = access::server_options(&serve, console).await?;
     let names_no_server = serve.words.plain.is_empty() && serve.words.command.is_empty();
     let file = dialer.options.config.as_deref().filter(|_| names_no_server);
     // Taken before the file is read, so that no edit is missed.
@@ -49,8 +49,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
         dialer.expect_many_servers()?;
         config = load(file, dialer)?;
     } else {
-        let target = Target::take(&mut serve.words, &dialer.options, console).await?;
-        expect_end(&serve.words.plain)?;
+        let target = Target::only(&mut serve.words, &dialer.options, console).await?;
         let name = target.name.clone().unwrap_or_else(|| UNNAMED.into());
         config.servers.insert(name.clone(), dialer.entry(&target)?);
         (routing, only) = (routing.keep_names(&name), Some((name, target)));
@@ -90,46 +89,27 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let closing = gateway.clone();
     dialer.at_close(async move { closing.close().await });
 
-    login.start(hub).await;
+    let tried = login.start(hub).await;
     let about = match &only {
-        Some((name, target)) => only_server(hub, name).map_err(|it| target.advise(it))?,
+        Some((name, target)) => only_server(hub, name).map_err(|failure| target.advise(failure))?,
         None => None,
     };
     let about = about.unwrap_or(Implementation::new("mcp-dial", env!("CARGO_PKG_VERSION")));
     let server =
         Server::from_backend(about.name, about.version, gateway.clone()).with_options(options);
     let _following = console.follow();
-    let upkeep =
-        join3(report_states(hub, console), login.follow(hub), follow_files(hub, edits, dialer));
+    let upkeep = join3(
+        report_states(hub, console),
+        login.follow(hub, tried),
+        follow_files(hub, edits, dialer),
+    );
     tokio::select! {
         outcome = listen(&server, &serve, input, dialer) => outcome,
         (.., failure) = upkeep => failure.map(|never| match never {}),
     }
 }
 
-fn server_options(serve: &Serve) -> Result<ServerOptions> {
-    let options = serve.allow_host.iter().fold(ServerOptions::new(), ServerOptions::allow_host);
-    let options = serve.allow_origin.iter().fold(options, ServerOptions::allow_origin);
-    let keys = serve.state_key.iter().map(|key| key.trim()).filter(|_| serve.http.is_some());
-    if keys.clone().any(str::is_empty) {
-        return Err(Failure::usage("the state key is empty"));
-    }
-    let options = keys.fold(options, ServerOptions::request_state_key);
-    match (serve.http, serve.token.as_deref().map(str::trim)) {
-        (Some(_), Some("")) => Err(Failure::usage("the token is empty")),
-        (Some(_), Some(token)) => Ok(options.bearer_token("caller", token)),
-        _ if serve.issuer.is_set() => Ok(options),
-        (Some(address), None) if !address.ip().to_canonical().is_loopback() && !serve.no_auth => {
-            Err(Failure::usage(format!("anyone who can reach {address} could use these servers"))
-                .hint(format!(
-                    "set --issuer, --token or {TOKEN_VARIABLE}, or waive that with --no-auth"
-                )))
-        }
-        _ => Ok(options),
-    }
-}
-
-/// Those that a handshake or a 2026-07-28 request declares. After any other first message, such as
+/// The capabilities that a handshake or a 2026-07-28 request declares. After any other first message, such as
 /// a ping, the servers may ask for any input.
 fn capabilities_in(message: &[u8]) -> ClientCapabilities {
     let message: Value = serde_json::from_slice(message).unwrap_or_default();
@@ -143,19 +123,19 @@ fn capabilities_in(message: &[u8]) -> ClientCapabilities {
 }
 
 fn load(file: &Path, dialer: &Dialer) -> Result<Config> {
-    logins::recall_all(configured::load(file, &dialer.options)?)
+    logins::recall_all(config::load(file, &dialer.options)?)
 }
 
 /// The value of the variable for this gateway's children.
 fn depth() -> Result<String> {
-    match env::var(DEPTH_VARIABLE).ok().and_then(|it| it.parse().ok()).unwrap_or(0) {
+    match env::var(DEPTH_VARIABLE).ok().and_then(|text| text.parse().ok()).unwrap_or(0) {
         MAX_DEPTH.. => Err(Failure::usage("`mcp-dial serve` is starting itself over and over")
             .hint("take it out of the config file that it serves")),
         depth => Ok((depth + 1).to_string()),
     }
 }
 
-/// With nothing else to offer, the gateway fails as its server does, and takes its name.
+/// A gateway to one server fails if that does not start, and otherwise takes its name and version.
 fn only_server(hub: &Hub, name: &str) -> Result<Option<Implementation>> {
     match hub.states().remove(name) {
         Some(State::Failed(error) | State::NeedsLogin(error)) => Err(error.into()),
@@ -210,7 +190,7 @@ async fn report_states(hub: &Hub, console: &Console) {
 /// Applies edits of the config file, and logins by other runs of this program.
 async fn follow_files(
     hub: &Hub,
-    mut config: Option<Edits<'_>>,
+    mut edits: Option<Edits<'_>>,
     dialer: &Dialer,
 ) -> Result<Infallible> {
     let console = &dialer.console;
@@ -220,12 +200,14 @@ async fn follow_files(
         tokio::time::sleep(POLL_INTERVAL).await;
         let has_new_tokens = tokens.have_finished();
         // A login can bring settings for its server's entry.
-        if let Some(file) = &mut config
+        if let Some(file) = &mut edits
             && (file.have_finished() || has_new_tokens)
         {
             match load(file.path, dialer) {
                 Ok(config) => drop(hub.apply(config)),
-                Err(it) => console.warn(format!("the servers stay as they were: {}", it.message)),
+                Err(failure) => {
+                    console.warn(format!("the servers stay as they were: {}", failure.message))
+                }
             }
         }
         if has_new_tokens {
@@ -247,7 +229,7 @@ struct Edits<'a> {
 
 impl<'a> Edits<'a> {
     fn of(path: &'a Path) -> Self {
-        let seen = fs::metadata(path).and_then(|it| Ok((it.modified()?, it.len()))).ok();
+        let seen = fs::metadata(path).and_then(|file| Ok((file.modified()?, file.len()))).ok();
         Self { path, seen, is_changing: false }
     }
 

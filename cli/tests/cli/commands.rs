@@ -174,3 +174,15 @@ fn help_version_and_completions() {
     user.run("tools npx -y server").fails(2, "goes last, after --");
     user.run("tols").fails(2, "'tools'");
 }
+
+#[test]
+fn a_url_can_name_a_unix_socket() {
+    let (user, fixture) = (User::new(), Fixture::start());
+    let socket = user.path("mcp.sock");
+    let listener = RUNTIME.block_on(async { tokio::net::UnixListener::bind(&socket) }).unwrap();
+    let routes = axum::Router::new().route_service("/mcp", fixture.server.http_service());
+    RUNTIME.spawn(axum::serve(listener, routes).into_future());
+    let url = format!("unix://{}#/mcp", socket.display());
+    assert_eq!(user.run(&format!("call {url} greet name=Ada")).ok(), "Hello, Ada!\n");
+    has(&user.run(&format!("doctor {url}")).ok(), "9 tools");
+}

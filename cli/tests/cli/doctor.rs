@@ -40,6 +40,16 @@ fn it_names_the_step_that_fails() {
 }
 
 #[test]
+fn a_number_in_a_servers_error_keeps_its_digits() {
+    let (user, number) = (User::new(), "100000000000000000001");
+    answering(&user, "busy", &format!(r#""error":{{"code":1,"message":"no","data":{number}}}"#));
+    user.write("mcp.json", r#"{"mcpServers": {"busy": {"command": "sh", "args": ["busy"]}}}"#);
+    for command in ["doctor busy", "servers"] {
+        has(&user.run(&format!("{command} --json --config mcp.json")).stdout, number);
+    }
+}
+
+#[test]
 fn it_reports_each_step_and_what_was_tolerated() {
     let (user, fixture) = (User::new(), Fixture::start());
     let report = user.run(&format!("doctor {}", fixture.url)).ok();

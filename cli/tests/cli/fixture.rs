@@ -3,12 +3,16 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, routing::get};
 use mcp_dial::json;
 use mcp_dial::protocol::{CallToolResult, Content, ElicitRequest, LoggingLevel};
 use mcp_dial::server::{
-    Identity, JsonSchema, PromptDefinition, ResourceDefinition, Server, ServerOptions, json_result,
-    text_prompt, text_result,
+    JsonSchema, PromptDefinition, ResourceDefinition, Server, json_result, text_prompt, text_result,
 };
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
@@ -45,24 +49,25 @@ impl Fixture {
         Self { server, url, hanging }
     }
 
-    /// The URL of the same tools, for those who have a token from this provider.
-    pub fn protected_by(&self, provider: &Mock) -> String {
+    /// The same tools, for those who have a token from this provider with its `required_scope`.
+    /// The tool `whoami` returns the caller's `Authorization` header.
+    pub fn protected_by(provider: &Mock) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/mcp", listener.local_addr().unwrap());
         let metadata =
             Json(json!({"resource": url, "authorization_servers": [provider.url("/a")]}));
-        let provider = provider.clone();
-        let options = ServerOptions::new().verify_bearer(move |token| {
-            let is_valid = provider.world().access_tokens.contains_key(&token);
-            async move { Ok(is_valid.then(|| Identity::new("ada"))) }
+        let (server, hanging) = (Server::new("protected", "1.0"), Arc::default());
+        add_tools(&server, Arc::clone(&hanging)).unwrap();
+        let whoami = server.add_tool_fn("whoami", "", JsonSchema::new(), |call| async move {
+            Ok(text_result(call.headers().unwrap()["authorization"].to_str()?))
         });
-        let server = Server::new("protected", "1.0").with_options(options);
-        add_tools(&server, self.hanging.clone()).unwrap();
+        whoami.unwrap();
         let routes = Router::new()
-            .route("/.well-known/oauth-protected-resource/mcp", get(metadata))
-            .route_service("/mcp", server.http_service());
+            .route_service("/mcp", server.http_service())
+            .route_layer(from_fn_with_state(provider.clone(), check_token))
+            .route("/.well-known/oauth-protected-resource/mcp", get(metadata));
         RUNTIME.spawn(axum::serve(listener, routes).into_future());
-        url
+        Self { server, url, hanging }
     }
 
     /// The command of a stdio server with the same tools.
@@ -73,6 +78,29 @@ impl Fixture {
     #[track_caller]
     pub fn expect_hanging(&self, count: usize) {
         until(&format!("{count} calls hang"), || self.hanging.load(SeqCst) == count);
+    }
+}
+
+async fn check_token(State(provider): State<Mock>, request: Request, next: Next) -> Response {
+    let refusal = {
+        let world = provider.world();
+        let header = request.headers().get(AUTHORIZATION).map(|value| value.to_str().unwrap());
+        let token = header.unwrap_or_default().trim_start_matches("Bearer ");
+        let granted = world.logins.last().and_then(|login| login.get("scope"));
+        match &world.required_scope {
+            _ if !world.access_tokens.contains_key(token) => {
+                Some((StatusCode::UNAUTHORIZED, "Bearer".to_owned()))
+            }
+            Some(scope) if !granted.is_some_and(|granted| granted.contains(scope)) => {
+                let challenge = format!(r#"Bearer error="insufficient_scope", scope="{scope}""#);
+                Some((StatusCode::FORBIDDEN, challenge))
+            }
+            _ => None,
+        }
+    };
+    match refusal {
+        Some((status, challenge)) => (status, [(WWW_AUTHENTICATE, challenge)]).into_response(),
+        None => next.run(request).await,
     }
 }
 

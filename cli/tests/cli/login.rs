@@ -1,17 +1,13 @@
-use std::time::Duration;
-
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
 use mcp_dial::json;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::fixture::RUNTIME;
 use crate::provider::{Mock, browser, visit};
-use crate::user::{Running, Stream, User, has, until};
+use crate::user::{HANDSHAKE, Stream, User, has, until};
 
 /// Goes through the login page that the program prints, and returns where that leads.
-fn approve(output: &mut Stream) -> String {
+pub fn approve(output: &mut Stream) -> String {
     output.expect(" at:");
     output.expect("    ");
     RUNTIME.block_on(visit(&output.expect("\n").trim().parse().unwrap()))
@@ -132,6 +128,9 @@ fn neither_an_interrupt_nor_a_timeout_loses_a_rotated_token() {
         mock.expire_access_tokens();
         let hold = mock.hold.blocking_write();
         let mut running = user.start(&line);
+        if line.starts_with("serve") {
+            running.send(HANDSHAKE);
+        }
         if !line.contains("--timeout") {
             until("it refreshes", || mock.refreshes() == round);
             running.signal(Signal::SIGINT);
@@ -167,125 +166,4 @@ fn settings_are_checked_and_never_repeated() {
         assert_eq!(ended.stderr.matches("is not an OAuth setting").count(), 1, "{ended:?}");
         assert!(!ended.stderr.contains("secret-a"), "{ended:?}");
     }
-}
-
-/// `serve` on stdio, after the handshake of a host.
-fn serve_on_stdio(user: &User, arguments: &str) -> Running {
-    let mut serve = user.start(&format!("serve {arguments}"));
-    let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}});
-    send(&mut serve, 0, "initialize", params);
-    serve.stdout.expect("\n");
-    serve.send("{\"jsonrpc\": \"2.0\", \"method\": \"notifications/initialized\"}\n");
-    serve
-}
-
-fn send(serve: &mut Running, id: u32, method: &str, params: Value) {
-    let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
-    serve.send(&format!("{request}\n"));
-}
-
-fn kill_tokens(mock: &Mock) {
-    mock.expire_access_tokens();
-    mock.world().refresh_tokens.clear();
-}
-
-#[test]
-fn serve_on_stdio_logs_in_again_for_a_scope_and_for_dead_tokens() {
-    let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
-    let url = mock.url("/mcp");
-    log_in(&user, &url);
-    let mut serve = serve_on_stdio(&user, &format!("--login {url}"));
-    let mut call_three_times = |first: u32, token: &str| {
-        (first..first + 3)
-            .for_each(|id| send(&mut serve, id, "tools/call", json!({"name": "whoami"})));
-        approve_in_browser(&mut serve.stderr);
-        (0..3).for_each(|_| drop(serve.stdout.expect(token)));
-    };
-    mock.world().required_scope = Some("write".into());
-    call_three_times(1, "secret-access-2");
-    kill_tokens(&mock);
-    call_three_times(4, "secret-access-3");
-    assert_eq!(mock.logins(), 3);
-    assert_eq!(serve.end().stderr.matches("Log in with").count(), 2);
-}
-
-#[test]
-fn serve_on_stdio_opens_one_page_at_a_time() {
-    let (user, mocks) = (User::new(), [(); 2].map(|()| RUNTIME.block_on(Mock::start())));
-    let [a, b] = mocks.each_ref().map(|mock| json!({"url": mock.url("/mcp")}));
-    user.write("mcp.json", json!({"mcpServers": {"a": a, "b": b}}).to_string());
-    ["a", "b"].into_iter().for_each(|name| log_in(&user, &format!("{name} --config mcp.json")));
-    let mut serve = serve_on_stdio(&user, "--login --config mcp.json");
-    mocks.iter().for_each(kill_tokens);
-    send(&mut serve, 1, "tools/call", json!({"name": "a__whoami"}));
-    send(&mut serve, 2, "tools/call", json!({"name": "b__whoami"}));
-    until("both need a login", || mocks.iter().all(|mock| mock.refreshes() == 1));
-
-    let first = approve(&mut serve.stderr);
-    // Time for a second page to open, if it could.
-    std::thread::sleep(Duration::from_millis(500));
-    let pages = || user.read("../.mcp-dial/tokens.json").matches("redirect_uri").count();
-    assert_eq!(
-        pages(),
-        1,
-        "a login takes its redirect URI out of the store while its page is open"
-    );
-    RUNTIME.block_on(async { browser().get(first).send().await }).unwrap();
-    approve_in_browser(&mut serve.stderr);
-    (0..2).for_each(|_| drop(serve.stdout.expect("secret-access-2")));
-}
-
-#[test]
-fn serve_on_stdio_logs_in_to_a_server_that_it_lost_between_calls() {
-    let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
-    let url = mock.url("/sse");
-    log_in(&user, &url);
-    let mut serve = serve_on_stdio(&user, &format!("--login {url}"));
-    serve.stderr.expect("ready");
-    kill_tokens(&mock);
-    mock.end_event_streams();
-    approve_in_browser(&mut serve.stderr);
-    serve.stderr.expect("ready");
-    send(&mut serve, 1, "tools/call", json!({"name": "whoami"}));
-    serve.stdout.expect("secret-access-2");
-}
-
-#[test]
-fn a_caller_over_http_opens_no_page_and_the_log_says_what_to_run() {
-    let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
-    let url = mock.url("/mcp");
-    user.write("mcp.json", json!({"mcpServers": {"a": {"url": url}}}).to_string());
-    log_in(&user, &url);
-    for (served, tool, server) in
-        [(&*url, "whoami", &*url), ("--config mcp.json", "a__whoami", "a --config mcp.json")]
-    {
-        let mut serve = user.start(&format!("serve --http 0 --login {served}"));
-        let call = format!("call {} {tool}", serve.stdout.expect("\n"));
-        kill_tokens(&mock);
-        let refused = user.run(&call).fails(5, "needs a login");
-        assert!(!refused.stderr.contains(server), "{refused:?}");
-        serve.stderr.expect(&format!("run `mcp-dial login {server}`"));
-        log_in(&user, server);
-        until("the new token is used", || user.run(&call).code == Some(0));
-        serve.signal(Signal::SIGTERM);
-        assert!(!serve.wait().stderr.contains("Log in with"));
-    }
-}
-
-#[test]
-fn serve_checks_its_issuer_at_the_start() {
-    let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
-    let serve =
-        |flags: &str| user.run(&format!("serve --issuer {} {flags} -- false", mock.url("/a")));
-    let public = "--http 0.0.0.0:0 --public-url https://tools.example/mcp";
-    serve("").fails(2, "--http");
-    serve("--http 0").fails(2, "--public-url");
-    serve("--http 0 --public-url http://tools.example/mcp").fails(2, "HTTPS");
-    serve(&format!("{public} --token sesame")).fails(2, "cannot be used with");
-    serve(public).fails(2, "publishes no keys");
-
-    // It needs no token, and goes on while the issuer is down. Its server fails before it listens.
-    mock.world().issuer_patch = json!({"jwks_uri": "/keys"});
-    mock.world().canned.insert("/keys", || StatusCode::BAD_GATEWAY.into_response());
-    serve(public).fails(3, "until the issuer answers");
 }

@@ -4,7 +4,8 @@
 
 mod arguments;
 mod commands;
-mod configs;
+mod config;
+mod console;
 mod doctor;
 mod fixture;
 mod login;
@@ -14,5 +15,4 @@ mod processes;
 #[path = "../../../tests/oauth/mock.rs"]
 mod provider;
 mod serve;
-mod terminal;
 mod user;

@@ -61,7 +61,7 @@ fn the_typescript_client_reaches_a_program_over_http_and_that_over_stdio() {
 #[ignore = "needs Node"]
 fn the_typescript_client_reaches_a_server_with_a_login_over_stdio() {
     let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
-    let url = Fixture::start().protected_by(&mock);
+    let url = Fixture::protected_by(&mock).url;
     log_in(&user, &url);
     for era in ERAS {
         mock.expire_access_tokens();

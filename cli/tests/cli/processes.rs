@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::fixture::Fixture;
-use crate::user::{Running, User, has, until};
+use crate::user::{HANDSHAKE, Running, User, has, until};
 
 /// A server that starts a helper, and outstays both the end of its input and SIGTERM.
 fn stubborn(fixture: &Fixture) -> String {
@@ -48,7 +48,11 @@ fn no_child_outlives_a_gateway_or_a_start_that_hangs() {
 
     for command in ["tools", "serve", "shell"] {
         let user = User::new();
-        let running = user.start(&format!("{command} -- sh -c 'echo $$ > pids; exec sleep 100'"));
+        let mut running =
+            user.start(&format!("{command} -- sh -c 'echo $$ > pids; exec sleep 100'"));
+        if command == "serve" {
+            running.send(HANDSHAKE);
+        }
         until("the child starts", || !user.read("pids").is_empty());
         running.signal(Signal::SIGINT);
         assert_eq!(running.wait().code, Some(130));

@@ -17,6 +17,13 @@ use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_mcp-dial");
 
+/// A host's first message. On stdio, `serve` starts no server until it has one.
+pub const HANDSHAKE: &str = concat!(
+    r#"{"jsonrpc": "2.0", "id": 0, "method": "initialize", "#,
+    r#""params": {"protocolVersion": "2025-11-25", "capabilities": {}}}"#,
+    "\n"
+);
+
 pub struct User(TempDir);
 
 impl User {
@@ -180,7 +187,7 @@ impl Stream {
         self.text()
     }
 
-    fn text(&self) -> String {
+    pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.bytes.lock().unwrap()).into_owned()
     }
 }

@@ -1,9 +1,18 @@
+mod login;
+
+use std::sync::LazyLock;
+
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use jsonwebtoken::jwk::Jwk;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use mcp_dial::json;
 
 use crate::fixture::{Fixture, RUNTIME};
-use crate::login::{approve_in_browser, log_in};
 use crate::provider::Mock;
-use crate::user::{BINARY, Running, User, has, until};
+use crate::user::{BINARY, Running, User, has};
 
 #[test]
 fn one_server_keeps_its_names_in_both_directions() {
@@ -53,24 +62,6 @@ fn beyond_loopback_it_needs_a_token() {
     user.run(&format!("tools {url}")).fails(4, "--header");
     user.run(&format!("tools {url} -H 'Authorization: Bearer wrong'")).fails(4, "401");
     user.run(&format!("tools {url} -H 'Authorization: Bearer sesame'")).ok();
-}
-
-#[test]
-fn a_login_is_opened_on_request_or_picked_up_from_elsewhere() {
-    let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
-    let server = Fixture::start().protected_by(&mock);
-    user.run(&format!("serve {server}")).fails(4, "mcp-dial login");
-    let mut serve = user.start(&format!("serve --http 0 --login {server}"));
-    approve_in_browser(&mut serve.stderr);
-    has(&user.run(&format!("tools {}", serve.stdout.expect("\n"))).ok(), "greet");
-
-    let user = User::new();
-    user.write("mcp.json", json!({"mcpServers": {"mine": {"url": server}}}).to_string());
-    let mut serve = user.start("serve --http 0 --config mcp.json");
-    let url = serve.stdout.expect("\n");
-    serve.stderr.expect("mine: needs login");
-    log_in(&user, r#"mine --config mcp.json --oauth '{"clientId": "mine"}'"#);
-    until("it is served", || user.run(&format!("tools {url}")).ok().contains("mine__greet"));
 }
 
 #[test]
@@ -167,4 +158,52 @@ fn replicas_take_each_others_input_rounds_only_with_a_common_key() {
             expected,
         );
     }
+}
+
+#[test]
+fn the_issuer_is_checked_at_the_start() {
+    let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
+    let serve =
+        |flags: &str| user.run(&format!("serve --issuer {} {flags} -- false", mock.url("/a")));
+    let public = "--http 0.0.0.0:0 --public-url https://tools.example/mcp";
+    serve("").fails(2, "--http");
+    serve("--http 0").fails(2, "--public-url");
+    serve("--http 0 --public-url http://tools.example/mcp").fails(2, "HTTPS");
+    serve(&format!("{public} --token sesame")).fails(2, "cannot be used with");
+    serve(public).fails(2, "publishes no keys");
+
+    // It needs no token, and goes on while the issuer is down. Its server fails before it listens.
+    mock.world().issuer_patch = json!({"jwks_uri": "/keys"});
+    mock.world().canned.insert("/keys", || StatusCode::BAD_GATEWAY.into_response());
+    serve(public).fails(3, "until the issuer answers");
+}
+
+#[test]
+fn with_an_issuer_a_token_needs_the_audience_and_the_scope() {
+    static KEY: LazyLock<EncodingKey> = LazyLock::new(|| {
+        let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
+        EncodingKey::from_ec_der(pair.to_pkcs8v1().unwrap().as_ref())
+    });
+    let (user, fixture, mock) = (User::new(), Fixture::start(), RUNTIME.block_on(Mock::start()));
+    let (issuer, public) = (mock.url("/a"), mock.url("/gateway"));
+    mock.world().issuer_patch = json!({"jwks_uri": mock.url("/keys")});
+    mock.world().canned.insert("/keys", || {
+        let key = Jwk::from_encoding_key(&KEY, Algorithm::ES256).unwrap();
+        Json(json!({"keys": [key]})).into_response()
+    });
+    let flags =
+        format!("--issuer {issuer} --public-url {public} --audience tools --require-scope use");
+    let mut serve = user.start(&format!("serve --http 0 {flags} {}", fixture.url));
+    let url = serve.stdout.expect("\n");
+    let call = |audience: &str, scope: &str| {
+        let expiry = jsonwebtoken::get_current_timestamp() + 600;
+        let claims =
+            json!({"iss": issuer, "sub": "ada", "aud": audience, "scope": scope, "exp": expiry});
+        let token = jsonwebtoken::encode(&Header::new(Algorithm::ES256), &claims, &KEY).unwrap();
+        user.run(&format!("call {url} greet name=Ada -H 'Authorization: Bearer {token}'"))
+    };
+    assert_eq!(call(&public, "use").ok(), "Hello, Ada!\n");
+    assert_eq!(call("tools", "read use").ok(), "Hello, Ada!\n");
+    call("other", "use").fails(4, "401");
+    call("tools", "read").fails(4, "403");
 }
