@@ -78,7 +78,10 @@ impl ServeLogin {
                 {
                     // A page that is open may be for this very server.
                     drop(self.page.lock().await);
-                    hub.reconnect(&name);
+                    // It may be ready by now, and reconnecting would end its calls.
+                    if matches!(hub.states().get(&name), Some(State::NeedsLogin(_))) {
+                        hub.reconnect(&name);
+                    }
                     match hub.lease(&name).await {
                         Err(error) if error.kind() == ErrorKind::Unauthorized => {
                             self.log_in_to(hub, &name).await;

@@ -58,7 +58,7 @@ impl Fixture {
             Json(json!({"resource": url, "authorization_servers": [provider.url("/a")]}));
         let (server, hanging) = (Server::new("protected", "1.0"), Arc::default());
         add_tools(&server, Arc::clone(&hanging)).unwrap();
-        let whoami = server.add_tool_fn("whoami", "", JsonSchema::new(), |call| async move {
+        let whoami = server.add_tool_fn("whoami", "Who?", JsonSchema::new(), |call| async move {
             Ok(text_result(call.headers().unwrap()["authorization"].to_str()?))
         });
         whoami.unwrap();
@@ -81,6 +81,7 @@ impl Fixture {
     }
 }
 
+/// Notes the method of each request that it lets in, for [`Mock::requests_to`].
 async fn check_token(State(provider): State<Mock>, request: Request, next: Next) -> Response {
     let refusal = {
         let world = provider.world();
@@ -98,10 +99,13 @@ async fn check_token(State(provider): State<Mock>, request: Request, next: Next)
             _ => None,
         }
     };
-    match refusal {
-        Some((status, challenge)) => (status, [(WWW_AUTHENTICATE, challenge)]).into_response(),
-        None => next.run(request).await,
+    if let Some((status, challenge)) = refusal {
+        return (status, [(WWW_AUTHENTICATE, challenge)]).into_response();
     }
+    if let Some(method) = request.headers().get("mcp-method") {
+        provider.world().paths.push(method.to_str().unwrap().into());
+    }
+    next.run(request).await
 }
 
 fn add_tools(server: &Server, hanging: Arc<AtomicUsize>) -> mcp_dial::Result<()> {

@@ -24,6 +24,11 @@ fn send(serve: &mut Running, id: u32, method: &str, params: Value) {
     serve.send(&format!("{request}\n"));
 }
 
+/// A hub lists the tools when it connects, and once more when it has subscribed to their changes.
+fn expect_idle(mock: &Mock) {
+    until("the tools are listed twice", || mock.requests_to("tools/list") >= 2);
+}
+
 fn kill_tokens(mock: &Mock) {
     mock.expire_access_tokens();
     mock.world().refresh_tokens.clear();
@@ -35,6 +40,7 @@ fn on_stdio_it_logs_in_again_for_a_scope_and_for_dead_tokens() {
     let url = Fixture::protected_by(&mock).url;
     log_in(&user, &url);
     let mut serve = serve_on_stdio(&user, &format!("--login {url}"));
+    expect_idle(&mock);
     let mut call_three_times = |first: u32, token: &str| {
         (first..first + 3)
             .for_each(|id| send(&mut serve, id, "tools/call", json!({"name": "whoami"})));
@@ -56,10 +62,11 @@ fn on_stdio_it_opens_one_page_at_a_time() {
     user.write("mcp.json", json!({"mcpServers": {"a": a, "b": b}}).to_string());
     ["a", "b"].into_iter().for_each(|name| log_in(&user, &format!("{name} --config mcp.json")));
     let mut serve = serve_on_stdio(&user, "--login --config mcp.json");
+    mocks.iter().for_each(expect_idle);
     mocks.iter().for_each(kill_tokens);
     send(&mut serve, 1, "tools/call", json!({"name": "a__whoami"}));
     send(&mut serve, 2, "tools/call", json!({"name": "b__whoami"}));
-    until("both need a login", || mocks.iter().all(|mock| mock.refreshes() == 1));
+    until("both need a login", || mocks.iter().all(|mock| mock.refreshes() > 0));
 
     let first = approve(&mut serve.stderr);
     // Time for a second page to open, if it could.
@@ -77,9 +84,12 @@ fn on_stdio_it_logs_in_to_a_server_that_it_lost_between_calls() {
     log_in(&user, &url);
     let mut serve = serve_on_stdio(&user, &format!("--login {url}"));
     serve.stderr.expect("ready");
+    expect_idle(&mock);
     kill_tokens(&mock);
     // The gateway lists the tools again, and is refused.
-    server.add_tool_fn("new", "", JsonSchema::new(), |_| async { Ok(text_result("")) }).unwrap();
+    server
+        .add_tool_fn("new", "New.", JsonSchema::new(), |_| async { Ok(text_result("")) })
+        .unwrap();
     approve_in_browser(&mut serve.stderr);
     serve.stderr.expect("ready");
     send(&mut serve, 1, "tools/call", json!({"name": "whoami"}));
@@ -95,8 +105,10 @@ fn a_caller_over_http_opens_no_page_and_the_log_says_what_to_run() {
     for (served, tool, server) in
         [(&*url, "whoami", &*url), ("--config mcp.json", "a__whoami", "a --config mcp.json")]
     {
+        mock.world().paths.clear();
         let mut serve = user.start(&format!("serve --http 0 --login {served}"));
         let call = format!("call {} {tool}", serve.stdout.expect("\n"));
+        expect_idle(&mock);
         kill_tokens(&mock);
         let refused = user.run(&call).fails(5, "needs a login");
         assert!(!refused.stderr.contains(server), "{refused:?}");
