@@ -1,4 +1,4 @@
-//! The value that a caller sets up and gives to a transport.
+//! `OAuth`, the value that a caller sets up and gives to a transport.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -12,22 +12,17 @@ use tokio_util::sync::DropGuard;
 use url::Url;
 
 use super::client::RegisteredClient;
-use super::context::Context;
-use super::credentials::Credentials;
-use super::device_code::DeviceCode;
-use super::errors::invalid;
-use super::gate::run_to_end;
-use super::grant::{Grant, Machine};
-use super::identity::{IdentityProvider, JwtRequest, JwtSource};
-use super::login::{LoggedIn, Login, LoginStatus};
-use super::logout::{self, LoggedOut};
+use super::context::{Context, Settings};
+use super::error::invalid;
+use super::grant::{
+    Callback, DeviceCode, IdentityProvider, JwtRequest, JwtSource, Machine, parse_redirect,
+    unknown_state,
+};
+use super::login::{LoggedIn, Login, LoginStatus, Paste, say};
 use super::options::Options;
-use super::paste::{Paste, say};
-use super::redirect::{Callback, parse_redirect, unknown_state};
 use super::scopes::split_scopes;
-use super::session::Session;
-use super::settings::Settings;
-use super::store::TokenStore;
+use super::session::{Grant, LoggedOut, Session, remove_credentials, revoke_all, run_to_end};
+use super::store::{Credentials, TokenStore};
 use crate::error::{BoxError, Result, excerpt};
 use crate::transport::{Attempt, Authorizer, HttpStack, Verdict};
 use crate::util::lock;
@@ -46,8 +41,12 @@ const RESERVED_PARAMETERS: [&str; 7] = [
 /// One identity's access to protected servers. Give it to an HTTP transport as its `authorizer`.
 ///
 /// Clones share their tokens and logins, and may serve any number of transports and servers: each
-/// token goes only to the server that it was issued for. A setter gives a new value that shares
-/// nothing with the old but a [`store`](Self::store) that you set.
+/// token goes only to the server that it was issued for.
+///
+/// A setter returns a new value, and clones of the old one keep the old settings. If the old value
+/// has a token or a login under way, the new one shares its store and can finish its logins.
+/// Otherwise they share nothing but a [`store`](Self::store) that you have set, so an unused value
+/// can be a template for many users.
 ///
 /// ```no_run
 /// use mcp_dial::oauth::{OAuth, RegisteredClient};
@@ -61,19 +60,21 @@ const RESERVED_PARAMETERS: [&str; 7] = [
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct OAuth(Arc<Shared>);
+pub struct OAuth(Arc<OAuthInner>);
 
-struct Shared {
+struct OAuthInner {
     grant: Grant,
     context: Arc<Context>,
     sessions: Mutex<HashMap<Url, Arc<Session>>>,
+    /// The values that setters made this one from, while they had a login under way.
+    predecessors: Vec<OAuth>,
     _end_logins: DropGuard,
 }
 
 impl OAuth {
     /// Acts for a person, whom `login` takes through the login page while the call waits.
     pub fn interactive(login: impl Login) -> Self {
-        Self::with(Grant::Interactive(Arc::new(login)), Settings::new(None))
+        Self::new(Grant::Interactive(Arc::new(login), None), None)
     }
 
     /// Acts for a person at a terminal with no browser, as over SSH. It prints a device code to
@@ -87,12 +88,12 @@ impl OAuth {
     /// call [`finish_login`](Self::finish_login) when they come back to `redirect_uri`.
     pub fn web(redirect_uri: &str) -> Result<Self> {
         parse_redirect(redirect_uri)?;
-        Ok(Self::with(Grant::Web(redirect_uri.to_owned()), Settings::new(None)))
+        Ok(Self::new(Grant::Web(redirect_uri.to_owned()), None))
     }
 
     /// Acts for the client itself, with no person. `client` needs a secret or a private key.
     pub fn client_credentials(client: RegisteredClient) -> Self {
-        Self::with(Grant::Machine(Machine::ClientCredentials), Settings::new(Some(client)))
+        Self::new(Grant::Machine(Machine::ClientCredentials), Some(client))
     }
 
     /// Acts for a workload whose platform gives it a JWT (the JWT bearer grant). `jwt` is called
@@ -101,7 +102,7 @@ impl OAuth {
     where
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
     {
-        Self::with(Grant::Machine(Machine::Workload(JwtSource::new(jwt))), Settings::new(None))
+        Self::new(Grant::Machine(Machine::Workload(JwtSource::new(jwt))), None)
     }
 
     /// Acts for a person who is signed in to `provider`, with no further login
@@ -109,7 +110,7 @@ impl OAuth {
     /// authorization server.
     pub fn enterprise(client: RegisteredClient, provider: IdentityProvider) -> Self {
         let grant = Grant::Machine(Machine::Enterprise(Arc::new(provider)));
-        Self::with(grant, Settings::new(Some(client)))
+        Self::new(grant, Some(client))
     }
 
     /// Uses a client that you registered, instead of a metadata document or dynamic registration.
@@ -150,10 +151,12 @@ impl OAuth {
         self.edit(|settings| settings.scopes = Some(scopes))
     }
 
-    /// Keeps credentials here instead of in memory.
+    /// Keeps credentials here instead of in memory. The new value has only the tokens in `store`,
+    /// and none of this value's logins.
     #[must_use]
     pub fn store(self, store: impl TokenStore) -> Self {
-        self.edit(|settings| settings.store = Some(Arc::new(store)))
+        let settings = Settings { store: Some(Arc::new(store)), ..self.0.context.settings.clone() };
+        Self::from_parts(self.0.grant.clone(), settings, Vec::new())
     }
 
     /// Binds tokens to a key (DPoP) wherever the authorization server offers it. By default that
@@ -213,7 +216,8 @@ impl OAuth {
     /// [`interactive`](Self::interactive) only.
     #[must_use]
     pub fn on_device_code(self, show: impl Fn(&DeviceCode) + Send + Sync + 'static) -> Self {
-        self.edit(|settings| settings.on_device_code = Some(Arc::new(show)))
+        let Grant::Interactive(login, _) = &self.0.grant else { return self };
+        self.derive(Grant::Interactive(login.clone(), Some(Arc::new(show))), |_| {})
     }
 
     /// Uses PKCE with S256 although the provider's metadata lists no PKCE method, as Entra ID's and
@@ -266,7 +270,7 @@ impl OAuth {
         self.edit(|settings| settings.offline_access = ask)
     }
 
-    /// Has the browser sent back to this URI, in place of the one that the [`Login`] or
+    /// Sets the URI that the browser returns to, in place of the one that the [`Login`] or
     /// [`web`](Self::web) has. It is sent exactly as written, but port 0 stands for a free port.
     pub fn redirect_uri(self, uri: &str) -> Result<Self> {
         parse_redirect(uri)?;
@@ -299,16 +303,18 @@ impl OAuth {
         if !options.scopes.is_empty() {
             self = self.scopes(&options.scopes);
         }
-        Ok(self.parameters(&options.parameters)?.edit(|it| {
+        Ok(self.parameters(&options.parameters)?.edit(|settings| {
             if let Some(method) = options.secret_method {
-                it.client = it.client.take().map(|client| client.secret_method(method));
+                settings.client = settings.client.take().map(|client| client.secret_method(method));
             }
-            it.issuer = given(&options.issuer).or(it.issuer.take());
-            it.allow_private = options.allow_private_addresses.unwrap_or(it.allow_private);
-            it.assume_pkce = options.assume_pkce.unwrap_or(it.assume_pkce);
-            it.accept_issuer = given(&options.accept_issuer).or(it.accept_issuer.take());
-            it.send_resource = options.resource.unwrap_or(it.send_resource);
-            it.offline_access = options.offline_access.unwrap_or(it.offline_access);
+            settings.issuer = given(&options.issuer).or(settings.issuer.take());
+            settings.allow_private =
+                options.allow_private_addresses.unwrap_or(settings.allow_private);
+            settings.assume_pkce = options.assume_pkce.unwrap_or(settings.assume_pkce);
+            settings.accept_issuer =
+                given(&options.accept_issuer).or(settings.accept_issuer.take());
+            settings.send_resource = options.resource.unwrap_or(settings.send_resource);
+            settings.offline_access = options.offline_access.unwrap_or(settings.offline_access);
         }))
     }
 
@@ -334,12 +340,10 @@ impl OAuth {
     /// the URL that the browser came back to, or its path and query. Calls work from then on.
     pub async fn finish_login(&self, callback: &str) -> Result<LoggedIn> {
         let callback = Callback::parse(callback);
-        let (pending, session) = (self.sessions().into_iter())
-            .find_map(|session| Some((session.take_pending(&callback)?, session)))
+        let (login, session) = (self.sessions().into_iter())
+            .find_map(|session| Some((session.take_web_login(&callback)?, session)))
             .ok_or_else(unknown_state)?;
-        let resource = pending.plan.authority.key.resource.clone();
-        run_to_end(async move { pending.finish(&session.slot, &callback).await }).await?;
-        Ok(LoggedIn { resource })
+        run_to_end(async move { session.finish_login(login, &callback).await }).await
     }
 
     /// Stores tokens that you got elsewhere for the MCP server at `url`, and uses them from now on.
@@ -365,39 +369,60 @@ impl OAuth {
     /// Like [`log_out`](Self::log_out), but sends no request: **the tokens stay valid** for
     /// whoever has a copy.
     pub async fn forget_tokens(&self) -> Result<()> {
-        logout::remove(&self.0.context, None, || self.sessions()).await.map(drop)
+        remove_credentials(&self.0.context, None, || self.sessions()).await.map(drop)
     }
 
     async fn remove_and_revoke(&self, endpoint: Option<Url>) -> Result<LoggedOut> {
         let this = self.clone();
         run_to_end(async move {
             let context = &this.0.context;
-            let removed = logout::remove(context, endpoint.as_ref(), || this.sessions()).await?;
-            Ok(logout::revoke_all(context, removed).await)
+            let removed =
+                remove_credentials(context, endpoint.as_ref(), || this.sessions()).await?;
+            Ok(revoke_all(context, removed).await)
         })
         .await
     }
 
-    fn with(grant: Grant, settings: Settings) -> Self {
+    fn new(grant: Grant, client: Option<RegisteredClient>) -> Self {
+        Self::from_parts(grant, Settings::new(client), Vec::new())
+    }
+
+    fn from_parts(grant: Grant, settings: Settings, predecessors: Vec<Self>) -> Self {
         let context = Arc::new(Context::new(settings, grant.name()));
-        let _end_logins = context.dropped.clone().drop_guard();
-        Self(Arc::new(Shared { grant, context, sessions: Mutex::default(), _end_logins }))
+        let (sessions, _end_logins) = (Mutex::default(), context.dropped.clone().drop_guard());
+        Self(Arc::new(OAuthInner { grant, context, sessions, predecessors, _end_logins }))
     }
 
     fn edit(self, edit: impl FnOnce(&mut Settings)) -> Self {
-        let mut settings = self.0.context.settings.clone();
-        edit(&mut settings);
-        Self::with(self.0.grant.clone(), settings)
+        self.derive(self.0.grant.clone(), edit)
     }
 
+    /// A value with other settings, which keeps the tokens and the logins that this one has now.
+    fn derive(&self, grant: Grant, edit: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = self.0.context.settings.clone();
+        edit(&mut settings);
+        // Logins are checked first, since one that ends meanwhile leaves a token.
+        let predecessors: Vec<_> = (self.0.predecessors.iter().chain([self]))
+            .filter(|oauth| lock(&oauth.0.sessions).values().any(|session| session.is_logging_in()))
+            .cloned()
+            .collect();
+        let has_token = |session: &Arc<Session>| session.active.state().token.is_some();
+        if !predecessors.is_empty() || self.sessions().iter().any(has_token) {
+            settings.store = Some(self.0.context.store.clone());
+        }
+        Self::from_parts(grant, settings, predecessors)
+    }
+
+    /// This value's sessions, and those of its predecessors.
     fn sessions(&self) -> Vec<Arc<Session>> {
-        lock(&self.0.sessions).values().cloned().collect()
+        let of = |oauth: &Self| Vec::from_iter(lock(&oauth.0.sessions).values().cloned());
+        self.0.predecessors.iter().chain([self]).flat_map(of).collect()
     }
 
     fn session(&self, endpoint: &Url) -> Arc<Session> {
         let mut sessions = lock(&self.0.sessions);
         sessions.get(endpoint).cloned().unwrap_or_else(|| {
-            let Shared { context, grant, .. } = &*self.0;
+            let OAuthInner { context, grant, .. } = &*self.0;
             let session = Arc::new(Session::new(context.clone(), grant.clone(), endpoint.clone()));
             sessions.insert(endpoint.clone(), session.clone());
             session
@@ -426,11 +451,11 @@ impl Authorizer for OAuth {
     }
 
     fn generation(&self, endpoint: &Url) -> u64 {
-        self.session(endpoint).slot.state().generation
+        self.session(endpoint).active.state().generation
     }
 
     fn identity(&self, server: &Url) -> u64 {
-        self.session(server).slot.state().identity
+        self.session(server).active.state().identity
     }
 
     async fn settle(&self, endpoint: &Url) {

@@ -1,28 +1,77 @@
 //! What all servers of one `OAuth` share: its settings, its issuer, and its entries in the store.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::address::{covers, same_issuer};
-use super::credentials::{Credentials, StoreKey};
-use super::errors::refused;
-use super::settings::Settings;
-use super::store::{MemoryStore, TokenStore};
+use super::client::RegisteredClient;
+use super::error::refused;
+use super::http::{Fetcher, covers, same_issuer};
+use super::scopes::Scopes;
+use super::store::{Credentials, MemoryStore, StoreKey, TokenStore};
 use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
 
-pub(super) struct Context {
+/// What the caller chose, apart from the grant. Each field is documented at its setter in `OAuth`.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub client: Option<RegisteredClient>,
+    pub metadata_url: Option<String>,
+    pub client_name: String,
+    pub issuer: Option<String>,
+    pub scopes: Option<Scopes>,
+    pub store: Option<Arc<dyn TokenStore>>,
+    pub prefer_dpop: bool,
+    pub allow_private: bool,
+    pub login_timeout: Duration,
+    pub fetcher: Fetcher,
+
+    pub assume_pkce: bool,
+    pub accept_issuer: Option<String>,
+    pub send_resource: bool,
+    pub parameters: BTreeMap<String, String>,
+    pub offline_access: bool,
+    pub redirect_uri: Option<String>,
+}
+
+impl Settings {
+    pub fn new(client: Option<RegisteredClient>) -> Self {
+        Self {
+            client,
+            metadata_url: None,
+            client_name: env!("CARGO_PKG_NAME").into(),
+            issuer: None,
+            scopes: None,
+            store: None,
+            prefer_dpop: false,
+            allow_private: false,
+            login_timeout: Duration::from_secs(300),
+            fetcher: Fetcher::default(),
+            assume_pkce: false,
+            accept_issuer: None,
+            send_resource: true,
+            parameters: BTreeMap::new(),
+            offline_access: true,
+            redirect_uri: None,
+        }
+    }
+}
+
+/// The settings of one `OAuth`, with its issuer and its view of the store.
+pub(crate) struct Context {
     pub settings: Settings,
     /// Cancelled when the last clone of the `OAuth` is dropped.
     pub dropped: CancellationToken,
     /// Held for reading by all who take a token from the store or put one there. Logging out holds
     /// it for writing, since a token that is on its way may be for a key that is not listed yet.
     pub in_use: RwLock<()>,
+    /// The caller's store, or else one in memory.
+    pub store: Arc<dyn TokenStore>,
     grant_name: &'static str,
-    store: Arc<dyn TokenStore>,
     issuer: OnceLock<String>,
 }
 
@@ -47,7 +96,8 @@ impl Context {
             None => self.stored_issuers(endpoint).await?,
         };
         let Some(expected) = bound.first() else { return Ok(first) };
-        let found = named.iter().find(|issuer| bound.iter().any(|it| same_issuer(issuer, it)));
+        let found =
+            named.iter().find(|issuer| bound.iter().any(|bound| same_issuer(issuer, bound)));
         found.map(String::as_str).ok_or_else(|| other_issuer(expected, first))
     }
 

@@ -14,66 +14,27 @@
 //! # Ok(()) }
 //! ```
 
-mod address;
 mod authorizer;
-mod browser;
-mod challenge;
 mod client;
 mod context;
-mod credentials;
-mod device;
-mod device_code;
 mod discovery;
-mod document;
-mod errors;
-mod fetch;
-mod file_store;
-mod form;
-mod gate;
+mod error;
 mod grant;
-mod identity;
-#[cfg(feature = "server")]
-mod issuer_keys;
-mod jose;
-#[cfg(feature = "keyring")]
-mod keyring_store;
+mod http;
 mod login;
-mod logout;
-mod machine;
-mod metadata;
-mod network;
 mod options;
-mod paste;
-mod pending;
-mod plan;
-mod probe;
-mod prompt;
-mod redirect;
-mod refusal;
-mod registration;
-mod renewal;
-mod retry_after;
 mod scopes;
 mod session;
-mod settings;
-mod slot;
 mod store;
-mod token;
-mod web;
 
 pub use authorizer::OAuth;
-pub use browser::Browser;
 pub use client::{RegisteredClient, SecretMethod};
-pub use credentials::{Credentials, StoreKey};
-pub use device_code::DeviceCode;
-pub use file_store::FileStore;
-pub use identity::{IdentityProvider, JwtRequest};
 #[cfg(feature = "server")]
-pub(crate) use issuer_keys::IssuerKeys;
-#[cfg(feature = "keyring")]
-pub use keyring_store::KeyringStore;
-pub use login::{LoggedIn, Login, LoginRequest, LoginRequired, LoginStatus};
-pub use logout::LoggedOut;
+pub(crate) use discovery::IssuerKeys;
+pub use grant::{DeviceCode, IdentityProvider, JwtRequest};
+pub use login::{Browser, LoggedIn, Login, LoginRequest, LoginRequired, LoginStatus, Paste};
 pub use options::Options;
-pub use paste::Paste;
-pub use store::{MemoryStore, TokenStore};
+pub use session::LoggedOut;
+#[cfg(feature = "keyring")]
+pub use store::KeyringStore;
+pub use store::{Credentials, FileStore, MemoryStore, StoreKey, TokenStore};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::client::{BASIC, POST, SecretMethod};
-use super::errors::invalid;
+use super::error::invalid;
 use crate::error::{Result, excerpt};
 use crate::protocol::JsonObject;
 

@@ -1,3 +1,5 @@
+//! Finding the authorization server, and the checks of its metadata.
+
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};

@@ -1,3 +1,5 @@
+//! The logins of a hub's servers.
+
 use mcp_dial::hub::{Hub, State};
 use mcp_dial::oauth::{LoginStatus, OAuth};
 use mcp_dial::{Config, ErrorKind};

@@ -1,3 +1,5 @@
+//! Logins by redirect: in a browser, through a `Login`, and in a web host.
+
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -195,13 +197,10 @@ async fn a_login_outlives_its_call_but_not_its_client() {
 #[tokio::test]
 async fn a_fixed_port_that_is_taken_is_an_error() {
     let mock = Mock::start().await;
-    let (oauth, _pages) = desktop(Browser::new().redirect_uri(&mock.url("/callback")).unwrap());
-    refused(call(&mock.client(&oauth)).await, "could not listen");
-    fails(
-        Browser::new().redirect_uri("https://example.com/x"),
-        ErrorKind::InvalidInput,
-        "127.0.0.1",
-    );
+    let (oauth, _pages) = desktop(Browser::new());
+    let at = |uri: &str| mock.client(&oauth.clone().redirect_uri(uri).unwrap());
+    refused(call(&at(&mock.url("/callback"))).await, "could not listen");
+    fails(call(&at("https://example.com/x")).await, ErrorKind::InvalidInput, "127.0.0.1");
     for uri in ["http://example.com/callback", "app:/callback", "ftp://127.0.0.1/"] {
         fails(OAuth::web(uri), ErrorKind::InvalidInput, "HTTPS or loopback");
     }
@@ -211,8 +210,8 @@ async fn a_fixed_port_that_is_taken_is_an_error() {
 async fn a_redirect_uri_is_sent_as_written_but_for_port_0() {
     let mock = Mock::start().await;
     let log_in = async |uri: &str| {
-        let (oauth, mut pages) = desktop(Browser::new().redirect_uri(uri).unwrap());
-        let client = mock.client(&oauth);
+        let (oauth, mut pages) = desktop(Browser::new());
+        let client = mock.client(&oauth.redirect_uri(uri).unwrap());
         let (token, sent) = tokio::join!(call(&client), async {
             let page = next_page(&mut pages).await;
             browser().get(visit(&page).await).send().await.unwrap();
@@ -450,7 +449,7 @@ async fn a_background_stream_refreshes_but_opens_no_login_page() {
 }
 
 #[tokio::test]
-async fn a_watch_logs_in_to_begin_but_not_to_heal() {
+async fn a_watch_logs_in_to_begin_but_not_to_reconnect() {
     // One has to connect again, and the other only to ask whether its session lives.
     for path in ["/sse", "/mcp"] {
         let mock = Mock::start().await;

@@ -2,27 +2,35 @@
 #![cfg(feature = "oauth")]
 
 mod authorizer;
-mod device;
 mod discovery;
-mod explicit;
-mod file;
+mod grant {
+    mod device;
+    pub mod machine;
+}
+mod http {
+    #[cfg(all(target_os = "linux", feature = "rustls"))]
+    mod intranet;
+    mod stack;
+}
 #[cfg(feature = "hub")]
 mod hub;
-mod identity;
-#[cfg(all(target_os = "linux", feature = "rustls"))]
-mod intranet;
-#[cfg(feature = "keyring")]
-mod keyring;
 mod login;
-mod machine;
 mod mock;
 #[cfg(feature = "server")]
 mod protected;
 mod providers;
-mod refresh;
-mod restart;
-mod scopes;
-mod stack;
+mod session {
+    mod explicit;
+    mod identity;
+    pub mod refresh;
+    mod restart;
+    mod scopes;
+}
+mod store {
+    pub mod file;
+    #[cfg(feature = "keyring")]
+    mod keyring;
+}
 
 use std::time::Duration;
 
@@ -50,16 +58,19 @@ async fn until(mut condition: impl AsyncFnMut() -> bool) {
 
 /// Checks what every failure of authorization has in common.
 #[track_caller]
-fn fails<T: std::fmt::Debug>(result: mcp_dial::Result<T>, kind: ErrorKind, words: &str) -> Error {
+fn fails<T: std::fmt::Debug>(result: mcp_dial::Result<T>, kind: ErrorKind, text: &str) -> Error {
     let error = result.unwrap_err();
     assert_eq!(error.kind(), kind, "{error}");
-    assert!(error.to_string().contains(words), "{error}");
-    assert!(!format!("{error:?}").contains("secret-"), "{error:?}");
+    assert!(error.to_string().contains(text), "{error}");
+    let first: &dyn std::error::Error = &error;
+    for cause in std::iter::successors(Some(first), |cause| cause.source()) {
+        assert!(!format!("{cause} {cause:?}").contains("secret-"), "{cause:?}");
+    }
     assert!(!error.may_have_run(), "{error}");
     error
 }
 
 #[track_caller]
-fn refused<T: std::fmt::Debug>(result: mcp_dial::Result<T>, words: &str) -> Error {
-    fails(result, ErrorKind::Unauthorized, words)
+fn refused<T: std::fmt::Debug>(result: mcp_dial::Result<T>, text: &str) -> Error {
+    fails(result, ErrorKind::Unauthorized, text)
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use url::Url;
 
-use crate::machine::robot;
+use crate::grant::machine::robot;
 use crate::mock::{Fields, browser, client_at};
 use crate::{call, fails, until};
 

@@ -10,10 +10,10 @@ use mcp_dial::oauth::{Browser, MemoryStore, OAuth, Options};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::grant::machine::robot;
 use crate::login::{desktop, next_page, page_of, redirect_uri};
-use crate::machine::robot;
 use crate::mock::{Mock, Person, browser, oauth_error, person, visit};
-use crate::refresh::{logged_in, stored};
+use crate::session::refresh::{logged_in, stored};
 use crate::{call, fails, refused, until};
 
 fn with(oauth: OAuth, options: Value) -> mcp_dial::Result<OAuth> {
@@ -250,7 +250,7 @@ const SERVER_ERRORS: [fn() -> Response; 3] = [
 ];
 
 #[tokio::test]
-async fn a_server_error_that_passes_costs_no_login() {
+async fn a_temporary_server_error_costs_no_login() {
     let (mock, client) = logged_in(MemoryStore::new()).await;
     mock.expire_access_tokens();
     mock.world().token_faults.extend(&SERVER_ERRORS[..2]);

@@ -1,5 +1,6 @@
 //! The command line.
 
+use mcp_dial::oauth::Options;
 use mcp_dial::protocol::JsonObject;
 
 pub const USAGE: &str = "\
@@ -28,7 +29,7 @@ pub struct Arguments {
     pub headers: Vec<(String, String)>,
     pub json: bool,
     pub login: bool,
-    pub oauth: JsonObject,
+    pub oauth: Options,
 }
 
 pub enum Server {
@@ -47,7 +48,7 @@ impl Arguments {
     /// `None` if the user asked for help.
     pub fn parse(mut words: impl Iterator<Item = String>) -> Result<Option<Self>, String> {
         let (mut plain, mut headers, mut command) = (Vec::new(), Vec::new(), None);
-        let (mut json, mut login, mut oauth) = (false, false, JsonObject::new());
+        let (mut json, mut login, mut oauth) = (false, false, Options::default());
         while let Some(word) = words.next() {
             match word.as_str() {
                 "--help" | "-h" => return Ok(None),
@@ -55,11 +56,7 @@ impl Arguments {
                 "--login" => login = true,
                 "--oauth" => {
                     let settings = serde_json::from_str(&words.next().unwrap_or_default());
-                    oauth = settings.map_err(|error| {
-                        format!(
-                            "--oauth takes a JSON object, like '{{\"assumePkce\": true}}': {error}"
-                        )
-                    })?;
+                    oauth = settings.map_err(|error| format!("--oauth: {error}"))?;
                     login = true;
                 }
                 "--header" => {
@@ -73,8 +70,10 @@ impl Arguments {
                     command = Some(Server::Command(program, words.by_ref().collect()));
                 }
                 _ if word.starts_with('-') => {
+                    // What follows `=` may be a secret.
+                    let name = word.split_inclusive('=').next().unwrap_or_default();
                     return Err(format!(
-                        "{word} is not an option; a server's command goes after --"
+                        "{name} is not an option; a server's command goes after --"
                     ));
                 }
                 _ => plain.push(word),

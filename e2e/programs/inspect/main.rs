@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use arguments::{Action, Arguments, Server, USAGE};
+use mcp_dial::oauth::{Browser, FileStore, OAuth};
 use mcp_dial::protocol::{Prompt, Resource, ResourceTemplate, Tool};
 use mcp_dial::{BoxError, Call, Client, Error, ErrorKind, Http, Stdio};
 use serde::Serialize;
@@ -55,12 +56,9 @@ async fn run(arguments: &Arguments) -> Result<(), BoxError> {
 }
 
 fn with_login(http: Http, arguments: &Arguments) -> Result<Http, BoxError> {
-    use mcp_dial::oauth::{Browser, FileStore, OAuth};
     let home = std::env::home_dir().ok_or("there is no home folder to keep tokens in")?;
     let store = FileStore::new(home.join(".mcp-dial/tokens.json"));
-    let options = serde_json::from_value(arguments.oauth.clone().into());
-    let options = options.map_err(|error| format!("--oauth: {error}"))?;
-    Ok(http.authorizer(OAuth::interactive(Browser::new()).store(store).options(&options)?))
+    Ok(http.authorizer(OAuth::interactive(Browser::new()).store(store).options(&arguments.oauth)?))
 }
 
 /// All that a server offers.

@@ -15,16 +15,16 @@ use oauth2::CsrfToken;
 use serde_json::{Value, json};
 use url::{Position, Url};
 
-use super::credentials::unix_time;
-use super::errors::{invalid, refused};
 use crate::error::{Error, Result};
+use crate::oauth::error::{invalid, refused};
+use crate::oauth::store::unix_time;
 use crate::util::lock;
 
-pub(super) const DPOP: HeaderName = HeaderName::from_static("dpop");
+pub(crate) const DPOP: HeaderName = HeaderName::from_static("dpop");
 
 /// A private key, with the header of the JWTs that it signs.
 #[derive(Clone)]
-pub(super) struct Signer {
+pub(crate) struct Signer {
     pub header: Header,
     key: EncodingKey,
 }
@@ -99,7 +99,7 @@ impl Signer {
 }
 
 /// Without a provider, jsonwebtoken panics.
-pub(super) fn check_provider() -> Result<()> {
+pub(crate) fn check_provider() -> Result<()> {
     CryptoProvider::try_get_default().map(drop).ok_or_else(|| {
         invalid("jsonwebtoken has two backends; pick one with `CryptoProvider::install_default`")
     })
@@ -109,7 +109,7 @@ fn unusable(error: impl fmt::Display) -> Error {
     invalid(format!("the private key cannot be used: {error}"))
 }
 
-pub(super) fn secret_header(text: &str) -> Result<HeaderValue> {
+pub(crate) fn secret_header(text: &str) -> Result<HeaderValue> {
     let mut value = HeaderValue::from_str(text)
         .map_err(|_| refused("the token holds characters that a header cannot carry"))?;
     value.set_sensitive(true);
@@ -118,7 +118,7 @@ pub(super) fn secret_header(text: &str) -> Result<HeaderValue> {
 
 /// The DPoP nonce that one server last handed out.
 #[derive(Default)]
-pub(super) struct Nonce(Mutex<Option<String>>);
+pub(crate) struct Nonce(Mutex<Option<String>>);
 
 impl Nonce {
     /// Returns whether the response had one.

@@ -1,5 +1,8 @@
 //! Who the client is to an authorization server, and how it proves that.
 
+mod form;
+mod jwt;
+
 use std::fmt;
 
 use base64::Engine;
@@ -8,22 +11,24 @@ use oauth2::ClientSecret;
 use url::Url;
 use url::form_urlencoded::byte_serialize;
 
-use super::credentials::Registration;
-use super::form::Form;
-use super::jose::Signer;
 use crate::error::Result;
+use crate::oauth::store::Registration;
+pub(crate) use form::{Form, Refusal, with_advice};
+#[cfg(feature = "server")]
+pub(crate) use jwt::check_provider;
+pub(crate) use jwt::{DPOP, Nonce, Signer, secret_header};
 
-pub(super) const BASIC: &str = "client_secret_basic";
-pub(super) const POST: &str = "client_secret_post";
-pub(super) const NONE: &str = "none";
+pub(crate) const BASIC: &str = "client_secret_basic";
+pub(crate) const POST: &str = "client_secret_post";
+pub(crate) const NONE: &str = "none";
 
 /// A client that you registered with the authorization server beforehand.
 #[derive(Clone)]
 pub struct RegisteredClient {
-    pub(super) id: String,
+    pub(crate) id: String,
     proof: Proof,
     /// Set if the client registered itself.
-    pub(super) registration: Option<Registration>,
+    pub(crate) registration: Option<Registration>,
 }
 
 #[derive(Clone)]
@@ -90,12 +95,12 @@ impl RegisteredClient {
         self
     }
 
-    pub(super) fn is_public(&self) -> bool {
+    pub(crate) fn is_public(&self) -> bool {
         matches!(self.proof, Proof::None)
     }
 
     /// A client that registered itself with a server that takes the `offered` methods.
-    pub(super) fn dynamic(id: String, registration: Registration, offered: &[String]) -> Self {
+    pub(crate) fn dynamic(id: String, registration: Registration, offered: &[String]) -> Self {
         let agreed = registration.token_endpoint_auth_method.as_deref();
         let proof = match (registration.client_secret.clone(), agreed) {
             (None, _) => Proof::None,
@@ -113,7 +118,7 @@ impl RegisteredClient {
     }
 
     /// Adds the client's proof to a token request, for a server that takes the `offered` methods.
-    pub(super) fn authenticate(
+    pub(crate) fn authenticate(
         &self,
         form: &mut Form,
         issuer: &str,
@@ -155,8 +160,8 @@ impl RegisteredClient {
 }
 
 /// The first of `ours` that the server offers.
-pub(super) fn preferred(ours: [&'static str; 3], offered: &[String]) -> Option<&'static str> {
-    ours.into_iter().find(|method| offered.iter().any(|it| it == method))
+pub(crate) fn preferred(ours: [&'static str; 3], offered: &[String]) -> Option<&'static str> {
+    ours.into_iter().find(|method| offered.iter().any(|offer| offer == method))
 }
 
 impl fmt::Debug for RegisteredClient {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::address::{Target, origin};
-use super::discovery::find_issuer;
-use super::errors::{invalid, refused};
-use super::jose::check_provider;
-use super::settings::Settings;
+use super::find_issuer;
 use crate::error::{ErrorKind, Result, excerpt};
+use crate::oauth::client::check_provider;
+use crate::oauth::context::Settings;
+use crate::oauth::error::{invalid, refused};
+use crate::oauth::http::{Target, origin};
 use crate::transport::Configure;
 
 /// Callers wait for these requests.
@@ -30,7 +30,7 @@ impl IssuerKeys {
             issuer.parse().map_err(|_| invalid("an issuer looks like https://auth.example.com"))?;
         // The operator chose this issuer, so it may keep its keys on the intranet.
         let target =
-            Target::chosen(url, true).map_err(|it| it.with_kind(ErrorKind::InvalidInput))?;
+            Target::chosen(url, true).map_err(|error| error.with_kind(ErrorKind::InvalidInput))?;
         let mut settings = Settings::new(None);
         settings.fetcher.timeout = TIMEOUT;
         Ok(Self { issuer: issuer.to_owned(), target, settings })

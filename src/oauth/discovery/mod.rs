@@ -1,25 +1,28 @@
-//! Finds the authorization server of an MCP server.
+//! Finds the authorization server of an MCP server, from the metadata of both.
+
+mod challenge;
+#[cfg(feature = "server")]
+mod issuer_keys;
 
 use url::Url;
 
-use super::address::{Target, TooNear, covers, origin, same_issuer};
-use super::challenge::Challenge;
-use super::context::Context;
-use super::credentials::StoreKey;
-use super::document::Document;
-use super::errors::refused;
-use super::fetch::{Fetcher, ServerError};
-use super::jose::Nonce;
-use super::metadata::{ResourceMetadata, ServerMetadata};
-use super::probe::Probe;
-use super::scopes::Scopes;
-use super::settings::Settings;
 use crate::error::{Result, excerpt};
+use crate::oauth::client::Nonce;
+use crate::oauth::context::{Context, Settings};
+use crate::oauth::error::refused;
+use crate::oauth::http::{
+    Document, Fetcher, PrivateAddress, ServerError, Target, covers, origin, same_issuer,
+};
+use crate::oauth::scopes::{OFFLINE_ACCESS, Scopes, split_scopes};
+use crate::oauth::store::StoreKey;
+pub(crate) use challenge::{Challenge, Probe};
+#[cfg(feature = "server")]
+pub(crate) use issuer_keys::IssuerKeys;
 
 const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 
 /// An authorization server, as it serves one resource.
-pub(super) struct Authority {
+pub(crate) struct Authority {
     pub key: StoreKey,
     pub metadata: ServerMetadata,
     pub token_endpoint: Target,
@@ -32,7 +35,7 @@ pub(super) struct Authority {
 }
 
 /// What an MCP server says about the tokens that it wants.
-pub(super) struct Resource {
+pub(crate) struct Resource {
     pub default_scopes: Scopes,
     pub use_dpop: bool,
     /// Where its metadata was found.
@@ -52,8 +55,11 @@ impl Authority {
         let known = last.and_then(|last| last.resource.as_ref()?.source.as_ref());
         let find = |server| find_resource(&settings.fetcher, server, challenge, known);
         let (resource_source, resource) = from_server(settings, &server, find).await?;
-        let Some(name) =
-            resource.resources.iter().filter(|it| covers(it, endpoint)).max_by_key(|it| it.len())
+        let Some(name) = resource
+            .resources
+            .iter()
+            .filter(|name| covers(name, endpoint))
+            .max_by_key(|name| name.len())
         else {
             let (origin, other) = (origin(endpoint), excerpt(&resource.resources.join(", ")));
             return Err(refused(format!(
@@ -135,15 +141,17 @@ impl Authority {
     }
 }
 
-/// Runs `find` on a URL that `server` named outside its metadata. If that leads to a private
-/// address, it runs once more after a connection has shown where the server itself is.
+/// Runs `find`, which follows a URL that `server` named outside its metadata. If that URL is refused
+/// as private, this connects to the server to learn whether it is private too, and tries again.
 async fn from_server<T, F: Future<Output = Result<T>>>(
     settings: &Settings,
     server: &Target,
     find: impl Fn(Target) -> F,
 ) -> Result<T> {
     match find(server.clone()).await {
-        Err(error) if error.detail::<TooNear>().is_some() && server.is_unplaced() => {
+        Err(error)
+            if error.detail::<PrivateAddress>().is_some() && server.has_unknown_address() =>
+        {
             let address = settings.fetcher.locate(&server.at(RESOURCE_METADATA)).await?;
             find(server.clone().answered_from(address)).await
         }
@@ -179,7 +187,7 @@ async fn find_resource(
 }
 
 /// The metadata of `issuer` and where it is.
-pub(super) async fn find_issuer(
+async fn find_issuer(
     settings: &Settings,
     named_by: Target,
     issuer: &str,
@@ -244,4 +252,94 @@ async fn first<T>(
         }
     }
     refusal.or(server_error).map_or(Ok(None), Err)
+}
+
+/// A protected resource's metadata (RFC 9728).
+#[derive(Default)]
+struct ResourceMetadata {
+    /// The RFC allows one, but GitLab gives a list.
+    pub resources: Vec<String>,
+    pub authorization_servers: Vec<String>,
+    pub scopes: Scopes,
+    pub needs_dpop: bool,
+}
+
+impl ResourceMetadata {
+    pub fn read(document: &Document) -> Option<Self> {
+        let one = document.text("resource").map(|resource| vec![resource]);
+        Some(Self {
+            resources: one
+                .or_else(|| document.list("resource"))
+                .filter(|names| !names.is_empty())?,
+            authorization_servers: document.list("authorization_servers").unwrap_or_default(),
+            scopes: split_scopes(document.list("scopes_supported").unwrap_or_default()),
+            needs_dpop: document.flag("dpop_bound_access_tokens_required"),
+        })
+    }
+}
+
+/// An authorization server's metadata (RFC 8414, or OpenID Connect).
+#[derive(Default)]
+pub(crate) struct ServerMetadata {
+    pub issuer: String,
+    pub token_endpoint: String,
+    pub authorization_endpoint: Option<String>,
+    pub registration_endpoint: Option<String>,
+    pub device_endpoint: Option<String>,
+    pub revocation_endpoint: Option<String>,
+    #[cfg(feature = "server")]
+    pub jwks_uri: Option<String>,
+    pub pkce_methods: Vec<String>,
+    pub auth_methods: Vec<String>,
+    pub offers_dpop: bool,
+    pub offers_offline_access: bool,
+    /// An OpenID provider ignores that scope without `prompt=consent` (OpenID Connect Core, section
+    /// 11). Entra ID does not, and there the parameter blocks users who may not give consent.
+    pub offline_access_needs_consent: bool,
+    pub takes_client_documents: bool,
+    pub sends_iss: bool,
+    /// Whether the server published none of this.
+    pub is_default: bool,
+}
+
+impl ServerMetadata {
+    pub fn read(document: &Document) -> Option<Self> {
+        let list = |name| document.list(name).unwrap_or_default();
+        let pkce_methods = list("code_challenge_methods_supported");
+        // Like Entra ID, Cognito lists no PKCE method and needs no `prompt=consent`.
+        let is_like_entra =
+            document.text("cloud_instance_name").is_some() || pkce_methods.is_empty();
+        Some(Self {
+            issuer: document.text("issuer")?,
+            token_endpoint: document.text("token_endpoint")?,
+            authorization_endpoint: document.text("authorization_endpoint"),
+            registration_endpoint: document.text("registration_endpoint"),
+            device_endpoint: document.text("device_authorization_endpoint"),
+            revocation_endpoint: document.text("revocation_endpoint"),
+            #[cfg(feature = "server")]
+            jwks_uri: document.text("jwks_uri"),
+            pkce_methods,
+            auth_methods: list("token_endpoint_auth_methods_supported"),
+            offers_dpop: document.list_has("dpop_signing_alg_values_supported", "ES256"),
+            offers_offline_access: document.list_has("scopes_supported", OFFLINE_ACCESS),
+            offline_access_needs_consent: !is_like_entra,
+            takes_client_documents: document.flag("client_id_metadata_document_supported"),
+            sends_iss: document.flag("authorization_response_iss_parameter_supported"),
+            is_default: false,
+        })
+    }
+
+    /// What 2025-03-26 prescribes for a server with no metadata at all.
+    pub fn default_for(issuer: &str) -> Self {
+        Self {
+            issuer: issuer.to_owned(),
+            token_endpoint: "/token".into(),
+            authorization_endpoint: Some("/authorize".into()),
+            registration_endpoint: Some("/register".into()),
+            pkce_methods: vec!["S256".into()],
+            offline_access_needs_consent: true,
+            is_default: true,
+            ..Self::default()
+        }
+    }
 }

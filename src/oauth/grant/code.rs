@@ -1,31 +1,31 @@
-//! A login by redirect, from the making of its page to the tokens that its answer brings.
+//! The authorization code grant: the login page, the redirect back, and the trade of its code.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use oauth2::basic::BasicClient;
-use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, Scope};
+use oauth2::{
+    AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
+};
 use tokio::time::Instant;
 use url::Url;
 
-use super::address::origin;
-use super::client::RegisteredClient;
-use super::context::Context;
-use super::credentials::Credentials;
-use super::discovery::Authority;
-use super::errors::refused;
-use super::form::Form;
-use super::plan::{Plan, Purpose};
-use super::redirect::{Callback, parse_redirect, unknown_state};
 use super::registration::{client_of, configured_client, is_reusable, register};
-use super::scopes::OFFLINE_ACCESS;
-use super::settings::Settings;
-use super::slot::{Slot, Source};
-use super::token::Exchange;
-use crate::error::{Result, excerpt};
+use super::{Exchange, LoginPlan, Purpose};
+use crate::error::{Error, Result, excerpt};
+use crate::oauth::client::{Form, RegisteredClient, with_advice};
+use crate::oauth::context::{Context, Settings};
+use crate::oauth::discovery::Authority;
+use crate::oauth::error::{invalid, refused};
+use crate::oauth::http::{is_secure, origin};
+use crate::oauth::scopes::OFFLINE_ACCESS;
+use crate::oauth::store::Credentials;
+
+pub(crate) const DEFAULT_REDIRECT: &str = "http://127.0.0.1:0/callback";
 
 /// A login whose page has been handed out.
-pub(super) struct Pending {
-    pub plan: Arc<Plan>,
+pub(crate) struct PendingLogin {
+    pub plan: Arc<LoginPlan>,
     pub url: Url,
     pub since: Instant,
     client: RegisteredClient,
@@ -34,9 +34,13 @@ pub(super) struct Pending {
     verifier: PkceCodeVerifier,
 }
 
-impl Pending {
-    pub async fn start(context: &Context, plan: &Arc<Plan>, redirect_uri: &str) -> Result<Self> {
-        let (settings, Plan { authority, scopes, .. }) = (&context.settings, &**plan);
+impl PendingLogin {
+    pub async fn start(
+        context: &Context,
+        plan: &Arc<LoginPlan>,
+        redirect_uri: &str,
+    ) -> Result<Self> {
+        let (settings, LoginPlan { authority, scopes, .. }) = (&context.settings, &**plan);
         let redirect = parse_redirect(redirect_uri)?;
         let endpoint = AuthUrl::from_url(authority.authorization_endpoint(settings)?);
         let earlier = claim_stored(context, plan).await?;
@@ -68,24 +72,18 @@ impl Pending {
         callback.state() == Some(self.state.secret())
     }
 
-    /// Trades the code in `callback` for tokens, and puts them to use.
-    pub async fn finish(self, slot: &Slot, callback: &Callback) -> Result<()> {
-        let (context, Plan { authority, scopes, .. }) = (&slot.context, &*self.plan);
-        self.verify(&context.settings, callback)?;
+    /// Checks `callback`, and trades its code for tokens.
+    pub async fn redeem(&self, settings: &Settings, callback: &Callback) -> Result<Credentials> {
+        let LoginPlan { authority, scopes, .. } = &*self.plan;
+        self.verify(settings, callback)?;
         let mut form = Form::grant("authorization_code");
         form.set_secret("code", callback.code()?);
         form.set_secret("code_verifier", self.verifier.secret());
         form.set("redirect_uri", &self.redirect_uri);
-
-        let _lock = context.lock(&authority.key).await?;
-        let old = context.load(&authority.key).await?;
-        let exchange =
-            Exchange { settings: &context.settings, authority, client: Some(&self.client) };
-        let new = self.plan.label(exchange.redeem(form, scopes).await?.replacing(old));
-        slot.adopt(authority, new, Source::Grant, scopes).await
+        Exchange { settings, authority, client: Some(&self.client) }.redeem(form, scopes).await
     }
 
-    /// Checks who answered before believing anything else in the answer (RFC 9207).
+    /// Checks which issuer sent the callback, before anything else in it is used (RFC 9207).
     fn verify(&self, settings: &Settings, callback: &Callback) -> Result<()> {
         if !self.is_answered_by(callback) {
             return Err(unknown_state());
@@ -112,26 +110,85 @@ impl Pending {
     }
 
     /// An issuer could name another provider's login page, to get that provider's code at its own
-    /// token endpoint. A page on the origin of the token endpoint, as Cognito's is, gets its own.
+    /// token endpoint. A page on the token endpoint's origin, as Cognito's is, cannot be so misused.
     fn page_is_foreign(&self) -> bool {
         let Authority { key, token_endpoint, .. } = &*self.plan.authority;
         let is_beside = |other: &Url| other.origin() == self.url.origin();
-        !is_beside(&token_endpoint.url) && !key.issuer.parse().is_ok_and(|it| is_beside(&it))
+        !is_beside(&token_endpoint.url)
+            && !key.issuer.parse().is_ok_and(|issuer| is_beside(&issuer))
     }
 }
 
 /// Returns the stored credentials, and marks their registration and scopes so that no later login
 /// uses them unless this one succeeds. A server that has forgotten a client or dropped a scope may
 /// say so only on its page, where we cannot see it. The tokens stay.
-async fn claim_stored(context: &Context, plan: &Plan) -> Result<Option<Credentials>> {
+async fn claim_stored(context: &Context, plan: &LoginPlan) -> Result<Option<Credentials>> {
     let key = &plan.authority.key;
     let _lock = context.lock(key).await?;
     let Some(stored) = context.load(key).await? else { return Ok(None) };
     let mut claimed = stored.clone();
-    let redirect_uri = claimed.registration.as_mut().and_then(|it| it.redirect_uri.take());
+    let redirect_uri = claimed.registration.as_mut().and_then(|client| client.redirect_uri.take());
     claimed.scopes_retried |= plan.purpose == Purpose::Replace;
     if redirect_uri.is_some() || claimed.scopes_retried != stored.scopes_retried {
         context.save(key, &claimed).await?;
     }
     Ok(Some(stored))
+}
+
+pub(crate) fn parse_redirect(uri: &str) -> Result<RedirectUrl> {
+    let redirect = RedirectUrl::new(uri.to_owned())
+        .map_err(|error| invalid(format!("the redirect URI is not valid: {error}")))?;
+    let url = redirect.url();
+    if url.fragment().is_some() || !is_secure(url) {
+        return Err(invalid("a redirect URI has no fragment, and uses HTTPS or loopback"));
+    }
+    Ok(redirect)
+}
+
+/// Replaces port 0. Any other URI stays as written, since servers compare it letter by letter.
+pub(crate) fn with_port(uri: &str, port: u16) -> String {
+    match Url::parse(uri) {
+        Ok(mut url) if url.port() == Some(0) => {
+            let _ = url.set_port(Some(port));
+            url.into()
+        }
+        _ => uri.to_owned(),
+    }
+}
+
+/// The redirect URI for a login in which nothing listens for the browser.
+pub(crate) fn unserved_redirect(chosen: Option<&str>) -> String {
+    with_port(chosen.unwrap_or(DEFAULT_REDIRECT), 8765)
+}
+
+pub(crate) fn unknown_state() -> Error {
+    refused("the answer's `state` is not that of a login under way, so it was discarded")
+}
+
+/// The query of the URL that the browser was sent back to.
+pub(crate) struct Callback(HashMap<String, String>);
+
+impl Callback {
+    pub fn parse(url: &str) -> Self {
+        let url = url.trim().split('#').next().unwrap_or_default();
+        let query = url.split_once('?').map_or(url, |(_, query)| query);
+        Self(url::form_urlencoded::parse(query.as_bytes()).into_owned().collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn state(&self) -> Option<&String> {
+        self.0.get("state")
+    }
+
+    pub fn code(&self) -> Result<&str> {
+        if let Some(code) = self.get("error") {
+            let why = self.get("error_description").map(|why| format!(" ({why})"));
+            let reason = excerpt(&format!("{code}{}", why.unwrap_or_default()));
+            return Err(with_advice(refused(format!("the login was refused: {reason}")), code));
+        }
+        self.get("code").ok_or_else(|| refused("the login's answer holds no code"))
+    }
 }

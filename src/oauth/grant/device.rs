@@ -1,36 +1,83 @@
 //! The device grant (RFC 8628): the person logs in elsewhere while we poll for the tokens.
 
+use std::fmt;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use url::Url;
 
-use super::client::RegisteredClient;
-use super::credentials::Credentials;
-use super::device_code::DeviceCode;
-use super::discovery::Authority;
-use super::document::Document;
-use super::errors::refused;
-use super::form::Form;
-use super::plan::Plan;
-use super::redirect::unserved_redirect;
-use super::refusal::Refusal;
+use super::code::unserved_redirect;
 use super::registration::{configured_client, register};
-use super::settings::Settings;
-use super::token::Exchange;
+use super::{Exchange, LoginPlan};
 use crate::backoff::Backoff;
 use crate::error::{Result, excerpt};
+use crate::oauth::client::{Form, Refusal, RegisteredClient};
+use crate::oauth::context::Settings;
+use crate::oauth::discovery::Authority;
+use crate::oauth::error::refused;
+use crate::oauth::http::Document;
+use crate::oauth::store::Credentials;
 
 const GRANT_TYPE: &str = "urn:ietf:params:oauth:grant-type:device_code";
 /// The RFC's default time between polls, and what each `slow_down` adds to it.
 const INTERVAL: Duration = Duration::from_secs(5);
 const MAX_INTERVAL: Duration = Duration::from_secs(60);
 
-/// `None` if the caller has not asked for this grant, or the server has none for this client.
-pub(super) async fn log_in(settings: &Settings, plan: &Plan) -> Result<Option<Credentials>> {
+/// A code that the user enters on another device. [`OAuth::on_device_code`] gets it.
+///
+/// `Display` gives the instructions, in English.
+///
+/// [`OAuth::on_device_code`]: crate::oauth::OAuth::on_device_code
+#[derive(Debug, Clone)]
+pub struct DeviceCode {
+    user_code: String,
+    url: Url,
+    url_with_code: Option<Url>,
+    resource: String,
+}
+
+impl DeviceCode {
+    /// What the user types. It holds no control characters.
+    pub fn user_code(&self) -> &str {
+        &self.user_code
+    }
+
+    /// The page where they type it.
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// A page that needs no typing, for a link or a QR code, if the provider has one.
+    pub fn url_with_code(&self) -> Option<&Url> {
+        self.url_with_code.as_ref()
+    }
+
+    /// The MCP server that the login is for.
+    pub fn resource(&self) -> &str {
+        &self.resource
+    }
+}
+
+impl fmt::Display for DeviceCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "To log in, open {} on any device and enter the code {}",
+            self.url, self.user_code
+        )
+    }
+}
+
+pub(crate) type ShowDeviceCode = dyn Fn(&DeviceCode) + Send + Sync;
+
+/// `None` if the server does not offer the device grant to this client.
+pub(crate) async fn log_in_by_device_code(
+    settings: &Settings,
+    plan: &LoginPlan,
+    show: &ShowDeviceCode,
+) -> Result<Option<Credentials>> {
     let authority = &*plan.authority;
-    let (Some(show), Some(endpoint)) =
-        (&settings.on_device_code, &authority.metadata.device_endpoint)
-    else {
+    let Some(endpoint) = &authority.metadata.device_endpoint else {
         return Ok(None);
     };
     let (client, answer) = match request_code(settings, plan, endpoint).await {
@@ -47,10 +94,10 @@ pub(super) async fn log_in(settings: &Settings, plan: &Plan) -> Result<Option<Cr
 
 async fn request_code(
     settings: &Settings,
-    plan: &Plan,
+    plan: &LoginPlan,
     endpoint: &str,
 ) -> Result<(RegisteredClient, Document)> {
-    let Plan { authority, scopes, .. } = plan;
+    let LoginPlan { authority, scopes, .. } = plan;
     let endpoint = authority.link(endpoint)?;
     let client = match configured_client(settings, authority) {
         Some(client) => client,
@@ -87,7 +134,7 @@ fn read_code(authority: &Authority, answer: &Document) -> Result<DeviceCode> {
 }
 
 /// Polls until the person has decided or the code has expired. The caller applies `login_timeout`.
-async fn poll(exchange: &Exchange<'_>, plan: &Plan, answer: &Document) -> Result<Credentials> {
+async fn poll(exchange: &Exchange<'_>, plan: &LoginPlan, answer: &Document) -> Result<Credentials> {
     let mut form = Form::grant(GRANT_TYPE);
     form.set_secret("device_code", &answer.text("device_code").unwrap_or_default());
     let seconds = |name| answer.seconds(name).map(Duration::from_secs);

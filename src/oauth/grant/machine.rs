@@ -1,4 +1,4 @@
-//! The JWTs that stand in for a login: a workload's, or an employee's from single sign-on.
+//! The grants that need no person: client credentials, a workload's JWT, and single sign-on.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,18 +6,58 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::address::{Target, origin};
-use super::client::RegisteredClient;
-use super::credentials::StoreKey;
-use super::errors::{invalid, refused, unavailable};
-use super::fetch::Fetcher;
-use super::form::Form;
-use super::retry_after::retrying;
-use super::scopes::Scopes;
+use super::Exchange;
+use super::registration::configured_client;
 use crate::error::{BoxError, ErrorKind, Result};
+use crate::oauth::client::{Form, RegisteredClient};
+use crate::oauth::context::Settings;
+use crate::oauth::discovery::Authority;
+use crate::oauth::error::{invalid, refused, unavailable};
+use crate::oauth::http::{Fetcher, Target, origin, retrying};
+use crate::oauth::scopes::Scopes;
+use crate::oauth::store::{Credentials, StoreKey};
 
-/// What the callback of a [workload](super::OAuth::workload) or an [`IdentityProvider`] is asked
-/// for a JWT with.
+/// The grants that need no person.
+#[derive(Clone)]
+pub(crate) enum Machine {
+    ClientCredentials,
+    Workload(JwtSource),
+    Enterprise(Arc<IdentityProvider>),
+}
+
+impl Machine {
+    pub async fn obtain(
+        &self,
+        settings: &Settings,
+        authority: &Authority,
+        scopes: &Scopes,
+    ) -> Result<Credentials> {
+        let (fetcher, key) = (&settings.fetcher, &authority.key);
+        let client = configured_client(settings, authority);
+        let mut form = match self {
+            Self::ClientCredentials if client.as_ref().is_none_or(RegisteredClient::is_public) => {
+                return Err(invalid("client credentials need a secret or a private key"));
+            }
+            Self::ClientCredentials => Form::grant("client_credentials"),
+            Self::Workload(source) => jwt_bearer(&source.get(fetcher, key).await?),
+            Self::Enterprise(provider) => {
+                let audience = &authority.metadata.issuer;
+                jwt_bearer(&provider.exchange(fetcher, key, audience, scopes).await?)
+            }
+        };
+        form.set_scopes(scopes);
+        Exchange { settings, authority, client: client.as_ref() }.redeem(form, scopes).await
+    }
+}
+
+fn jwt_bearer(assertion: &str) -> Form {
+    let mut form = Form::grant("urn:ietf:params:oauth:grant-type:jwt-bearer");
+    form.set_secret("assertion", assertion);
+    form
+}
+
+/// Tells the callback of a [workload](crate::oauth::OAuth::workload) or an [`IdentityProvider`] what its
+/// JWT will be used for.
 #[derive(Debug, Clone)]
 pub struct JwtRequest(StoreKey);
 
@@ -37,7 +77,7 @@ type Jwt = Result<String, BoxError>;
 
 /// The caller's function that gives a JWT.
 #[derive(Clone)]
-pub(super) struct JwtSource(Arc<dyn Fn(JwtRequest) -> BoxFuture<'static, Jwt> + Send + Sync>);
+pub(crate) struct JwtSource(Arc<dyn Fn(JwtRequest) -> BoxFuture<'static, Jwt> + Send + Sync>);
 
 impl JwtSource {
     pub fn new<F>(source: impl Fn(JwtRequest) -> F + Send + Sync + 'static) -> Self
@@ -47,7 +87,7 @@ impl JwtSource {
         Self(Arc::new(move |request| source(request).boxed()))
     }
 
-    pub async fn get(&self, fetcher: &Fetcher, key: &StoreKey) -> Result<String> {
+    async fn get(&self, fetcher: &Fetcher, key: &StoreKey) -> Result<String> {
         let (limit, request) = (fetcher.timeout, JwtRequest(key.clone()));
         let jwt = tokio::time::timeout(limit, self.0(request)).await.map_err(|_| {
             unavailable(format!("got no identity token in {limit:?} (request_timeout)"))
@@ -60,7 +100,7 @@ impl JwtSource {
     }
 }
 
-/// An organization's single sign-on, for [`OAuth::enterprise`](super::OAuth::enterprise).
+/// An organization's single sign-on, for [`OAuth::enterprise`](crate::oauth::OAuth::enterprise).
 #[derive(Clone)]
 pub struct IdentityProvider {
     token_endpoint: Target,
@@ -87,7 +127,7 @@ impl IdentityProvider {
     }
 
     /// Trades the ID token for a grant that only the issuer `audience` will take (an ID-JAG).
-    pub(super) async fn exchange(
+    async fn exchange(
         &self,
         fetcher: &Fetcher,
         key: &StoreKey,

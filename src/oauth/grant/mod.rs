@@ -1,21 +1,94 @@
-//! One client's requests to an authorization server: for tokens, and to revoke them.
+//! The ways to get tokens. This file has what they share: the plan of a login, and the token request.
+
+mod code;
+mod device;
+mod machine;
+mod registration;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use oauth2::{AccessToken, RefreshToken};
 
-use super::address::Target;
-use super::client::RegisteredClient;
-use super::credentials::{Credentials, unix_time};
-use super::discovery::Authority;
-use super::document::Document;
-use super::form::Form;
-use super::jose::Signer;
-use super::refusal::Refusal;
-use super::retry_after::retrying;
-use super::scopes::{Scopes, split_scopes};
-use super::settings::Settings;
 use crate::error::Result;
+use crate::oauth::client::{Form, Refusal, RegisteredClient, Signer};
+use crate::oauth::context::Settings;
+use crate::oauth::discovery::Authority;
+use crate::oauth::http::{Document, Target, retrying};
+use crate::oauth::scopes::{OFFLINE_ACCESS, Scopes, split_scopes};
+use crate::oauth::store::{Credentials, new_login_id, unix_time};
+pub(crate) use code::{
+    Callback, DEFAULT_REDIRECT, PendingLogin, parse_redirect, unknown_state, unserved_redirect,
+    with_port,
+};
+pub use device::DeviceCode;
+pub(crate) use device::{ShowDeviceCode, log_in_by_device_code};
+pub use machine::{IdentityProvider, JwtRequest};
+pub(crate) use machine::{JwtSource, Machine};
+pub(crate) use registration::client_of;
 
-pub(super) struct Exchange<'a> {
+/// What a login will ask for, and from which authorization server.
+pub(crate) struct LoginPlan {
+    pub authority: Arc<Authority>,
+    pub scopes: Scopes,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Purpose {
+    /// The caller asked for it.
+    Explicit,
+    /// There is no token, or a dead one. Only one login asks for that token's scopes again, since
+    /// a scope that the server has dropped would fail every login.
+    Replace,
+    /// It adds scopes to the login with this id.
+    StepUp(Option<String>),
+}
+
+impl LoginPlan {
+    pub fn new(
+        settings: &Settings,
+        authority: Arc<Authority>,
+        mut scopes: Scopes,
+        purpose: Purpose,
+    ) -> Self {
+        if !settings.offline_access {
+            scopes.remove(OFFLINE_ACCESS);
+        } else if authority.metadata.offers_offline_access && !scopes.is_empty() {
+            // On its own it would take the place of the server's default scopes.
+            scopes.insert(OFFLINE_ACCESS.into());
+        }
+        Self { authority, scopes, purpose }
+    }
+
+    /// Marks the credentials that this login brought as a new login's, unless it is a step-up.
+    pub fn label(&self, credentials: Credentials) -> Credentials {
+        let login_id = match &self.purpose {
+            Purpose::StepUp(id) => id.clone(),
+            Purpose::Explicit | Purpose::Replace => new_login_id(),
+        };
+        Credentials { login_id, ..credentials }
+    }
+
+    /// The extra parameters for the login page or the device endpoint. The caller's come last, and
+    /// an empty one removes the default.
+    pub fn parameters<'a>(
+        &'a self,
+        settings: &'a Settings,
+        defaults: Option<(&'a str, &'a str)>,
+    ) -> BTreeMap<&'a str, &'a str> {
+        let resource =
+            settings.send_resource.then_some(("resource", &*self.authority.key.resource));
+        let chosen = settings.parameters.iter().map(|(name, value)| (&**name, &**value));
+        let mut parameters: BTreeMap<_, _> =
+            defaults.into_iter().chain(resource).chain(chosen).collect();
+        parameters.retain(|_, value| !value.is_empty());
+        parameters
+    }
+}
+
+/// One client's requests to an authorization server: for tokens, and to revoke them.
+pub(crate) struct Exchange<'a> {
     pub settings: &'a Settings,
     pub authority: &'a Authority,
     pub client: Option<&'a RegisteredClient>,
@@ -24,7 +97,7 @@ pub(super) struct Exchange<'a> {
 impl Exchange<'_> {
     /// Trades a grant for new credentials.
     pub async fn redeem(&self, form: Form, scopes: &Scopes) -> Result<Credentials> {
-        let use_dpop = self.authority.resource.as_ref().is_some_and(|it| it.use_dpop);
+        let use_dpop = self.authority.resource.as_ref().is_some_and(|resource| resource.use_dpop);
         let blank = Credentials {
             client_id: self.client.map(|client| client.id.clone()),
             registration: self.client.and_then(|client| client.registration.clone()),
@@ -112,7 +185,8 @@ impl Exchange<'_> {
         };
 
         // Providers have many names for a bearer token.
-        let is_bound = answer.text("token_type").is_some_and(|it| it.eq_ignore_ascii_case("dpop"));
+        let is_bound =
+            answer.text("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("dpop"));
         Ok(Credentials {
             access_token: AccessToken::new(answer.text("access_token").unwrap_or_default()),
             token_type: if is_bound && key.is_some() { "DPoP" } else { "Bearer" }.into(),
@@ -133,6 +207,8 @@ impl Exchange<'_> {
 fn granted_scopes(answer: &Document, asked: Scopes) -> Scopes {
     let Some(granted) = answer.list("scope") else { return asked };
     split_scopes(
-        granted.into_iter().map(|it| if asked.contains(&it) { it } else { it.replace(',', " ") }),
+        granted
+            .into_iter()
+            .map(|scope| if asked.contains(&scope) { scope } else { scope.replace(',', " ") }),
     )
 }

@@ -5,17 +5,15 @@ use oauth2::ClientSecret;
 use serde_json::json;
 use url::Url;
 
-use super::client::{BASIC, NONE, POST, RegisteredClient, preferred};
-use super::credentials::{Credentials, Registration, unix_time};
-use super::discovery::Authority;
-use super::errors::refused;
-use super::fetch::JSON;
-use super::refusal::Refusal;
-use super::retry_after::retrying;
-use super::scopes::{Scopes, join_scopes};
-use super::settings::Settings;
 use crate::error::{Result, excerpt};
-use crate::transport::is_loopback;
+use crate::oauth::client::{BASIC, NONE, POST, Refusal, RegisteredClient, preferred};
+use crate::oauth::context::Settings;
+use crate::oauth::discovery::Authority;
+use crate::oauth::error::refused;
+use crate::oauth::http::{JSON, retrying};
+use crate::oauth::scopes::{Scopes, join_scopes};
+use crate::oauth::store::{Credentials, Registration, unix_time};
+use crate::util::is_loopback;
 
 /// The client that needs no registration with this server, if there is one.
 pub(super) fn configured_client(
@@ -28,7 +26,7 @@ pub(super) fn configured_client(
 }
 
 /// The client that `credentials` were issued to.
-pub(super) fn client_of(
+pub(crate) fn client_of(
     credentials: &Credentials,
     settings: &Settings,
     authority: &Authority,

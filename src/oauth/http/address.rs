@@ -4,9 +4,9 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use url::{Host, Url};
 
-use super::errors::refused;
 use crate::error::{Result, excerpt};
-use crate::transport::is_loopback;
+use crate::oauth::error::refused;
+use crate::util::is_loopback;
 
 /// How far from this machine an address is. Metadata may lead to its own zone or a later one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,8 +45,8 @@ impl Zone {
     }
 }
 
-/// The detail of an error for an address that a server on the same network could have named.
-pub(super) struct TooNear;
+/// The detail of the error for a private or loopback address that a server may not name.
+pub(crate) struct PrivateAddress;
 
 fn host_address(url: &Url) -> Option<IpAddr> {
     match url.host()? {
@@ -57,18 +57,18 @@ fn host_address(url: &Url) -> Option<IpAddr> {
 }
 
 /// Whether what is sent to `url` is hidden from the network.
-pub(super) fn is_secure(url: &Url) -> bool {
+pub(crate) fn is_secure(url: &Url) -> bool {
     url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
 }
 
 /// As much of a URL as an error may show.
-pub(super) fn origin(url: &Url) -> String {
+pub(crate) fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
 }
 
 /// A URL that the client may use, and the addresses that its host may resolve to.
 #[derive(Debug, Clone)]
-pub(super) struct Target {
+pub(crate) struct Target {
     pub url: Url,
     nearest: Zone,
     /// Where the host was when it answered. Until then a name counts as public, since its owner
@@ -102,8 +102,8 @@ impl Target {
         Self { found_in: self.found_in.max(Some(zone)), ..self }
     }
 
-    /// Whether a connection could show this target to be nearer than it counts as now.
-    pub fn is_unplaced(&self) -> bool {
+    /// Whether the host is a name that no connection has reached yet, and so counts as public.
+    pub fn has_unknown_address(&self) -> bool {
         self.found_in.is_none() && host_address(&self.url).is_none()
     }
 
@@ -148,7 +148,7 @@ impl Target {
                     if zone == Zone::Loopback { "this machine" } else { "a private address" };
                 let advice = "if you trust it, set `allow_private_addresses` \
                               (`allowPrivateAddresses` in a config file)";
-                Err(points_at(what).and(advice).with_detail(TooNear))
+                Err(points_at(what).and(advice).with_detail(PrivateAddress))
             }
         }
     }
@@ -171,12 +171,12 @@ fn remove_userinfo(url: &mut Url) {
 }
 
 /// A server's URL without its query, which may hold a key, and without a final slash.
-pub(super) fn server_name(endpoint: &Url) -> String {
+pub(crate) fn server_name(endpoint: &Url) -> String {
     format!("{}{}", origin(endpoint), endpoint.path().trim_end_matches('/'))
 }
 
 /// Exact, but for the slash that URL libraries add to an empty path.
-pub(super) fn same_issuer(a: &str, b: &str) -> bool {
+pub(crate) fn same_issuer(a: &str, b: &str) -> bool {
     fn bare(issuer: &str) -> &str {
         issuer.strip_suffix('/').filter(|rest| rest.matches('/').count() == 2).unwrap_or(issuer)
     }
@@ -184,7 +184,7 @@ pub(super) fn same_issuer(a: &str, b: &str) -> bool {
 }
 
 /// Whether a token for `resource` is meant for the server at `endpoint`.
-pub(super) fn covers(resource: &str, endpoint: &Url) -> bool {
+pub(crate) fn covers(resource: &str, endpoint: &Url) -> bool {
     Url::parse(resource).is_ok_and(|resource| {
         let below = endpoint.path().strip_prefix(resource.path().trim_end_matches('/'));
         resource.origin() == endpoint.origin()

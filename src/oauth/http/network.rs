@@ -11,17 +11,17 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
 
 use super::address::{Target, origin};
-use super::errors::unavailable;
 use crate::error::{BoxError, Error, Result};
+use crate::oauth::error::unavailable;
 use crate::transport::{Configure, HttpBody, HttpStack, http_client_builder};
 use crate::util::lock;
 
 const AGENT: &str = concat!("mcp-dial/", env!("CARGO_PKG_VERSION"));
 
-pub(super) type Response = http::Response<BoxStream<'static, Result<Bytes>>>;
+pub(crate) type Response = http::Response<BoxStream<'static, Result<Bytes>>>;
 
 #[derive(Clone, Default)]
-pub(super) struct Network {
+pub(crate) struct Network {
     /// The caller's stack. Without one, each request gets a reqwest client that `configure` adjusts.
     pub stack: Option<Arc<dyn HttpStack>>,
     pub configure: Vec<Arc<Configure>>,

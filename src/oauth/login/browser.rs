@@ -14,32 +14,23 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::errors::invalid;
-use super::login::{Login, LoginRequest};
-use super::redirect::{Callback, DEFAULT_REDIRECT, parse_redirect, with_port};
+use super::{Login, LoginRequest};
 use crate::error::{BoxError, Result};
+use crate::oauth::error::invalid;
+use crate::oauth::grant::{Callback, DEFAULT_REDIRECT, parse_redirect, with_port};
 
 /// Prints the login page's URL to stderr, opens it in the user's browser, and waits on loopback
 /// for the browser to come back.
 #[derive(Clone)]
 pub struct Browser {
-    redirect_uri: String,
     show: Arc<dyn Fn(&Url) + Send + Sync>,
 }
 
 impl Browser {
     /// Listens at `http://127.0.0.1:<port>/callback`, on the last login's port or else a free one.
+    /// [`OAuth::redirect_uri`](crate::oauth::OAuth::redirect_uri) sets another `http` URL on loopback.
     pub fn new() -> Self {
-        Self { redirect_uri: DEFAULT_REDIRECT.into(), show: Arc::new(print_and_open) }
-    }
-
-    /// Listens at this `http` loopback URL instead, for a client whose redirect URI is registered
-    /// with the server. It is sent exactly as written, but port 0 stands for a free port.
-    /// [`OAuth::redirect_uri`](super::OAuth::redirect_uri) takes precedence.
-    pub fn redirect_uri(mut self, uri: &str) -> Result<Self> {
-        loopback_url(uri)?;
-        self.redirect_uri = uri.to_owned();
-        Ok(self)
+        Self { show: Arc::new(print_and_open) }
     }
 
     /// Hands the page's URL to `show`, instead of printing and opening it. It should be brief.
@@ -53,7 +44,7 @@ impl Browser {
 #[async_trait]
 impl Login for Browser {
     async fn log_in(&self, request: &LoginRequest<'_>) -> Result<String, BoxError> {
-        let redirect_uri = request.redirect_uri().unwrap_or(&self.redirect_uri);
+        let redirect_uri = request.redirect_uri().unwrap_or(DEFAULT_REDIRECT);
         let listener = listen(redirect_uri, request.registered_redirect_uri().await?).await?;
         let redirect_uri = with_port(redirect_uri, listener.local_addr()?.port());
         let url = request.authorization_url(&redirect_uri).await?;
@@ -119,7 +110,9 @@ fn print_and_open(url: &Url) {
 /// feature `shellexecute-on-windows` makes this a system call. Under WSL it would still run
 /// PowerShell.
 fn open_without_shell(url: &str) -> io::Result<()> {
-    if cfg!(unix) && open::commands(url).iter().any(|it| it.get_program() == "powershell.exe") {
+    if cfg!(unix)
+        && open::commands(url).iter().any(|opener| opener.get_program() == "powershell.exe")
+    {
         let mut command = Command::new("rundll32.exe");
         command.args(["url.dll,FileProtocolHandler", url]);
         return command.stdin(Stdio::null()).output().map(drop);
@@ -135,6 +128,6 @@ impl Default for Browser {
 
 impl fmt::Debug for Browser {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Browser").field("redirect_uri", &self.redirect_uri).finish_non_exhaustive()
+        f.debug_struct("Browser").finish_non_exhaustive()
     }
 }

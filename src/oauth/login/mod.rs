@@ -1,4 +1,7 @@
-//! The public types of a login.
+//! How a login page is shown to a person, and the public types of a login.
+
+mod browser;
+mod paste;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -6,14 +9,16 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use url::Url;
 
-use super::context::Context;
-use super::pending::Pending;
-use super::plan::Plan;
 use crate::error::{BoxError, Result};
+use crate::oauth::context::Context;
+use crate::oauth::grant::{LoginPlan, PendingLogin};
 use crate::util::lock;
+pub use browser::Browser;
+pub use paste::Paste;
+pub(crate) use paste::say;
 
-/// Takes a person through the login page. [`Browser`](super::Browser) and [`Paste`](super::Paste)
-/// are two.
+/// Takes a person through the login page. [`Browser`](crate::oauth::Browser) and [`Paste`](crate::oauth::Paste)
+/// implement it.
 ///
 /// ```no_run
 /// use mcp_dial::BoxError;
@@ -36,19 +41,20 @@ use crate::util::lock;
 pub trait Login: Send + Sync + 'static {
     /// Shows the page at [`LoginRequest::authorization_url`], and returns the URL that the browser
     /// was sent back to, with its query. The library checks it. The future is dropped when the
-    /// login's time is up, or the login is cancelled.
+    /// login's time is up, or the login is cancelled. An error reaches the caller, in the message
+    /// and as the `source`, so it must not hold that URL.
     async fn log_in(&self, request: &LoginRequest<'_>) -> Result<String, BoxError>;
 }
 
 /// A login that a server asks for.
 pub struct LoginRequest<'a> {
     context: &'a Context,
-    plan: &'a Arc<Plan>,
-    started: Mutex<Option<Pending>>,
+    plan: &'a Arc<LoginPlan>,
+    started: Mutex<Option<PendingLogin>>,
 }
 
 impl<'a> LoginRequest<'a> {
-    pub(super) fn new(context: &'a Context, plan: &'a Arc<Plan>) -> Self {
+    pub(crate) fn new(context: &'a Context, plan: &'a Arc<LoginPlan>) -> Self {
         Self { context, plan, started: Mutex::default() }
     }
 
@@ -57,7 +63,7 @@ impl<'a> LoginRequest<'a> {
         &self.plan.authority.key.resource
     }
 
-    /// The redirect URI that [`OAuth::redirect_uri`](super::OAuth::redirect_uri) has set for this
+    /// The redirect URI that [`OAuth::redirect_uri`](crate::oauth::OAuth::redirect_uri) has set for this
     /// provider, if any. Port 0 stands for a port of your choice.
     pub fn redirect_uri(&self) -> Option<&str> {
         self.context.settings.redirect_uri.as_deref()
@@ -65,7 +71,7 @@ impl<'a> LoginRequest<'a> {
 
     /// The redirect URI with which the client registered itself for an earlier login, if any. A
     /// login that can use it again needs no new registration.
-    pub(super) async fn registered_redirect_uri(&self) -> Result<Option<String>> {
+    pub(crate) async fn registered_redirect_uri(&self) -> Result<Option<String>> {
         let stored = self.context.load(&self.plan.authority.key).await?;
         Ok(stored.and_then(|stored| stored.registration?.redirect_uri))
     }
@@ -73,12 +79,12 @@ impl<'a> LoginRequest<'a> {
     /// The page to show. It ends by sending the browser to `redirect_uri`, with which the client
     /// is registered if need be. That must use HTTPS, or HTTP on loopback.
     pub async fn authorization_url(&self, redirect_uri: &str) -> Result<Url> {
-        let pending = Pending::start(self.context, self.plan, redirect_uri).await?;
+        let pending = PendingLogin::start(self.context, self.plan, redirect_uri).await?;
         Ok(lock(&self.started).insert(pending).url.clone())
     }
 
     /// The login whose page was last asked for.
-    pub(super) fn take_started(&self) -> Option<Pending> {
+    pub(crate) fn take_started(&self) -> Option<PendingLogin> {
         lock(&self.started).take()
     }
 }
@@ -90,7 +96,7 @@ impl fmt::Debug for LoginRequest<'_> {
 }
 
 /// The [detail](crate::Error::detail) of the error that a call gives under
-/// [`OAuth::web`](super::OAuth::web) until the user has logged in.
+/// [`OAuth::web`](crate::oauth::OAuth::web) until the user has logged in.
 #[derive(Debug, Clone)]
 pub struct LoginRequired(pub(super) Url);
 
@@ -104,7 +110,7 @@ impl LoginRequired {
 /// A login that was completed.
 #[derive(Debug, Clone)]
 pub struct LoggedIn {
-    pub(super) resource: String,
+    pub(crate) resource: String,
 }
 
 impl LoggedIn {
@@ -114,7 +120,7 @@ impl LoggedIn {
     }
 }
 
-/// Whether a server would let this identity in. [`OAuth::status`](super::OAuth::status) gives it.
+/// Whether a server would let this identity in. [`OAuth::status`](crate::oauth::OAuth::status) gives it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LoginStatus {

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use async_trait::async_trait;
 use tokio::sync::{Mutex, oneshot};
 
-use super::login::{Login, LoginRequest};
-use super::redirect::{Callback, unserved_redirect};
+use super::{Login, LoginRequest};
 use crate::error::BoxError;
+use crate::oauth::grant::{Callback, unserved_redirect};
 
 /// The read of stdin that is under way. It cannot be cancelled, so after a login that timed out
 /// the next one takes it over. The lock also keeps two logins from asking at once.
@@ -22,8 +22,8 @@ static READ: Mutex<Option<oneshot::Receiver<io::Result<String>>>> = Mutex::const
 pub struct Paste;
 
 impl Paste {
-    /// Has the browser sent to `http://127.0.0.1:8765/callback`, unless
-    /// [`OAuth::redirect_uri`](super::OAuth::redirect_uri) is set.
+    /// Uses the redirect URI `http://127.0.0.1:8765/callback`, unless
+    /// [`OAuth::redirect_uri`](crate::oauth::OAuth::redirect_uri) is set.
     pub fn new() -> Self {
         Self
     }
@@ -63,7 +63,7 @@ impl Login for Paste {
     }
 }
 
-pub(super) fn say(text: &str) {
+pub(crate) fn say(text: &str) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 

@@ -6,16 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures::future::join_all;
 use url::Url;
 
-use super::context::Context;
-use super::credentials::{Credentials, StoreKey};
-use super::discovery::Authority;
-use super::errors::refused;
-use super::registration::client_of;
-use super::session::Session;
-use super::token::Exchange;
+use super::Session;
 use crate::error::{Error, Result};
+use crate::oauth::context::Context;
+use crate::oauth::discovery::Authority;
+use crate::oauth::error::refused;
+use crate::oauth::grant::{Exchange, client_of};
+use crate::oauth::store::{Credentials, StoreKey};
 
-/// What [`OAuth::log_out`](super::OAuth::log_out) or [`log_out_of`](super::OAuth::log_out_of) did.
+/// What [`OAuth::log_out`](crate::oauth::OAuth::log_out) or [`log_out_of`](crate::oauth::OAuth::log_out_of) did.
 #[derive(Debug, Clone)]
 pub struct LoggedOut {
     was_logged_in: bool,
@@ -45,7 +44,7 @@ type Removed = Vec<(StoreKey, Credentials)>;
 
 /// Takes the credentials for the server at `endpoint`, or with none for all servers, out of the
 /// store and out of every session that uses them. `sessions` is called once no renewal is under way.
-pub(super) async fn remove(
+pub(crate) async fn remove_credentials(
     context: &Context,
     endpoint: Option<&Url>,
     sessions: impl FnOnce() -> Vec<Arc<Session>>,
@@ -53,20 +52,20 @@ pub(super) async fn remove(
     let _alone = context.in_use.write().await;
     let mut removed = Vec::new();
     let mut forget = |session: &Session| {
-        let unsaved = session.slot.state().token.filter(|token| token.unsaved.load(Relaxed));
+        let unsaved = session.active.state().token.filter(|token| token.unsaved.load(Relaxed));
         removed.extend(unsaved.map(|token| (token.key.clone(), token.credentials.clone())));
         session.forget();
     };
     // The sessions go first, so that their tokens are out of use even if the store fails.
     let (chosen, others): (Vec<_>, Vec<_>) = (sessions().into_iter())
-        .partition(|session| endpoint.is_none_or(|endpoint| session.slot.endpoint == *endpoint));
+        .partition(|session| endpoint.is_none_or(|endpoint| session.active.endpoint == *endpoint));
     chosen.iter().for_each(|session| forget(session));
     let keys = match endpoint {
         Some(endpoint) => stored_keys(context, endpoint).await?,
         None => context.keys().await?,
     };
     for session in others {
-        if session.slot.state().token.is_some_and(|token| keys.contains(&token.key)) {
+        if session.active.state().token.is_some_and(|token| keys.contains(&token.key)) {
             forget(&session);
         }
     }
@@ -82,11 +81,11 @@ pub(super) async fn remove(
     Ok(removed)
 }
 
-/// Side by side, so that a provider that is down holds up no other.
-pub(super) async fn revoke_all(context: &Context, removed: Removed) -> LoggedOut {
-    let outcomes = join_all(removed.iter().map(|(key, it)| revoke(context, key, it))).await;
+/// The requests run concurrently, so that a provider that is down holds up no other.
+pub(crate) async fn revoke_all(context: &Context, removed: Removed) -> LoggedOut {
+    let outcomes = join_all(removed.iter().map(|(key, tokens)| revoke(context, key, tokens))).await;
     let was_logged_in = !removed.is_empty();
-    let revocation = outcomes.into_iter().try_fold(was_logged_in, |all, it| Ok(it? && all));
+    let revocation = outcomes.into_iter().try_fold(was_logged_in, |all, one| Ok(one? && all));
     LoggedOut { was_logged_in, revocation }
 }
 

@@ -1,50 +1,78 @@
 //! Decides, for one MCP server, when to renew its token and when to log in.
 
+mod login;
+mod logout;
+mod renewal;
+mod token;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method, StatusCode};
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 use url::Url;
 
-use super::address::origin;
-use super::challenge::Challenge;
-use super::context::Context;
-use super::credentials::{Credentials, new_login_id};
-use super::discovery::Authority;
-use super::errors::refused;
-use super::gate::{Gate, run_to_end};
-use super::grant::Grant;
-use super::jose::DPOP;
-use super::login::{LoggedIn, LoginRequired, LoginStatus};
-use super::machine;
-use super::pending::Pending;
-use super::plan::{Plan, Purpose};
-use super::probe::Probe;
-use super::prompt::prompt;
-use super::redirect::Callback;
-use super::renewal::{Cause, Need, Next, renew, select_scopes, take_wanted_scopes};
-use super::scopes::{Scopes, join_scopes};
-use super::slot::{Slot, Source, State, Token};
-use super::web::WebLogins;
 use crate::error::{Result, excerpt};
+use crate::oauth::client::DPOP;
+use crate::oauth::context::Context;
+use crate::oauth::discovery::{Challenge, Probe};
+use crate::oauth::error::refused;
+use crate::oauth::grant::{Machine, PendingLogin, ShowDeviceCode};
+use crate::oauth::http::origin;
+use crate::oauth::login::{Login, LoginStatus};
+use crate::oauth::scopes::join_scopes;
 use crate::transport::{Attempt, Verdict};
 use crate::util::lock;
+pub use logout::LoggedOut;
+pub(crate) use logout::{remove_credentials, revoke_all};
+use renewal::{Cause, Need, Next, renew};
+use token::{ActiveToken, Source, Token, TokenState};
 
 /// As many requests as a transport makes before it gives up.
 const MAX_PROBES: u32 = 5;
+/// Refusals of requests that left together arrive a little apart. The late ones get the outcome
+/// of the first, instead of opening a second login page after the user has said no.
+const REUSE_WINDOW: Duration = Duration::from_secs(1);
 
-pub(super) struct Session {
-    pub slot: Slot,
+/// The kinds of identity, which differ in how they get a first token.
+#[derive(Clone)]
+pub(crate) enum Grant {
+    /// A person, who logs in while calls wait: by device code if one can be shown, or by the `Login`.
+    Interactive(Arc<dyn Login>, Option<Arc<ShowDeviceCode>>),
+    /// A person, whom a web host sends to the page. The browser comes back to this URI.
+    Web(String),
+    Machine(Machine),
+}
+
+impl Grant {
+    /// As it is stored, to keep one kind of identity from using another's tokens. A person is the
+    /// same identity whether they logged in by redirect or by device code.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Interactive(..) | Self::Web(_) => "authorization_code",
+            Self::Machine(Machine::ClientCredentials) => "client_credentials",
+            Self::Machine(Machine::Workload(_)) => "workload",
+            Self::Machine(Machine::Enterprise(_)) => "enterprise",
+        }
+    }
+}
+
+/// One identity's authorization at one MCP server.
+pub(crate) struct Session {
+    pub active: ActiveToken,
     grant: Grant,
     restored: OnceCell<()>,
-    web_logins: WebLogins,
-    /// Renewals have a gate of their own, so that they go on while a login waits for a person.
-    renewals: Gate<Need, Next>,
+    /// A web host's unfinished logins, newest first.
+    web_logins: Mutex<Vec<PendingLogin>>,
+    /// Renewals do not queue behind logins, so that they go on while a login waits for a person.
+    renewals: SingleFlight<Need, Next>,
     /// The outcome is `false` for a login that was cancelled.
-    logins: Gate<Need, bool>,
+    logins: SingleFlight<Need, bool>,
     /// Cancels the logins that have been asked for so far.
     cancel_logins: Mutex<CancellationToken>,
 }
@@ -52,12 +80,12 @@ pub(super) struct Session {
 impl Session {
     pub fn new(context: Arc<Context>, grant: Grant, endpoint: Url) -> Self {
         Self {
-            slot: Slot::new(context, endpoint),
+            active: ActiveToken::new(context, endpoint),
             grant,
             restored: OnceCell::new(),
-            web_logins: WebLogins::default(),
-            renewals: Gate::new(),
-            logins: Gate::new(),
+            web_logins: Mutex::default(),
+            renewals: SingleFlight::new(),
+            logins: SingleFlight::new(),
             cancel_logins: Mutex::default(),
         }
     }
@@ -66,13 +94,13 @@ impl Session {
         if !is_closing(attempt) {
             self.prepare().await;
         }
-        self.slot.headers(attempt.method, attempt.url)
+        self.active.headers(attempt.method, attempt.url)
     }
 
     /// Notes a response that is no refusal, to a request with the credentials `sent`.
     pub fn observe(&self, headers: &HeaderMap, sent: &HeaderMap) {
-        self.slot.nonce.update(headers);
-        if let Some(token) = self.slot.state().token
+        self.active.nonce.update(headers);
+        if let Some(token) = self.active.state().token
             && sent.get(AUTHORIZATION) == Some(&token.header)
         {
             token.accepted.store(true, Relaxed);
@@ -101,7 +129,7 @@ impl Session {
 
     /// Waits for a renewal that is under way, for as long as one request may take.
     pub async fn settle(&self) {
-        let limit = self.slot.context.settings.fetcher.timeout;
+        let limit = self.active.context.settings.fetcher.timeout;
         let _ = tokio::time::timeout(limit, self.renewals.idle()).await;
     }
 
@@ -124,7 +152,7 @@ impl Session {
         let (this, generation) = (self.clone(), need.generation);
         let cancel = lock(&self.cancel_logins).clone();
         let login = async move {
-            let is_needed = this.slot.state().generation == generation;
+            let is_needed = this.active.state().generation == generation;
             if is_needed { this.run_login(&plan, &cancel).await } else { Ok(true) }
         };
         // After a cancelled login, the request is refused again and waits for the one that follows.
@@ -133,11 +161,11 @@ impl Session {
 
     /// Does what a transport would do, and stops where a login would start.
     pub async fn status(self: &Arc<Self>) -> Result<LoginStatus> {
-        let (slot, fetcher) = (&self.slot, &self.slot.context.settings.fetcher);
+        let (active, fetcher) = (&self.active, &self.active.context.settings.fetcher);
         self.prepare().await;
         for refusals in 0..MAX_PROBES {
             let probe =
-                Probe::send(fetcher, &slot.endpoint, |method, url| slot.headers(method, url))
+                Probe::send(fetcher, &active.endpoint, |method, url| active.headers(method, url))
                     .await?;
             if !probe.is_refusal() {
                 self.observe(&probe.headers, &probe.sent);
@@ -157,7 +185,7 @@ impl Session {
                 Next::GiveUp if probe.status == StatusCode::FORBIDDEN => {
                     return Err(refused(format!(
                         "{} answered with HTTP {}",
-                        origin(&slot.endpoint),
+                        origin(&active.endpoint),
                         probe.status
                     )));
                 }
@@ -167,44 +195,9 @@ impl Session {
         Ok(LoginStatus::NeedsLogin)
     }
 
-    /// Logs in whether or not there is a token, in place of any login that is under way.
-    pub async fn log_in(self: &Arc<Self>) -> Result<LoggedIn> {
-        let context = &self.slot.context;
-        let (authority, challenge) = Authority::ask_server(context, &self.slot.endpoint).await?;
-        let wanted = take_wanted_scopes(context, &authority.key).await?;
-        let scopes = select_scopes(context, &authority, &challenge, &wanted);
-        let (resource, purpose) = (authority.key.resource.clone(), Purpose::Explicit);
-        let plan = Arc::new(match self.grant {
-            Grant::Machine(_) => Plan { authority: authority.into(), scopes, purpose },
-            _ => Plan::new(&context.settings, authority.into(), scopes, purpose),
-        });
-
-        let cancel = self.cancel_earlier_logins().child_token();
-        let (this, _cancel_on_drop) = (self.clone(), cancel.clone().drop_guard());
-        if self.logins.run(None, async move { this.run_login(&plan, &cancel).await }).await? {
-            return Ok(LoggedIn { resource });
-        }
-        Err(refused("the login was cancelled by a newer one"))
-    }
-
-    pub async fn import(self: &Arc<Self>, credentials: Credentials) -> Result<()> {
-        let Slot { context, endpoint, .. } = &self.slot;
-        let authority = Arc::new(Authority::ask_server(context, endpoint).await?.0);
-        let credentials = Credentials { login_id: new_login_id(), ..credentials };
-        self.slot.lock_and_adopt(&authority, credentials, Source::Import, &Scopes::new()).await
-    }
-
-    /// The web host's login that `callback` answers.
-    pub fn take_pending(&self, callback: &Callback) -> Option<Pending> {
-        let pending = self.web_logins.take(callback, self.slot.context.settings.login_timeout)?;
-        // A new generation, so that the gate does not repeat the error that carried this login's URL.
-        self.slot.change(|_| {});
-        Some(pending)
-    }
-
     pub fn forget(&self) {
-        self.web_logins.clear();
-        self.slot.change(|token| *token = None);
+        lock(&self.web_logins).clear();
+        self.active.change(|token| *token = None);
     }
 
     /// Looks in the store the first time. Then renews a token that is about to expire, or saves one
@@ -214,13 +207,13 @@ impl Session {
         let restore = || async {
             let this = self.clone();
             // In a task, so that a panic in the caller's store is only an error.
-            if let Err(error) = run_to_end(async move { this.slot.restore().await }).await {
+            if let Err(error) = run_to_end(async move { this.active.restore().await }).await {
                 tracing::warn!(%error, "could not look for a stored token");
             }
         };
         self.restored.get_or_init(restore).await;
 
-        let State { generation, token: Some(token), .. } = self.slot.state() else { return };
+        let TokenState { generation, token: Some(token), .. } = self.active.state() else { return };
         let can_renew = token.authority.is_some() || token.credentials.refresh_token.is_some();
         let is_due = token.credentials.is_expiring() && !token.early_renewal_failed.load(Relaxed);
         let cause = if is_due && can_renew {
@@ -248,13 +241,13 @@ impl Session {
         refusals: u32,
     ) -> Diagnosis {
         let challenge = Challenge::parse(headers);
-        if self.slot.nonce.update(headers) && challenge.new_nonce && sent.contains_key(DPOP) {
+        if self.active.nonce.update(headers) && challenge.new_nonce && sent.contains_key(DPOP) {
             return Diagnosis::Retry;
         }
         if status == StatusCode::FORBIDDEN && !challenge.insufficient_scope {
             return Diagnosis::GiveUp;
         }
-        let State { generation, token, .. } = self.slot.state();
+        let TokenState { generation, token, .. } = self.active.state();
         if token.as_ref().map(|token| &token.header) != sent.get(AUTHORIZATION) {
             return Diagnosis::Retry;
         }
@@ -270,7 +263,7 @@ impl Session {
         if challenge.insufficient_scope {
             // If neither the challenge nor the caller names scopes, the resource's metadata may.
             let are_unknown =
-                challenge.scopes.is_empty() && self.slot.context.settings.scopes.is_none();
+                challenge.scopes.is_empty() && self.active.context.settings.scopes.is_none();
             return (are_unknown || !challenge.scopes.is_subset(&token.scopes))
                 .then_some(Cause::MoreScopes);
         }
@@ -284,35 +277,7 @@ impl Session {
 
     async fn renew(self: &Arc<Self>, need: Need) -> Result<Next> {
         let (this, key) = (self.clone(), Some(need.clone()));
-        self.renewals.run(key, async move { renew(&this.slot, &this.grant, need).await }).await
-    }
-
-    async fn run_login(&self, plan: &Arc<Plan>, cancel: &CancellationToken) -> Result<bool> {
-        let (context, Plan { authority, scopes, purpose }) = (&*self.slot.context, &**plan);
-        if let Some(token) = self.slot.state().token.filter(|_| *purpose == Purpose::Replace) {
-            token.scopes_retried.store(true, Relaxed);
-        }
-        match &self.grant {
-            Grant::Interactive(login) => prompt(&self.slot, &**login, plan, cancel).await,
-            Grant::Web(default) => {
-                let redirect_uri = context.settings.redirect_uri.as_ref().unwrap_or(default);
-                let url = self.web_logins.page(context, plan, redirect_uri).await?;
-                let message = format!("the user must log in at {}", origin(&url));
-                Err(refused(message).with_detail(LoginRequired(url)))
-            }
-            Grant::Machine(machine) => {
-                let new = machine::obtain(machine, &context.settings, authority, scopes).await?;
-                let new = plan.label(new);
-                self.slot.lock_and_adopt(authority, new, Source::Grant, scopes).await.map(|()| true)
-            }
-        }
-    }
-
-    /// Returns the token that cancels later logins.
-    fn cancel_earlier_logins(&self) -> CancellationToken {
-        let mut current = lock(&self.cancel_logins);
-        std::mem::take(&mut *current).cancel();
-        current.clone()
+        self.renewals.run(key, async move { renew(&this.active, &this.grant, need).await }).await
     }
 }
 
@@ -323,7 +288,64 @@ enum Diagnosis {
     Renew(Need),
 }
 
-/// The process may end right after a session's DELETE, before a new refresh token could be saved.
+/// A session's DELETE starts no renewal: the process may end before a new refresh token is saved.
 fn is_closing(attempt: &Attempt<'_>) -> bool {
     attempt.method == Method::DELETE
+}
+
+/// Runs one piece of work at a time, so that many callers share one renewal or one login.
+struct SingleFlight<K, T>(Arc<tokio::sync::Mutex<Option<Finished<K, T>>>>);
+
+struct Finished<K, T> {
+    key: Option<K>,
+    ended: Instant,
+    result: Result<T>,
+}
+
+impl<K: PartialEq + Send + 'static, T: Clone + Send + 'static> SingleFlight<K, T> {
+    fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    fn is_running(&self) -> bool {
+        self.0.try_lock().is_err()
+    }
+
+    /// Returns once the work that is running has ended.
+    async fn idle(&self) {
+        drop(self.0.lock().await);
+    }
+
+    /// Runs `work`, unless work for the same `key` has just ended, or any work failed while this
+    /// caller was waiting. Work with no key always runs.
+    async fn run(
+        &self,
+        key: Option<K>,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let asked = Instant::now();
+        let mut last = self.0.clone().lock_owned().await;
+        if let Some(last) = &*last
+            && key.is_some()
+            && (last.key == key && last.ended + REUSE_WINDOW > asked
+                || last.result.is_err() && last.ended > asked)
+        {
+            return last.result.clone();
+        }
+        run_to_end(async move {
+            let result = work.await;
+            *last = Some(Finished { key, ended: Instant::now(), result: result.clone() });
+            result
+        })
+        .await
+    }
+}
+
+/// Runs `work` even if the caller is dropped. A code or a refresh token works only once, so the
+/// tokens that it brings must be saved.
+pub(crate) async fn run_to_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::spawn(work.in_current_span()).await;
+    outcome.unwrap_or_else(|error| Err(refused(format!("authorization broke off: {error}"))))
 }

@@ -4,22 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::challenge::Challenge;
-use super::context::Context;
-use super::credentials::{Credentials, StoreKey};
-use super::discovery::Authority;
-use super::fetch::ServerError;
-use super::grant::Grant;
-use super::machine;
-use super::plan::{Plan, Purpose};
-use super::probe::Probe;
-use super::refusal::Refusal;
-use super::registration::client_of;
-use super::scopes::Scopes;
-use super::slot::{Slot, Source, Token};
-use super::token::Exchange;
+use super::Grant;
+use super::token::{ActiveToken, Source, Token};
 use crate::backoff::Backoff;
 use crate::error::Result;
+use crate::oauth::client::Refusal;
+use crate::oauth::context::Context;
+use crate::oauth::discovery::{Authority, Challenge, Probe};
+use crate::oauth::grant::{Exchange, LoginPlan, Purpose, client_of};
+use crate::oauth::http::ServerError;
+use crate::oauth::scopes::Scopes;
+use crate::oauth::store::{Credentials, StoreKey};
 
 /// After this many server errors in a row, a refresh token counts as dead.
 const MAX_SERVER_ERRORS: u32 = 3;
@@ -28,16 +23,16 @@ const MAX_MISSING_SCOPES: usize = 100;
 const SERVER_ERROR_BACKOFF: Backoff =
     Backoff::new(Duration::from_millis(500), Duration::from_secs(2));
 
-/// Why a new token is needed, and in place of which.
+/// Why a new token is needed. `generation` identifies the token that it is to replace.
 #[derive(Clone, PartialEq)]
-pub(super) struct Need {
+pub(crate) struct Need {
     pub generation: u64,
     pub cause: Cause,
     pub challenge: Challenge,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Cause {
+pub(crate) enum Cause {
     Expiring,
     Unsaved,
     /// There is no token, or the server no longer takes it.
@@ -49,20 +44,20 @@ pub(super) enum Cause {
 
 /// What follows a renewal.
 #[derive(Clone)]
-pub(super) enum Next {
+pub(crate) enum Next {
     /// The credentials have changed, so send the request again.
     Retry,
     GiveUp,
-    LogIn(Arc<Plan>),
+    LogIn(Arc<LoginPlan>),
 }
 
-pub(super) async fn renew(slot: &Slot, grant: &Grant, need: Need) -> Result<Next> {
+pub(super) async fn renew(active: &ActiveToken, grant: &Grant, need: Need) -> Result<Next> {
     let Need { generation, cause, mut challenge } = need;
-    let (context, state) = (&*slot.context, slot.state());
+    let (context, state) = (&*active.context, active.state());
     if state.generation != generation {
         return Ok(Next::Retry);
     }
-    let authority = find_authority(slot, state.token.as_deref(), cause, &challenge).await?;
+    let authority = find_authority(active, state.token.as_deref(), cause, &challenge).await?;
     let token = state.token.as_deref().filter(|token| token.key == authority.key);
     if cause == Cause::MoreScopes && challenge.scopes.is_empty() {
         challenge.scopes = default_scopes(&authority);
@@ -72,24 +67,26 @@ pub(super) async fn renew(slot: &Slot, grant: &Grant, need: Need) -> Result<Next
     }
 
     let _lock = context.lock(&authority.key).await?;
-    if slot.state().generation != generation {
+    if active.state().generation != generation {
         return Ok(Next::Retry);
     }
     let stored = context.load(&authority.key).await?;
     let unsaved = token.filter(|token| token.unsaved.load(Relaxed)).filter(|token| {
-        stored.as_ref().is_none_or(|it| it.obtained_at <= token.credentials.obtained_at)
+        stored.as_ref().is_none_or(|stored| stored.obtained_at <= token.credentials.obtained_at)
     });
     if let (Some(token), Cause::Unsaved) = (unsaved, cause) {
-        return slot.save(token).await.map(|()| Next::Retry);
+        return active.save(token).await.map(|()| Next::Retry);
     }
     let mut latest = unsaved.map(|token| token.credentials.clone()).or(stored);
-    let asked = token.filter(|it| it.authority.is_some() && !it.scopes_retried.load(Relaxed));
+    let asked =
+        token.filter(|token| token.authority.is_some() && !token.scopes_retried.load(Relaxed));
     let asked = asked.map(|token| token.scopes.clone()).unwrap_or_default();
-    let granted = latest.as_ref().filter(|it| !it.scopes_retried || cause == Cause::MoreScopes);
+    let granted =
+        latest.as_ref().filter(|latest| !latest.scopes_retried || cause == Cause::MoreScopes);
     let granted = granted.map(|latest| latest.scopes.clone()).unwrap_or_default();
 
     if let Some(found) = latest.take_if(|found| is_worth_trying(found, token, cause, &challenge)) {
-        return slot
+        return active
             .adopt(&authority, found, Source::Store, &Scopes::new())
             .await
             .map(|()| Next::Retry);
@@ -97,7 +94,7 @@ pub(super) async fn renew(slot: &Slot, grant: &Grant, need: Need) -> Result<Next
     if !matches!(cause, Cause::MoreScopes | Cause::RefreshRefused)
         && let Some(new) = refresh(context, &authority, &mut latest, cause).await?
     {
-        return slot.adopt(&authority, new, Source::Refresh, &asked).await.map(|()| Next::Retry);
+        return active.adopt(&authority, new, Source::Refresh, &asked).await.map(|()| Next::Retry);
     }
     if authority.resource.is_none() {
         return Ok(Next::GiveUp);
@@ -112,12 +109,18 @@ pub(super) async fn renew(slot: &Slot, grant: &Grant, need: Need) -> Result<Next
             keep_missing_scopes(context, &authority.key, latest, &challenge.scopes).await;
             purpose = Purpose::StepUp(token.and_then(|token| token.credentials.login_id.clone()));
         }
-        return Ok(Next::LogIn(Arc::new(Plan::new(&context.settings, authority, scopes, purpose))));
+        return Ok(Next::LogIn(Arc::new(LoginPlan::new(
+            &context.settings,
+            authority,
+            scopes,
+            purpose,
+        ))));
     };
-    let mut new = machine::obtain(machine, &context.settings, &authority, &scopes).await?;
+    let mut new = machine.obtain(&context.settings, &authority, &scopes).await?;
     let replaced = latest.as_ref().or(token.map(|token| &token.credentials));
     new.login_id = replaced.and_then(|replaced| replaced.login_id.clone());
-    slot.adopt(&authority, new.replacing(latest), Source::Grant, &scopes)
+    active
+        .adopt(&authority, new.replacing(latest), Source::Grant, &scopes)
         .await
         .map(|()| Next::Retry)
 }
@@ -129,7 +132,9 @@ async fn keep_missing_scopes(
     stored: Option<Credentials>,
     asked: &Scopes,
 ) {
-    let Some(mut stored) = stored.filter(|it| !asked.is_subset(&it.missing_scopes)) else { return };
+    let Some(mut stored) = stored.filter(|stored| !asked.is_subset(&stored.missing_scopes)) else {
+        return;
+    };
     if stored.missing_scopes.len() >= MAX_MISSING_SCOPES {
         stored.missing_scopes.clear();
     }
@@ -139,8 +144,8 @@ async fn keep_missing_scopes(
     }
 }
 
-/// If the stored token lacks scopes, those and its own. Only one login asks for them, since a scope
-/// that the provider does not know would fail every login.
+/// The scopes that the stored token was refused for, joined with those that it has. Only one login
+/// asks for them, since a scope that the provider does not know would fail every login.
 pub(super) async fn take_wanted_scopes(context: &Context, key: &StoreKey) -> Result<Scopes> {
     let _lock = context.lock(key).await?;
     let stored = context.load(key).await?.filter(|stored| !stored.missing_scopes.is_empty());
@@ -165,17 +170,17 @@ pub(super) fn select_scopes(
 }
 
 fn default_scopes(authority: &Authority) -> Scopes {
-    authority.resource.as_ref().map(|it| it.default_scopes.clone()).unwrap_or_default()
+    authority.resource.as_ref().map(|resource| resource.default_scopes.clone()).unwrap_or_default()
 }
 
 /// Each refusal runs the discovery again, since the server may have moved to another issuer.
 async fn find_authority(
-    slot: &Slot,
+    active: &ActiveToken,
     token: Option<&Token>,
     cause: Cause,
     challenge: &Challenge,
 ) -> Result<Arc<Authority>> {
-    let (context, endpoint) = (&*slot.context, &slot.endpoint);
+    let (context, endpoint) = (&*active.context, &active.endpoint);
     let last = token.and_then(|token| token.authority.as_ref());
     let found = match (token, last, cause) {
         (_, Some(last), Cause::Expiring | Cause::Unsaved) => return Ok(last.clone()),
@@ -186,7 +191,7 @@ async fn find_authority(
         (Some(_), None, _) if challenge.resource_metadata.is_none() => {
             let probe = Probe::anonymous(&context.settings.fetcher, endpoint).await.ok();
             let resource_metadata =
-                probe.and_then(|it| Challenge::parse(&it.headers).resource_metadata);
+                probe.and_then(|probe| Challenge::parse(&probe.headers).resource_metadata);
             let challenge = Challenge { resource_metadata, ..challenge.clone() };
             Authority::discover(context, endpoint, &challenge, None).await?
         }
@@ -249,7 +254,7 @@ fn is_worth_trying(
     cause: Cause,
     challenge: &Challenge,
 ) -> bool {
-    token.is_none_or(|it| it.credentials.access_token.secret() != found.access_token.secret())
+    token.is_none_or(|token| token.credentials.access_token.secret() != found.access_token.secret())
         && !found.is_expiring()
         && (cause != Cause::MoreScopes || challenge.scopes.is_subset(&found.scopes))
 }

@@ -9,13 +9,13 @@ use oauth2::{AccessToken, ClientSecret, CsrfToken, RefreshToken};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::address::{covers, server_name};
-use super::scopes::{Scopes, split_scopes};
+use crate::oauth::http::{covers, server_name};
+use crate::oauth::scopes::{Scopes, split_scopes};
 use crate::protocol::JsonObject;
 
 /// What [`Credentials`] are filed under.
 ///
-/// It may gain members, so a [`TokenStore`](super::TokenStore) goes by all of it, for instance by
+/// It may gain members, so a [`TokenStore`](crate::oauth::TokenStore) goes by all of it, for instance by
 /// its JSON. That holds no secret.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,45 +34,45 @@ pub struct StoreKey {
 
 /// The tokens for one server, with all that it takes to renew them.
 ///
-/// A [`TokenStore`](super::TokenStore) keeps them as JSON, through `Serialize` and `Deserialize`.
+/// A [`TokenStore`](crate::oauth::TokenStore) keeps them as JSON, through `Serialize` and `Deserialize`.
 /// That form holds the secrets, and every later release can read it. `Debug` shows none.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Credentials {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) client_id: Option<String>,
+    pub(crate) client_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) registration: Option<Registration>,
-    pub(super) access_token: AccessToken,
-    pub(super) token_type: String,
+    pub(crate) registration: Option<Registration>,
+    pub(crate) access_token: AccessToken,
+    pub(crate) token_type: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) refresh_token: Option<RefreshToken>,
+    pub(crate) refresh_token: Option<RefreshToken>,
     #[serde(default)]
-    pub(super) scopes: Scopes,
-    pub(super) obtained_at: u64,
+    pub(crate) scopes: Scopes,
+    pub(crate) obtained_at: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) expires_in: Option<u64>,
+    pub(crate) expires_in: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) dpop_key: Option<String>,
+    pub(crate) dpop_key: Option<String>,
     /// The servers below the resource's URL whose metadata has named it as their resource.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) servers: BTreeSet<String>,
+    pub(crate) servers: BTreeSet<String>,
     /// Whether a login that was to replace these tokens has asked for their scopes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) scopes_retried: bool,
+    pub(crate) scopes_retried: bool,
     /// Scopes that the server has asked for since, which the next explicit login adds.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) missing_scopes: Scopes,
+    pub(crate) missing_scopes: Scopes,
     /// Tells one login or import from the next, and so perhaps one user from another. A refresh
     /// and a step-up keep it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) login_id: Option<String>,
+    pub(crate) login_id: Option<String>,
     #[serde(flatten)]
-    pub(super) extra: JsonObject,
+    pub(crate) extra: JsonObject,
 }
 
 /// The outcome of dynamic registration. What the caller configured is never stored.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Registration {
+pub(crate) struct Registration {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_secret: Option<ClientSecret>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,7 +88,7 @@ pub(super) struct Registration {
 }
 
 impl Credentials {
-    /// A bearer token that you got elsewhere, for [`OAuth::import`](super::OAuth::import).
+    /// A bearer token that you got elsewhere, for [`OAuth::import`](crate::oauth::OAuth::import).
     pub fn new(access_token: impl Into<String>) -> Self {
         Self {
             client_id: None,
@@ -109,7 +109,7 @@ impl Credentials {
     }
 
     /// Adds the refresh token. It works only for the client that it was issued to, so name that
-    /// with [`with_client_id`](Self::with_client_id) or [`OAuth::client`](super::OAuth::client).
+    /// with [`with_client_id`](Self::with_client_id) or [`OAuth::client`](crate::oauth::OAuth::client).
     #[must_use]
     pub fn with_refresh_token(mut self, token: impl Into<String>) -> Self {
         self.refresh_token = Some(RefreshToken::new(token.into()));
@@ -146,7 +146,7 @@ impl Credentials {
     }
 
     /// Keeps those members of the replaced entry that do not belong to its tokens.
-    pub(super) fn replacing(self, old: Option<Self>) -> Self {
+    pub(crate) fn replacing(self, old: Option<Self>) -> Self {
         match old {
             Some(Self { servers, extra, .. }) => Self { servers, extra, ..self },
             None => self,
@@ -155,25 +155,25 @@ impl Credentials {
 
     /// Whether these, filed under `key`, are known to be for the server at `endpoint`. A server
     /// below the resource's URL may have a resource of its own, so it must have named this one.
-    pub(super) fn are_for(&self, key: &StoreKey, endpoint: &Url) -> bool {
+    pub(crate) fn are_for(&self, key: &StoreKey, endpoint: &Url) -> bool {
         let name = server_name(endpoint);
-        let is_the_resource = Url::parse(&key.resource).is_ok_and(|it| server_name(&it) == name);
+        let is_the_resource = Url::parse(&key.resource).is_ok_and(|url| server_name(&url) == name);
         covers(&key.resource, endpoint) && (is_the_resource || self.servers.contains(&name))
     }
 
     /// Whether the access token is in its last minute, or the last quarter of a short life.
-    pub(super) fn is_expiring(&self) -> bool {
+    pub(crate) fn is_expiring(&self) -> bool {
         self.expires_in.is_some_and(|life| {
             unix_time() >= self.obtained_at.saturating_add(life - (life / 4).min(60))
         })
     }
 }
 
-pub(super) fn new_login_id() -> Option<String> {
+pub(crate) fn new_login_id() -> Option<String> {
     Some(CsrfToken::new_random().into_secret())
 }
 
-pub(super) fn unix_time() -> u64 {
+pub(crate) fn unix_time() -> u64 {
     UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
 }
 

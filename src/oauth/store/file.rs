@@ -12,8 +12,8 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::TokenStore;
 use super::credentials::{Credentials, StoreKey};
-use super::store::TokenStore;
 use crate::error::BoxError;
 use crate::files;
 use crate::protocol::JsonObject;
@@ -69,9 +69,9 @@ impl FileStore {
     /// The entries, undecoded.
     async fn entries(&self) -> Result<Vec<Value>, BoxError> {
         let encoding = self.encoding.clone();
-        self.with_file(
-            move |path| Ok(Document::parse(&encoding.decode(&read(path)?)?)?.credentials),
-        )
+        self.with_file(move |path| {
+            Ok(TokenFile::parse(&encoding.decode(&read(path)?)?)?.credentials)
+        })
         .await
     }
 
@@ -107,7 +107,7 @@ impl FileStore {
         let encoding = self.encoding.clone();
         self.with_file(move |path| {
             let (_writing, old) = (writing, read(path)?);
-            let mut document = Document::parse(&encoding.decode(&old)?)?;
+            let mut document = TokenFile::parse(&encoding.decode(&old)?)?;
             document.credentials.retain(|entry| !is_under(entry, &key));
             let entry = with.map(|credentials| Entry { key, credentials });
             document.credentials.extend(entry.map(serde_json::to_value).transpose()?);
@@ -169,7 +169,7 @@ impl TokenStore for FileStore {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Document {
+struct TokenFile {
     version: u64,
     /// Undecoded, so that entries which this release does not understand are written back whole.
     credentials: Vec<Value>,
@@ -193,7 +193,7 @@ fn is_under(entry: &Value, key: &StoreKey) -> bool {
     key_of(entry).as_ref() == Some(key)
 }
 
-impl Document {
+impl TokenFile {
     fn parse(bytes: &[u8]) -> io::Result<Self> {
         if bytes.is_empty() {
             return Ok(Self { version: VERSION, credentials: vec![], extra: JsonObject::new() });

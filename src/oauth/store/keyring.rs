@@ -16,9 +16,9 @@ use oauth2::CsrfToken;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::TokenStore;
 use super::credentials::{Credentials, StoreKey};
-use super::file_store::{Encoding, FileStore, damaged};
-use super::store::TokenStore;
+use super::file::{Encoding, FileStore, damaged};
 use crate::error::BoxError;
 use crate::util::lock;
 

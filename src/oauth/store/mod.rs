@@ -1,18 +1,27 @@
 //! Where credentials are kept.
 
+mod credentials;
+mod file;
+#[cfg(feature = "keyring")]
+mod keyring;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
-use super::credentials::{Credentials, StoreKey};
 use crate::error::BoxError;
 use crate::util::lock;
+pub use credentials::{Credentials, StoreKey};
+pub(crate) use credentials::{Registration, new_login_id, unix_time};
+pub use file::FileStore;
+#[cfg(feature = "keyring")]
+pub use keyring::KeyringStore;
 
 /// Keeps credentials, for instance in a keychain or a database.
 ///
-/// A key does not tell one person from another, so a host with many users gives each a store. The
-/// text of an error is shown to the caller and should hold no secret.
+/// A key does not tell one person from another, so a host with many users gives each a store. An
+/// error reaches the caller, in the message and as the `source`, so it must hold no secret.
 #[async_trait]
 pub trait TokenStore: Send + Sync + 'static {
     /// What was last saved under `key`.
@@ -38,10 +47,10 @@ pub trait TokenStore: Send + Sync + 'static {
 
 /// Keeps credentials until the process ends. This is the default. Clones share their contents.
 #[derive(Debug, Clone, Default)]
-pub struct MemoryStore(Arc<Mutex<HashMap<StoreKey, Slot>>>);
+pub struct MemoryStore(Arc<Mutex<HashMap<StoreKey, MemoryEntry>>>);
 
 #[derive(Debug, Default)]
-struct Slot {
+struct MemoryEntry {
     credentials: Option<Credentials>,
     lock: Arc<tokio::sync::Mutex<()>>,
 }
@@ -52,7 +61,7 @@ impl MemoryStore {
         Self::default()
     }
 
-    fn slot<T>(&self, key: &StoreKey, visit: impl FnOnce(&mut Slot) -> T) -> T {
+    fn with_entry<T>(&self, key: &StoreKey, visit: impl FnOnce(&mut MemoryEntry) -> T) -> T {
         visit(lock(&self.0).entry(key.clone()).or_default())
     }
 }
@@ -60,26 +69,26 @@ impl MemoryStore {
 #[async_trait]
 impl TokenStore for MemoryStore {
     async fn load(&self, key: &StoreKey) -> Result<Option<Credentials>, BoxError> {
-        Ok(self.slot(key, |slot| slot.credentials.clone()))
+        Ok(self.with_entry(key, |entry| entry.credentials.clone()))
     }
 
     async fn save(&self, key: &StoreKey, credentials: &Credentials) -> Result<(), BoxError> {
-        self.slot(key, |slot| slot.credentials = Some(credentials.clone()));
+        self.with_entry(key, |entry| entry.credentials = Some(credentials.clone()));
         Ok(())
     }
 
     async fn remove(&self, key: &StoreKey) -> Result<(), BoxError> {
-        self.slot(key, |slot| slot.credentials = None);
+        self.with_entry(key, |entry| entry.credentials = None);
         Ok(())
     }
 
     async fn keys(&self) -> Result<Vec<StoreKey>, BoxError> {
-        let slots = lock(&self.0);
-        let filled = slots.iter().filter(|(_, slot)| slot.credentials.is_some());
+        let entries = lock(&self.0);
+        let filled = entries.iter().filter(|(_, entry)| entry.credentials.is_some());
         Ok(filled.map(|(key, _)| key.clone()).collect())
     }
 
     async fn lock(&self, key: &StoreKey) -> Result<Box<dyn Send>, BoxError> {
-        Ok(Box::new(self.slot(key, |slot| slot.lock.clone()).lock_owned().await))
+        Ok(Box::new(self.with_entry(key, |entry| entry.lock.clone()).lock_owned().await))
     }
 }

@@ -1,3 +1,5 @@
+//! The grants that need no person, and how a client proves who it is.
+
 use std::time::Duration;
 
 use axum::Json;

@@ -15,7 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{TlsAcceptor, rustls};
 
-use crate::machine::robot;
+use crate::grant::machine::robot;
 use crate::mock::Mock;
 use crate::{call, refused};
 
@@ -118,7 +118,11 @@ async fn run_in_namespace() {
     let output = tokio::process::Command::new("unshare")
         .args(["--map-root-user", "--net", "--mount", "sh", "-ec", &script, "sh"])
         .args([hosts.path(), &env::current_exe().unwrap()])
-        .args(["--ignored", "--exact", "intranet::metadata_leads_no_nearer_than_the_server_is"])
+        .args([
+            "--ignored",
+            "--exact",
+            "http::intranet::metadata_leads_no_nearer_than_the_server_is",
+        ])
         .env_clear()
         .envs([("PATH", env::var("PATH").unwrap() + ":/usr/sbin:/sbin"), (INSIDE, "1".into())])
         .kill_on_drop(true)

@@ -7,8 +7,8 @@ use mcp_dial::oauth::LoginStatus::{LoggedIn, NeedsLogin, NotNeeded};
 use mcp_dial::oauth::{Browser, Credentials, MemoryStore, OAuth, TokenStore};
 use serde_json::json;
 
+use crate::grant::machine::robot;
 use crate::login::{desktop, is_closed, next_page, page_of, redirect_uri};
-use crate::machine::robot;
 use crate::mock::{Mock, browser, client_at, oauth_error, person, visit};
 use crate::{call, fails, refused, until};
 

@@ -5,8 +5,8 @@ use mcp_dial::Client;
 use mcp_dial::oauth::{Credentials, MemoryStore};
 
 use crate::call;
+use crate::grant::machine::robot;
 use crate::login::legacy_client;
-use crate::machine::robot;
 use crate::mock::{Mock, person};
 
 /// Does `change` between two calls, and checks whether the session and the cookie outlast it.

@@ -1,3 +1,5 @@
+//! Refreshing tokens, and saving them.
+
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -8,7 +10,7 @@ use mcp_dial::oauth::{Credentials, MemoryStore, StoreKey, TokenStore};
 use mcp_dial::{BoxError, Client, ErrorKind, Http};
 use serde_json::json;
 
-use crate::machine::robot;
+use crate::grant::machine::robot;
 use crate::mock::{Mock, oauth_error, person};
 use crate::{call, call_many, fails, until};
 
@@ -121,7 +123,7 @@ async fn a_forgotten_client_registers_again() {
 }
 
 #[tokio::test]
-async fn a_passing_fault_costs_no_login() {
+async fn a_temporary_failure_costs_no_login() {
     let (mock, client) = logged_in(MemoryStore::new()).await;
     mock.expire_access_tokens();
     for fault in [

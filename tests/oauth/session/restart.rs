@@ -7,16 +7,17 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey};
 use mcp_dial::oauth::{Credentials, FileStore, MemoryStore, OAuth, RegisteredClient, TokenStore};
+use mcp_dial::{Client, StreamableHttp};
 use serde_json::json;
 
 use crate::call;
-use crate::file::{new_path, read};
-use crate::machine::robot;
+use crate::grant::machine::robot;
 use crate::mock::{Mock, client_at, person};
-use crate::refresh::logged_in;
+use crate::session::refresh::logged_in;
+use crate::store::file::{new_path, read};
 
 /// Written by the code of release 0.1.0 (92cd9b2), against the mock. Never edit it.
-const RELEASED_FILE: &str = include_str!("tokens-0.1.0.json");
+const RELEASED_FILE: &str = include_str!("../tokens-0.1.0.json");
 const RELEASED_BASE: &str = "http://127.0.0.1:44397";
 
 #[tokio::test]
@@ -63,13 +64,19 @@ async fn a_file_of_the_first_release_opens_whole_and_needs_no_login() {
 }
 
 #[tokio::test]
-async fn a_stored_token_goes_with_the_first_request_and_needs_no_other() {
+async fn a_stored_token_costs_no_more_requests_than_a_start_without_oauth() {
     let store = MemoryStore::new();
     let (mock, _) = logged_in(store.clone()).await;
-    mock.world().paths.clear();
     mock.world().is_open = true;
-    assert_eq!(call(&mock.client(&person().store(store))).await.unwrap(), "secret-access-1");
-    assert!(mock.world().paths.iter().all(|path| path == "/mcp"));
+    let start = async |client: Client| {
+        mock.world().paths.clear();
+        (call(&client).await.unwrap(), std::mem::take(&mut mock.world().paths))
+    };
+    let (_, without_oauth) =
+        start(Client::new(StreamableHttp::new(mock.url("/mcp")).unwrap())).await;
+    let (token, requests) = start(mock.client(&person().store(store))).await;
+    assert_eq!(token, "secret-access-1");
+    assert_eq!(requests, without_oauth);
 }
 
 #[tokio::test]

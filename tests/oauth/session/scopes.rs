@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use mcp_dial::oauth::{MemoryStore, OAuth};
 
 use crate::mock::{Mock, Person, person};
-use crate::refresh::logged_in;
+use crate::session::refresh::logged_in;
 use crate::{call, refused};
 
 fn last_scopes(mock: &Mock) -> String {

@@ -1,3 +1,5 @@
+//! The token file.
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
@@ -8,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::machine::robot;
+use crate::grant::machine::robot;
 use crate::mock::{Mock, client_at, person};
 use crate::{call, fails, until};
 
@@ -44,7 +46,7 @@ const VERSION_1: &str = r#"{
 }"#;
 
 /// Written by the command of e78ace8, against the mock. Never edit the files in that folder.
-const PLAIN_FILE: &str = include_str!("e78ace8/tokens.json");
+const PLAIN_FILE: &str = include_str!("../e78ace8/tokens.json");
 
 pub fn new_path() -> (TempDir, PathBuf) {
     let folder = TempDir::new().unwrap();
@@ -227,7 +229,7 @@ async fn two_processes_share_each_rotation() {
     call(&mock.client(&person().store(FileStore::new(&path)))).await.unwrap();
     let process = || {
         Command::new(env::current_exe().unwrap())
-            .args(["--exact", "file::two_processes_share_each_rotation", "--nocapture"])
+            .args(["--exact", "store::file::two_processes_share_each_rotation", "--nocapture"])
             .env("ROTATION_URL", mock.url("/mcp"))
             .env("ROTATION_FILE", &path)
             .kill_on_drop(true)

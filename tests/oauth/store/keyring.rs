@@ -9,8 +9,8 @@ use mcp_dial::oauth::{Credentials, FileStore, KeyringStore, TokenStore};
 use serde_json::json;
 
 use crate::call;
-use crate::file::{check_file_of_e78ace8, key_for, new_path, read};
 use crate::mock::{Mock, person};
+use crate::store::file::{check_file_of_e78ace8, key_for, new_path, read};
 
 /// `CRED_MAX_CREDENTIAL_BLOB_SIZE`. A password takes two bytes for each character.
 const WINDOWS_LIMIT: usize = 2560;
@@ -58,9 +58,9 @@ async fn a_plain_file_is_taken_over_and_encrypted_at_its_next_change() {
 #[tokio::test]
 async fn a_file_of_e78ace8_opens_whole() {
     let (_folder, path) = new_path();
-    fs::write(&path, include_str!("e78ace8/encrypted.json")).unwrap();
+    fs::write(&path, include_str!("../e78ace8/encrypted.json")).unwrap();
     let store = store(&path);
-    key_entry(&path).set_password(include_str!("e78ace8/encrypted.key").trim()).unwrap();
+    key_entry(&path).set_password(include_str!("../e78ace8/encrypted.key").trim()).unwrap();
     check_file_of_e78ace8(store).await;
 }
 

@@ -1,4 +1,4 @@
-//! The credentials in use for one MCP server.
+//! The token in use for one MCP server.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -7,25 +7,26 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Method};
 use url::Url;
 
-use super::address::{is_secure, server_name};
-use super::context::Context;
-use super::credentials::{Credentials, StoreKey};
-use super::discovery::Authority;
-use super::jose::{DPOP, Nonce, Signer, secret_header};
-use super::scopes::Scopes;
 use crate::error::Result;
+use crate::oauth::client::{DPOP, Nonce, Signer, secret_header};
+use crate::oauth::context::Context;
+use crate::oauth::discovery::Authority;
+use crate::oauth::http::{is_secure, server_name};
+use crate::oauth::scopes::Scopes;
+use crate::oauth::store::{Credentials, StoreKey};
 use crate::util::lock;
 
-pub(super) struct Slot {
+/// The token in use for one MCP server. A new one is saved before it is used.
+pub(crate) struct ActiveToken {
     pub context: Arc<Context>,
     pub endpoint: Url,
     /// The MCP server's DPoP nonce.
     pub nonce: Nonce,
-    state: Mutex<State>,
+    state: Mutex<TokenState>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct State {
+pub(crate) struct TokenState {
     /// Counts changes, so that work which had to wait can tell that it is no longer needed.
     pub generation: u64,
     /// Counts the changes after which the user behind the token may be another.
@@ -34,7 +35,7 @@ pub(super) struct State {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Store,
     Import,
     Refresh,
@@ -42,7 +43,7 @@ pub(super) enum Source {
 }
 
 /// Credentials, with what has been learned while using them.
-pub(super) struct Token {
+pub(crate) struct Token {
     pub key: StoreKey,
     pub credentials: Credentials,
     /// `None` until the server has refused a request in this run, and so named its issuer.
@@ -79,18 +80,18 @@ impl Token {
         })
     }
 
-    /// What a refresh and a step-up leave as it is, also when another process does them.
+    /// Identifies the login. A refresh or a step-up keeps it, also one by another process.
     fn login(&self) -> (&StoreKey, Option<&str>) {
         (&self.key, self.credentials.login_id.as_deref())
     }
 }
 
-impl Slot {
+impl ActiveToken {
     pub fn new(context: Arc<Context>, endpoint: Url) -> Self {
         Self { context, endpoint, nonce: Nonce::default(), state: Mutex::default() }
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> TokenState {
         lock(&self.state).clone()
     }
 
@@ -118,7 +119,7 @@ impl Slot {
     }
 
     /// Takes the newest token that an earlier run stored for this server, with no request. It runs
-    /// before the first request, so nothing is cached yet and both counts stay.
+    /// before the first request, so `generation` and `identity` need not change.
     pub async fn restore(&self) -> Result<()> {
         if !is_secure(&self.endpoint) {
             return Ok(());
@@ -126,7 +127,8 @@ impl Slot {
         let _not_logging_out = self.context.in_use.read().await;
         let mut entries = self.context.entries_covering(&self.endpoint).await?;
         entries.retain(|(key, credentials)| credentials.are_for(key, &self.endpoint));
-        if let Some((key, newest)) = entries.into_iter().max_by_key(|(_, it)| it.obtained_at) {
+        if let Some((key, newest)) = entries.into_iter().max_by_key(|(_, entry)| entry.obtained_at)
+        {
             let token = Arc::new(Token::new(key, newest, Source::Store)?);
             lock(&self.state).token.get_or_insert(token);
         }
