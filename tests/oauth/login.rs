@@ -404,7 +404,7 @@ async fn each_resource_and_each_identity_has_its_own_token() {
     assert_eq!(call(&mock.client(&oauth)).await.unwrap(), "secret-access-1");
     assert_eq!(mock.world().refusals, 2, "a token went to the wrong resource");
 
-    let someone_else = oauth.clone().client_name("another user");
+    let someone_else = oauth.clone().store(MemoryStore::new());
     assert_eq!(call(&mock.client(&someone_else)).await.unwrap(), "secret-access-3");
 }
 
