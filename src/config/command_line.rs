@@ -45,7 +45,8 @@ pub(super) fn split(line: &str) -> Option<Line> {
             return None;
         }
         let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        needs_shell |= words.is_empty() && word.split_once('=').is_some_and(|it| is_name(it.0));
+        needs_shell |= words.is_empty()
+            && word.split_once('=').is_some_and(|assignment| is_name(assignment.0));
         needs_shell |= !is_quoted && (OPERATORS.contains(&word.as_str()) || word.ends_with(';'));
         words.push(word);
     }

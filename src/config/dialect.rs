@@ -172,7 +172,10 @@ pub(super) const COMMON: Dialect = Dialect {
 
 fn disabled_servers<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
     let off: HashSet<_> = stack.lists(&["disabledMcpServers"])?.into_iter().collect();
-    Ok(Policy { is_on: Box::new(move |it| Ok(!off.contains(it.name))), ..Policy::default() })
+    Ok(Policy {
+        is_on: Box::new(move |server| Ok(!off.contains(server.name))),
+        ..Policy::default()
+    })
 }
 
 /// Whether `holds` is true of an entry in the object under `section`.

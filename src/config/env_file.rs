@@ -64,7 +64,7 @@ fn assignment(text: &str, syntax: Syntax) -> Option<(&str, String, &str)> {
 /// A value in quotes may span lines. A quote after `\` ends it only if no later quote does, and
 /// the `\` stays.
 fn quoted(text: &str) -> Option<(String, &str)> {
-    let quote = text.chars().next().filter(|it| ['"', '\'', '`'].contains(it))?;
+    let quote = text.chars().next().filter(|c| ['"', '\'', '`'].contains(c))?;
     let (text, mut found) = (text.get(1..)?, None);
     for (end, _) in text.match_indices(quote) {
         let (value, rest) =

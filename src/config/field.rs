@@ -81,7 +81,7 @@ impl<'a> Field<'a> {
         };
         Ok(members
             .iter()
-            .filter_map(|(key, it)| Some((key.as_str(), self.member(key, it)?)))
+            .filter_map(|(key, node)| Some((key.as_str(), self.member(key, node)?)))
             .collect())
     }
 

@@ -37,12 +37,12 @@ pub(super) fn declared(root: &Field<'_>) -> HashMap<String, Input> {
 
 fn read(field: &Field<'_>) -> Option<Input> {
     let text = |field: Option<Field<'_>>| Some(field?.text().ok()?.to_owned());
-    let options = field.get("options").and_then(|it| it.elements().ok()).into_iter().flatten();
+    let options = field.get("options").and_then(|list| list.elements().ok()).into_iter().flatten();
     Some(Input {
         id: text(field.get("id"))?,
         description: text(field.get("description")),
         default: text(field.get("default")),
-        options: options.filter_map(|it| text(it.get("value").or(Some(it)))).collect(),
-        password: field.get("password").is_some_and(|it| it.flag().unwrap_or(true)),
+        options: options.filter_map(|option| text(option.get("value").or(Some(option)))).collect(),
+        password: field.get("password").is_some_and(|switch| switch.flag().unwrap_or(true)),
     })
 }

@@ -34,12 +34,15 @@ pub(super) fn list<'a>(
     skipped: &mut Vec<Error>,
 ) -> Result<IndexMap<Key<'a>, Vec<Definition<'a>>>> {
     let (mut entries, mut on_top) = (Vec::new(), Vec::new());
-    for (position, layer) in layers.iter().enumerate().filter(|it| it.1.holds != Holds::Settings) {
+    for (position, layer) in
+        layers.iter().enumerate().filter(|indexed| indexed.1.holds != Holds::Settings)
+    {
         let members = |sections: Vec<Field<'a>>| {
             // Within one file, an entry replaces another whatever the host.
             let mut members = IndexMap::new();
             for section in sections {
-                members.extend(section.members()?.into_iter().map(|(name, it)| (name, it.node)));
+                members
+                    .extend(section.members()?.into_iter().map(|(name, entry)| (name, entry.node)));
             }
             Checked::Ok(
                 members
@@ -48,7 +51,7 @@ pub(super) fn list<'a>(
             )
         };
         let top = Vec::from_iter((dialect.top_section)(layer, folders));
-        let found = sections(layer, dialect).and_then(|it| Ok((members(it)?, members(top)?)));
+        let found = sections(layer, dialect).and_then(|own| Ok((members(own)?, members(top)?)));
         match found.map_err(Mistake::of_file) {
             Ok((own, top)) => {
                 entries.extend(own);
@@ -58,7 +61,8 @@ pub(super) fn list<'a>(
             Err(error) => skipped.push(error),
         }
     }
-    let keeps_apart = dialect.extensions.as_ref().is_some_and(|it| it.merge.is_none());
+    let keeps_apart =
+        dialect.extensions.as_ref().is_some_and(|extensions| extensions.merge.is_none());
     let mut listed = IndexMap::<_, Vec<_>>::new();
     for (name, definition) in entries.into_iter().chain(on_top) {
         let plugin = definition.layer.extension.as_deref().filter(|_| keeps_apart);
@@ -73,13 +77,19 @@ pub(super) fn merged<'a>(
     dialect: &Dialect,
 ) -> Option<Cow<'a, Node>> {
     let merge_all = |of_extensions: bool| {
-        let some = definitions.iter().filter(|it| it.layer.extension.is_some() == of_extensions);
-        some.map(|it| Cow::Borrowed(it.node)).reduce(|mut entry, later| {
+        let some = definitions
+            .iter()
+            .filter(|definition| definition.layer.extension.is_some() == of_extensions);
+        some.map(|definition| Cow::Borrowed(definition.node)).reduce(|mut entry, later| {
             (dialect.merge)(entry.to_mut(), &later);
             entry
         })
     };
-    match (merge_all(true), merge_all(false), dialect.extensions.as_ref().and_then(|it| it.merge)) {
+    match (
+        merge_all(true),
+        merge_all(false),
+        dialect.extensions.as_ref().and_then(|extensions| extensions.merge),
+    ) {
         (Some(mut entry), Some(users), Some(merge)) => {
             merge(entry.to_mut(), &users);
             Some(entry)
@@ -104,16 +114,16 @@ fn sections<'a>(layer: &'a Layer, dialect: &Dialect) -> Checked<Vec<Field<'a>>> 
     sections.extend((dialect.more_sections)(layer)?);
 
     // A host's general settings need not list servers. Anywhere else, a key has been misspelled.
-    let name = layer.path.as_deref().and_then(|it| it.file_name()).unwrap_or_default();
+    let name = layer.path.as_deref().and_then(|path| path.file_name()).unwrap_or_default();
     let is_general = layer.is_hosts
         && !name.to_string_lossy().contains("mcp")
-        && !layer.folder().is_some_and(|it| it.ends_with("mcpServers"));
+        && !layer.folder().is_some_and(|folder| folder.ends_with("mcpServers"));
     let is_misspelled = |(key, value): &(&str, Field<'_>)| {
         let key = key.to_lowercase().replace(['-', '_'], "");
         matches!(&*key, "mcpservers" | "mcpserver" | "servers")
             && (value.is_map() || value.is_list())
     };
-    if sections.is_empty() && members.iter().any(|it| !is_general || is_misspelled(it)) {
+    if sections.is_empty() && members.iter().any(|member| !is_general || is_misspelled(member)) {
         return Err(missing());
     }
     Ok(sections)
@@ -123,7 +133,7 @@ fn sections<'a>(layer: &'a Layer, dialect: &Dialect) -> Checked<Vec<Field<'a>>> 
 pub(super) fn other_keys(layer: &Layer, dialect: &Dialect) -> JsonObject {
     let (root, sections) = (layer.root(), sections(layer, dialect).unwrap_or_default());
     let is_section =
-        |it: &Field<'_>| sections.iter().any(|other| std::ptr::eq(other.node, it.node));
+        |field: &Field<'_>| sections.iter().any(|other| std::ptr::eq(other.node, field.node));
     let members = root.members().unwrap_or_default().into_iter();
     let others = members.filter(|(_, value)| !is_section(&root) && !is_section(value));
     others.map(|(key, value)| (key.to_owned(), value.node.to_json())).collect()

@@ -125,12 +125,13 @@ impl Loader {
     /// Like [`Config::discover`].
     pub fn discover(&self) -> Vec<ConfigFile> {
         let mut files = Vec::new();
-        for &host in Host::ALL.iter().filter(|&&host| self.host.is_none_or(|it| it == host)) {
+        for &host in Host::ALL.iter().filter(|&&host| self.host.is_none_or(|chosen| chosen == host))
+        {
             let (dialect, loader) = (dialect(Some(host)), self.clone().host(host));
             let file = |path, scope| ConfigFile { path, host, scope, loader: loader.clone() };
             let found = locate::existing(dialect.files, &self.folders).into_iter();
-            let lists = found.filter(|it| it.holds != Holds::Settings);
-            files.extend(lists.map(|it| file(it.path.clone(), it.scope())));
+            let lists = found.filter(|found| found.holds != Holds::Settings);
+            files.extend(lists.map(|found| file(found.path.clone(), found.scope())));
             if dialect.extensions.is_some() {
                 let gathered = stack::gather(dialect, &self.folders, &self.trust_in(None), None);
                 let layers = gathered.unwrap_or_default().0.into_iter();

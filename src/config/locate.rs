@@ -70,9 +70,11 @@ pub(super) fn files(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     let mut paths = vec![folder.to_owned()];
     for part in pattern.split_terminator('/') {
         if part.contains('*') {
-            let entries = paths.iter().flat_map(|it| it.read_dir().into_iter().flatten().flatten());
-            let fitting = entries.filter(|it| matches(part, &it.file_name().to_string_lossy()));
-            paths = fitting.map(|it| it.path()).collect();
+            let entries =
+                paths.iter().flat_map(|path| path.read_dir().into_iter().flatten().flatten());
+            let fitting =
+                entries.filter(|entry| matches(part, &entry.file_name().to_string_lossy()));
+            paths = fitting.map(|entry| entry.path()).collect();
         } else {
             paths.iter_mut().for_each(|path| path.push(part));
         }
@@ -86,18 +88,21 @@ pub(super) fn files(folder: &Path, pattern: &str) -> Vec<PathBuf> {
 pub(super) fn owner(file: &Path, folders: &Folders) -> Option<(Host, Option<PathBuf>)> {
     let mut in_projects = Vec::new();
     for &host in Host::ALL {
-        for location in dialect(Some(host)).files.iter().filter(|it| it.holds != Holds::Settings) {
+        for location in
+            dialect(Some(host)).files.iter().filter(|location| location.holds != Holds::Settings)
+        {
             for folder in location.names.iter().filter_map(|name| without_ending(file, name)) {
                 if location.base.scope() == Scope::Project {
                     in_projects.push((host, folder));
-                } else if folders.all(location.base).iter().any(|it| it == folder) {
+                } else if folders.all(location.base).iter().any(|base| base == folder) {
                     return Some((host, None));
                 }
             }
         }
     }
     // The longest ending counts: `.opencode/opencode.json` does not make `.opencode` a project.
-    let (host, project) = in_projects.into_iter().min_by_key(|(_, it)| it.as_os_str().len())?;
+    let (host, project) =
+        in_projects.into_iter().min_by_key(|(_, project)| project.as_os_str().len())?;
     Some((host, Some(project.to_owned())))
 }
 
@@ -114,6 +119,6 @@ pub(super) fn by_content(root: &Field<'_>) -> Option<Host> {
 fn without_ending<'a>(file: &'a Path, ending: &str) -> Option<&'a Path> {
     ending.rsplit_terminator('/').try_fold(file, |path, part| {
         path.parent()
-            .filter(|_| path.file_name().is_some_and(|it| matches(part, &it.to_string_lossy())))
+            .filter(|_| path.file_name().is_some_and(|name| matches(part, &name.to_string_lossy())))
     })
 }

@@ -46,7 +46,7 @@ pub(super) fn passes(name: &str, value: &str) -> bool {
 fn holds_secret(value: &str) -> bool {
     let is_key_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
     let has_key = |&(start, length): &(&str, usize)| {
-        let mut tails = value.split(start).skip(1).filter_map(|it| it.as_bytes().get(..length));
+        let mut tails = value.split(start).skip(1).filter_map(|tail| tail.as_bytes().get(..length));
         tails.any(|tail| tail.iter().all(is_key_part))
     };
     let has_password =

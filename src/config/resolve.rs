@@ -82,17 +82,21 @@ impl<'a> Resolver<'a> {
         let mut servers = BTreeMap::new();
         for ((&(plugin, name), all), used) in listed.iter().zip(&used) {
             let Some(last) = used.last() else { continue };
-            variables.enter(used.iter().filter_map(|it| own.get(it.position)).collect());
+            variables
+                .enter(used.iter().filter_map(|definition| own.get(definition.position)).collect());
             let entry = self.entry(name, used, all, &common, &mut variables);
             let inputs = variables.take_inputs().into_iter().map(|id| {
-                let input = used.iter().rev().find_map(|it| declared.get(it.position)?.get(&id));
+                let input = used
+                    .iter()
+                    .rev()
+                    .find_map(|definition| declared.get(definition.position)?.get(&id));
                 input.cloned().unwrap_or(Input { id, ..Input::default() })
             });
             let name = match plugin.filter(|_| namesakes.get(name) != Some(&1)) {
                 Some(plugin) => format!("plugin_{}_{name}", safe(plugin)),
                 None => name.to_owned(),
             };
-            let entry = entry.unwrap_or_else(|it| Entry::Invalid(it.of_server(&name)));
+            let entry = entry.unwrap_or_else(|mistake| Entry::Invalid(mistake.of_server(&name)));
             servers.insert(name, Resolved { entry, origin: last.layer, inputs: inputs.collect() });
         }
         Ok(servers)
@@ -100,17 +104,23 @@ impl<'a> Resolver<'a> {
 
     /// The definitions that give a server its values. Those after the named file's only restrict.
     fn used(&self, all: &[Definition<'a>], has_named: bool) -> Vec<Definition<'a>> {
-        let mut used = Vec::from_iter(all.iter().copied().filter(|it| it.layer.is_trusted));
+        let mut used =
+            Vec::from_iter(all.iter().copied().filter(|definition| definition.layer.is_trusted));
         if has_named {
-            used.retain(|it| it.layer.is_named || self.is_in_place);
-            used.truncate(used.iter().rposition(|it| it.layer.is_named).map_or(0, |at| at + 1));
+            used.retain(|definition| definition.layer.is_named || self.is_in_place);
+            used.truncate(
+                used.iter()
+                    .rposition(|definition| definition.layer.is_named)
+                    .map_or(0, |at| at + 1),
+            );
         }
         used
     }
 
     fn variables(&self, layer: &Layer, inputs: &HashMap<String, Input>) -> HashMap<String, String> {
-        let defaults =
-            inputs.iter().filter_map(|(id, it)| Some((format!("input:{id}"), it.default.clone()?)));
+        let defaults = inputs
+            .iter()
+            .filter_map(|(id, input)| Some((format!("input:{id}"), input.default.clone()?)));
         let workspace = folder_variable("workspaceFolder", self.workspace.as_ref());
         defaults.chain(workspace).chain((self.dialect.own_variables)(layer, self.folders)).collect()
     }
@@ -124,7 +134,8 @@ impl<'a> Resolver<'a> {
         variables: &mut Variables<'_>,
     ) -> Checked<Entry> {
         let (dialect, policies) = (self.dialect, common.policies.as_ref().map_err(Clone::clone)?);
-        let server = Server { name, layers: used.iter().map(|it| it.layer).collect() };
+        let server =
+            Server { name, layers: used.iter().map(|definition| definition.layer).collect() };
         let mut tools = ToolRules::default();
         for policy in policies {
             if !(policy.is_on)(&server)? {
@@ -134,8 +145,11 @@ impl<'a> Resolver<'a> {
         }
         // The entry that all files would make restricts this one, and so does an extension's own.
         let of_all = (used.len() < all.len()).then(|| merged(all, dialect)).flatten();
-        let of_extension = used.iter().rfind(|it| it.layer.extension.is_some() && used.len() > 1);
-        for node in of_all.as_deref().into_iter().chain(of_extension.map(|it| it.node)) {
+        let of_extension =
+            used.iter().rfind(|definition| definition.layer.extension.is_some() && used.len() > 1);
+        for node in
+            of_all.as_deref().into_iter().chain(of_extension.map(|definition| definition.node))
+        {
             match server::restrictions(&Field::new(node), dialect)? {
                 Some(rules) => tools.extend(rules),
                 None => return Ok(Entry::Disabled),

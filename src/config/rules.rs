@@ -59,8 +59,9 @@ impl Patterns {
     /// The rules that could match a name with this prefix, in order.
     fn concerning<'a>(&'a self, prefix: &'a str) -> Vec<(&'a str, bool)> {
         let after = self.0.by_start.range::<str, _>((Bound::Excluded(prefix), Bound::Unbounded));
-        let longer = after.take_while(|(start, _)| start.starts_with(prefix)).flat_map(|it| it.1);
-        let shorter = self.starting_within(prefix).filter(|it| it.pattern.contains(['*', '?']));
+        let longer =
+            after.take_while(|(start, _)| start.starts_with(prefix)).flat_map(|filed| filed.1);
+        let shorter = self.starting_within(prefix).filter(|rule| rule.pattern.contains(['*', '?']));
         let mut rules: Vec<_> = shorter.chain(longer).collect();
         rules.sort_by_key(|rule| rule.position);
         rules.into_iter().map(|rule| (rule.pattern.as_str(), rule.allows)).collect()
@@ -110,7 +111,8 @@ impl ToolRules {
 
     /// Leaves out the rules for other servers, so that editing those does not change this entry.
     fn own(&self) -> impl Iterator<Item = (&str, Vec<(&str, bool)>)> {
-        let lists = self.0.iter().map(|(prefix, it)| (prefix.as_str(), it.concerning(prefix)));
+        let lists =
+            self.0.iter().map(|(prefix, patterns)| (prefix.as_str(), patterns.concerning(prefix)));
         lists.filter(|(_, rules)| !rules.is_empty())
     }
 }

@@ -61,8 +61,9 @@ impl Layer {
             && let Some(name) = (extensions.name)(path, folders)
         {
             let included = (extensions.included)(path, &self.root()).into_iter();
-            self.included =
-                included.map(|it| document::read(&it, dialect.parser)).collect::<Result<_>>()?;
+            self.included = included
+                .map(|file| document::read(&file, dialect.parser))
+                .collect::<Result<_>>()?;
             (self.extension, self.holds) = (Some(name), Holds::Servers);
         }
         Ok(self)
@@ -97,7 +98,7 @@ pub(super) fn gather(
         found = Vec::from_iter(found.pop());
     }
     for file in found {
-        if let Some(layer) = named.take_if(|it| it.path.as_ref() == Some(&file.path)) {
+        if let Some(layer) = named.take_if(|layer| layer.path.as_ref() == Some(&file.path)) {
             layers.push(Layer { project: file.project, ..layer });
             continue;
         }
@@ -110,16 +111,16 @@ pub(super) fn gather(
 
     let mut extensions = Vec::new();
     for path in enabled_extensions(dialect, folders, &layers) {
-        if named.as_ref().is_none_or(|it| it.path.as_ref() != Some(&path)) {
+        if named.as_ref().is_none_or(|layer| layer.path.as_ref() != Some(&path)) {
             let file = Found { path, project: None, holds: Holds::Servers };
             let layer = Layer::read(&file, dialect, trust);
-            match layer.and_then(|it| it.with_extension(dialect, folders)) {
+            match layer.and_then(|layer| layer.with_extension(dialect, folders)) {
                 Ok(layer) => extensions.push(layer),
                 Err(error) => skipped.push(error),
             }
         }
     }
-    extensions.extend(named.take_if(|it| it.extension.is_some()));
+    extensions.extend(named.take_if(|layer| layer.extension.is_some()));
     Ok((extensions.into_iter().chain(layers).chain(named).collect(), skipped))
 }
 
@@ -150,7 +151,7 @@ impl<'a> Stack<'a> {
 
     /// The files that the host takes settings from.
     pub fn settings(&self) -> impl DoubleEndedIterator<Item = Field<'a>> + use<'a, '_> {
-        self.layers.iter().filter(|it| it.holds != Holds::Servers).map(|&it| it.root())
+        self.layers.iter().filter(|layer| layer.holds != Holds::Servers).map(|&layer| layer.root())
     }
 
     /// The value at `path` in the settings that win.

@@ -55,7 +55,7 @@ impl Node {
         };
         for (key, value) in others {
             let member = members.entry(key.clone());
-            member.and_modify(|it| it.merge(value)).or_insert_with(|| value.clone());
+            member.and_modify(|member| member.merge(value)).or_insert_with(|| value.clone());
         }
     }
 

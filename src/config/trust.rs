@@ -50,8 +50,9 @@ impl Trust<'_> {
     /// Working in the home directory, or above it, does not make the user's own files a project's.
     fn is_in_project(&self, path: &Path) -> bool {
         let home = self.home.as_ref().filter(|home| path.starts_with(home));
-        let holds =
-            |it: &PathBuf| path.starts_with(it) && home.is_none_or(|home| !home.starts_with(it));
+        let holds = |project: &PathBuf| {
+            path.starts_with(project) && home.is_none_or(|home| !home.starts_with(project))
+        };
         self.projects.iter().any(holds)
     }
 }

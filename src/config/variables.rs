@@ -99,7 +99,7 @@ impl<'a> Variables<'a> {
     /// Notes the inputs in `text`, so that all of an entry's are known though the first is missing.
     pub fn note_inputs(&mut self, text: &str) {
         let starts = text.split("${input:").skip(1).filter(|_| self.style.form == Form::Braces);
-        self.inputs.extend(starts.filter_map(|it| Some(it.split_once('}')?.0.to_owned())));
+        self.inputs.extend(starts.filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())));
     }
 
     /// Replaces each variable in `text`, which stands in `file`. A value is never searched for
@@ -201,8 +201,8 @@ impl<'a> Variables<'a> {
 
 /// The name in `{ secrets.NAME }`. Any other text stays as it is.
 fn secret(inside: &str) -> &str {
-    let braced = inside.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
-    braced.and_then(|it| it.trim().strip_prefix("secrets.")).unwrap_or(inside)
+    let braced = inside.strip_prefix('{').and_then(|inner| inner.strip_suffix('}'));
+    braced.and_then(|inner| inner.trim().strip_prefix("secrets.")).unwrap_or(inside)
 }
 
 /// The first variable in a text.

@@ -97,7 +97,7 @@ impl Converter {
 
     /// A message of the user with a resource's URI and contents, or none if it has no contents.
     pub fn resource(&self, resource: &ReadResourceResult) -> Vec<Value> {
-        let embed = |it| Content::Resource(EmbeddedResource::new(it).into());
+        let embed = |contents| Content::Resource(EmbeddedResource::new(contents).into());
         let blocks = Vec::from_iter(resource.contents.iter().cloned().map(embed));
         let shown = self.writer().message(false, &blocks);
         messages::message(self.provider.api(), false, &shown.parts, Vec::new())

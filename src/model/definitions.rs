@@ -40,7 +40,7 @@ impl Definitions {
         let mut names = HashSet::new();
         let list = tools.into_iter().filter(|tool| is_for_model(tool));
         let list = list.map(|tool| Definition::new(provider, tool));
-        Self { provider, list: list.filter(|it| names.insert(it.name.clone())).collect() }
+        Self { provider, list: list.filter(|tool| names.insert(tool.name.clone())).collect() }
     }
 
     /// The definition that the model calls by this name.
@@ -93,8 +93,9 @@ impl Definition {
         }
 
         let mut json = json!({"name": name, "description": description});
-        let mut set =
-            |key: &str, value| json.as_object_mut().map(|it| it.insert(key.into(), value));
+        let mut set = |key: &str, value| {
+            json.as_object_mut().map(|members| members.insert(key.into(), value))
+        };
         match api {
             Api::Chat | Api::Responses => set("parameters", schema.into()),
             Api::Anthropic => set("input_schema", schema.into()),

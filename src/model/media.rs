@@ -52,5 +52,5 @@ impl Format {
 /// Whether a blob of this media type is text in base64.
 pub(super) fn is_text(mime_type: &str) -> bool {
     mime_type.starts_with("text/")
-        || ["json", "/xml", "+xml", "yaml"].iter().any(|it| mime_type.ends_with(it))
+        || ["json", "/xml", "+xml", "yaml"].iter().any(|ending| mime_type.ends_with(ending))
 }

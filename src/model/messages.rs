@@ -70,7 +70,8 @@ pub(super) fn message(
 /// The media of all answers, under a line for each call.
 fn attachments(answers: &[Answer]) -> Vec<Part> {
     let mut parts = Vec::new();
-    for Answer { id, name, shown } in answers.iter().filter(|it| has_media(&it.shown.parts)) {
+    for Answer { id, name, shown } in answers.iter().filter(|answer| has_media(&answer.shown.parts))
+    {
         let call = id.unwrap_or(name);
         parts.push(Part::Text(format!("Attached by the tool call {call}, and not by the user:")));
         parts.extend(shown.parts.iter().filter(|part| matches!(part, Part::Media(..))).cloned());

@@ -102,9 +102,10 @@ impl FromStr for Provider {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let found = Self::ALL.iter().find(|it| it.name().eq_ignore_ascii_case(name));
+        let found = Self::ALL.iter().find(|provider| provider.name().eq_ignore_ascii_case(name));
         found.copied().ok_or_else(|| {
-            let known = Self::ALL.iter().map(|it| it.name()).collect::<Vec<_>>().join(", ");
+            let known =
+                Self::ALL.iter().map(|provider| provider.name()).collect::<Vec<_>>().join(", ");
             let message = format!("there is no provider {:?}; there are {known}", excerpt(name));
             Error::new(ErrorKind::InvalidInput, message)
         })

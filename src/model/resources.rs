@@ -103,7 +103,7 @@ impl ResourceTools {
                 hub.read_resource_from(&server, &uri).await?
             }
         };
-        let embed = |it| Content::Resource(EmbeddedResource::new(it).into());
+        let embed = |contents| Content::Resource(EmbeddedResource::new(contents).into());
         Ok(read.contents.into_iter().map(embed).collect())
     }
 }
@@ -155,11 +155,20 @@ fn describe(
     resources: &[Resource],
     templates: &[ResourceTemplate],
 ) -> Vec<String> {
-    let resources = resources.iter().filter(|it| is_for_model(it.annotations.as_ref()));
-    let resources = resources.map(|it| ("uri", &it.uri, &it.name, &it.description, &it.mime_type));
-    let templates = templates.iter().filter(|it| is_for_model(it.annotations.as_ref()));
-    let templates = templates
-        .map(|it| ("uriTemplate", &it.uri_template, &it.name, &it.description, &it.mime_type));
+    let resources = resources.iter().filter(|resource| is_for_model(resource.annotations.as_ref()));
+    let resources = resources.map(|resource| {
+        ("uri", &resource.uri, &resource.name, &resource.description, &resource.mime_type)
+    });
+    let templates = templates.iter().filter(|template| is_for_model(template.annotations.as_ref()));
+    let templates = templates.map(|template| {
+        (
+            "uriTemplate",
+            &template.uri_template,
+            &template.name,
+            &template.description,
+            &template.mime_type,
+        )
+    });
     let lines = resources.chain(templates).map(|(key, uri, name, about, mime_type)| {
         let line = json!({
             key: uri, "name": name, "description": about, "mimeType": mime_type, "server": server,

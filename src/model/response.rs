@@ -95,7 +95,8 @@ pub(super) fn read(provider: Provider, raw: &RawJson) -> Result<Response> {
     };
 
     let mut calls = Vec::new();
-    for (block, raw) in blocks.iter_mut().zip(&raw_blocks).filter(|(it, _)| is_call(api, it)) {
+    for (block, raw) in blocks.iter_mut().zip(&raw_blocks).filter(|(block, _)| is_call(api, block))
+    {
         calls.push(take_call(api, &layout, block, raw)?);
     }
     if calls.is_empty() {
@@ -130,14 +131,14 @@ pub(super) fn read(provider: Provider, raw: &RawJson) -> Result<Response> {
 
 /// Fails for the body of an HTTP error, a failed response, and an error event of a stream.
 pub(super) fn check_for_error(value: &Value) -> Result<()> {
-    let member = |pointer| value.pointer(pointer).filter(|it| !it.is_null());
+    let member = |pointer| value.pointer(pointer).filter(|member| !member.is_null());
     let is_error = member("/type").or(member("/object")).is_some_and(|kind| kind == "error");
     let mut members = value.as_object().into_iter().flatten();
     let error = (member("/error").or(member("/choices/0/error")).or(member("/0/error")))
         .or(is_error.then_some(value))
         // These two are Bedrock's.
         .or(members.find(|(key, _)| key.ends_with("Exception")).map(|(_, error)| error))
-        .or(member("/message").or(member("/Message")).filter(|it| it.is_string()));
+        .or(member("/message").or(member("/Message")).filter(|message| message.is_string()));
     let Some(error) = error else { return Ok(()) };
     let message = error.get("message").unwrap_or(error);
     let message = message.as_str().map_or_else(|| message.to_string(), String::from);
@@ -240,7 +241,7 @@ fn is_call(api: Api, block: &Value) -> bool {
 fn check_no_call_is_missed(provider: Provider, value: &Value, raw: &RawJson) -> Result<()> {
     let has_calls = |other: &&Provider| {
         let found = find(other.api(), value, raw);
-        found.is_some_and(|(_, blocks, _)| blocks.iter().any(|it| is_call(other.api(), it)))
+        found.is_some_and(|(_, blocks, _)| blocks.iter().any(|block| is_call(other.api(), block)))
     };
     match Provider::ALL.iter().filter(|other| !other.is_strict()).find(has_calls) {
         Some(other) => Err(invalid(format!("the message has calls for {other}, not {provider}"))),
@@ -256,8 +257,9 @@ fn take_call(api: Api, layout: &Layout, block: &mut Value, raw: &RawJson) -> Res
     }
     // On Responses, llama.cpp calls every item completed, even one cut off before its arguments.
     let is_unfinished =
-        block.get("status").and_then(Value::as_str).is_some_and(|it| it != "completed")
-            || api == Api::Responses && block.get("arguments").is_some_and(|it| it == "");
+        block.get("status").and_then(Value::as_str).is_some_and(|status| status != "completed")
+            || api == Api::Responses
+                && block.get("arguments").is_some_and(|arguments| arguments == "");
     let signature = block.get("thoughtSignature").cloned();
     let Some(Value::Object(call)) = block.pointer_mut(layout.call) else {
         return Err(invalid("a tool call in the message is not an object"));
@@ -305,7 +307,7 @@ fn text_in(api: Api, message: &Value, blocks: &[Value]) -> String {
         Api::Responses if blocks.is_empty() => join(message.get("content"), "text"),
         Api::Responses => {
             let is_message = |item: &&Value| item["type"] == "message";
-            blocks.iter().filter(is_message).map(|it| join(it.get("content"), "text")).collect()
+            blocks.iter().filter(is_message).map(|item| join(item.get("content"), "text")).collect()
         }
         _ => blocks.iter().filter_map(shown_text).collect(),
     }
@@ -318,14 +320,17 @@ pub(super) fn shown_text(block: &Value) -> Option<&str> {
 
 /// OpenAI gives a refusal in place of the text.
 fn refusal_in(message: &Value, blocks: &[Value]) -> String {
-    let parts = blocks.iter().filter_map(|item| item.get("content").filter(|it| it.is_array()));
-    parts.chain(message.get("refusal")).map(|it| join(Some(it), "refusal")).collect()
+    let parts =
+        blocks.iter().filter_map(|item| item.get("content").filter(|content| content.is_array()));
+    parts.chain(message.get("refusal")).map(|part| join(Some(part), "refusal")).collect()
 }
 
 /// A string, or the strings under `key` in a list of parts.
 fn join(content: Option<&Value>, key: &str) -> String {
     match content {
-        Some(Value::Array(parts)) => parts.iter().filter_map(|it| it.get(key)?.as_str()).collect(),
+        Some(Value::Array(parts)) => {
+            parts.iter().filter_map(|part| part.get(key)?.as_str()).collect()
+        }
         content => content.and_then(Value::as_str).unwrap_or_default().to_owned(),
     }
 }
@@ -347,7 +352,7 @@ fn keep(api: Api, message: &Value, mut blocks: Vec<Value>, text: &str) -> Vec<Va
         Api::Responses => {
             // A reasoning item is refused without the item that it led to.
             while blocks
-                .pop_if(|item| item.get("type").is_some_and(|it| it == "reasoning"))
+                .pop_if(|item| item.get("type").is_some_and(|kind| kind == "reasoning"))
                 .is_some()
             {}
             blocks

@@ -56,7 +56,7 @@ pub(super) fn body(provider: Provider, writer: Writer, request: &CreateMessageRe
         Api::Gemini => json!({
             "contents": messages, "tools": tools,
             "systemInstruction": system.map(|text| json!({"parts": [{"text": text}]})),
-            "toolConfig": choice("ANY", "NONE").map(|it| json!({"functionCallingConfig": {"mode": it}})),
+            "toolConfig": choice("ANY", "NONE").map(|mode| json!({"functionCallingConfig": {"mode": mode}})),
             "generationConfig": without_nulls(json!({
                 "maxOutputTokens": max_tokens, "temperature": temperature, "stopSequences": stop,
             })),
@@ -96,21 +96,21 @@ fn conversation(api: Api, mut writer: Writer, request: &CreateMessageRequest) ->
         let (mut calls, mut results, mut rest) = (Vec::new(), Vec::new(), Vec::new());
         for block in run.iter().flat_map(|message| message.content.blocks()) {
             match block {
-                Content::ToolUse(it) if is_assistant => {
-                    let name = NameRule::for_tools(api).offered(&it.name);
-                    calls.push(call(api, it, &name));
-                    names.insert(&it.id, name);
+                Content::ToolUse(tool_use) if is_assistant => {
+                    let name = NameRule::for_tools(api).offered(&tool_use.name);
+                    calls.push(call(api, tool_use, &name));
+                    names.insert(&tool_use.id, name);
                 }
-                Content::ToolResult(it) if !is_assistant => results.push(it),
+                Content::ToolResult(result) if !is_assistant => results.push(result),
                 other => rest.push(other),
             }
         }
-        let answers = results.into_iter().map(|it| {
-            let mut result = CallToolResult::new(it.content.clone());
+        let answers = results.into_iter().map(|answer| {
+            let mut result = CallToolResult::new(answer.content.clone());
             (result.structured_content, result.is_error) =
-                (it.structured_content.clone(), it.is_error);
-            let name = names.get(&it.tool_use_id).map_or("", String::as_str);
-            Answer { id: Some(&it.tool_use_id), name, shown: writer.outcome(&Ok(result)) }
+                (answer.structured_content.clone(), answer.is_error);
+            let name = names.get(&answer.tool_use_id).map_or("", String::as_str);
+            Answer { id: Some(&answer.tool_use_id), name, shown: writer.outcome(&Ok(result)) }
         });
         written.extend(messages::answers(api, &Vec::from_iter(answers)));
         let parts = writer.message(is_assistant, rest).parts;

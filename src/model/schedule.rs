@@ -55,7 +55,7 @@ pub(super) async fn run<'a, F: Future<Output = Outcome>>(
                 let Some(job) = rest.first_mut().filter(|_| running.len() < concurrency) else {
                     break;
                 };
-                if !job.has_started && !earlier.iter().any(|it| job.must_wait_for(it)) {
+                if !job.has_started && !earlier.iter().any(|other| job.must_wait_for(other)) {
                     job.has_started = true;
                     let (index, outcome) = (job.index, execute(job.call));
                     running.push(async move { (index, outcome.await) });
@@ -67,16 +67,17 @@ pub(super) async fn run<'a, F: Future<Output = Outcome>>(
             // The client reports a restart to one call. The model wrote the next ones before it
             // knew, so a `delete` among them would run outside its transaction.
             if outcome.result.as_ref().is_err_and(has_lost_state) {
-                let is_stale = |it: &mut Job| {
-                    !it.has_started && !it.call.is_read_only() && it.may_share_server(&ended)
+                let is_stale = |job: &mut Job| {
+                    !job.has_started && !job.call.is_read_only() && job.may_share_server(&ended)
                 };
                 let error = Error::new(
                     ErrorKind::Restarted,
                     "an earlier call found that the server has lost its state",
                 );
                 let stale = jobs.extract_if(.., is_stale);
-                outcomes
-                    .extend(stale.map(|it| (it.index, Outcome::new(it.call, Err(error.clone())))));
+                outcomes.extend(
+                    stale.map(|job| (job.index, Outcome::new(job.call, Err(error.clone())))),
+                );
             }
             outcomes.push((index, outcome));
         }
@@ -86,8 +87,9 @@ pub(super) async fn run<'a, F: Future<Output = Outcome>>(
         _ = pin!(stop) => {}
         () = work => {}
     }
-    outcomes
-        .extend(jobs.iter().map(|it| (it.index, Outcome::interrupted(it.call, it.has_started))));
+    outcomes.extend(
+        jobs.iter().map(|job| (job.index, Outcome::interrupted(job.call, job.has_started))),
+    );
     outcomes.sort_by_key(|(index, _)| *index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }

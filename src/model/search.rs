@@ -82,10 +82,11 @@ impl Search {
                 numbers.push(*number);
             }
         }
-        let mut matches = self.scorer.matches(&embedding(numbers.into_iter().map(|it| (it, 1.0))));
+        let mut matches =
+            self.scorer.matches(&embedding(numbers.into_iter().map(|number| (number, 1.0))));
         matches.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.id.cmp(&b.id)));
         let named = self.by_name.get(query.trim()).copied();
-        let others = matches.into_iter().map(|it| it.id).filter(|id| Some(*id) != named);
+        let others = matches.into_iter().map(|found| found.id).filter(|id| Some(*id) != named);
         named.into_iter().chain(others).filter_map(|id| self.tools.get(id)).take(limit).collect()
     }
 }
@@ -120,7 +121,9 @@ fn parameters(tool: &Tool) -> String {
                     texts.extend(schemas.keys().map(String::as_str));
                     schemas.values().for_each(|schema| collect(schema, texts));
                 }
-                (_, Value::Array(schemas)) => schemas.iter().for_each(|it| collect(it, texts)),
+                (_, Value::Array(schemas)) => {
+                    schemas.iter().for_each(|schema| collect(schema, texts))
+                }
                 _ => collect(value, texts),
             }
         }
@@ -150,9 +153,10 @@ impl Words {
                 words.extend([&word.to_snake_case().replace('_', " "), " "]);
             }
         }
-        let particle = |word: &str| PARTICLES.iter().find(|it| it.eq_ignore_ascii_case(word));
+        let particle =
+            |word: &str| PARTICLES.iter().find(|particle| particle.eq_ignore_ascii_case(word));
         let mut stems = self.0.tokenize(&words);
-        stems.extend(words.split(' ').filter_map(particle).map(|it| it.to_string()));
+        stems.extend(words.split(' ').filter_map(particle).map(|particle| particle.to_string()));
         stems
     }
 }

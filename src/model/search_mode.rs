@@ -43,7 +43,7 @@ pub(super) fn tools() -> [Tool; 2] {
 /// The query and the limit of a search.
 pub(super) fn read_search(arguments: &ExactObject) -> Result<(&str, usize)> {
     let limit =
-        arguments.get("limit").and_then(Value::as_f64).map_or(DEFAULT_LIMIT, |it| it as u64);
+        arguments.get("limit").and_then(Value::as_f64).map_or(DEFAULT_LIMIT, |limit| limit as u64);
     Ok((text(arguments, "query")?, limit.clamp(1, MAX_LIMIT) as usize))
 }
 

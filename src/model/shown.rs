@@ -114,10 +114,14 @@ impl<'w> Writer<'w> {
             draft.text_only = is_limited.then_some("an error can only hold text");
         }
         result.content.iter().for_each(|block| self.block(draft, block));
-        if result.extra.get(UNREADABLE).is_some_and(|it| it.get("content").is_some()) {
+        if result
+            .extra
+            .get(UNREADABLE)
+            .is_some_and(|unreadable| unreadable.get("content").is_some())
+        {
             draft.placeholder("content", "it cannot be read");
         }
-        let Some(data) = result.structured_content.as_ref().filter(|it| !repeats(it, result))
+        let Some(data) = result.structured_content.as_ref().filter(|data| !repeats(data, result))
         else {
             return;
         };
@@ -134,7 +138,9 @@ impl<'w> Writer<'w> {
         match block {
             _ if !is_for_model(annotations(block)) => draft.shown.is_partial = true,
             Content::Text(block) => draft.text(&block.text),
-            Content::Image(it) | Content::Audio(it) => self.media(draft, &it.data, &it.mime_type),
+            Content::Image(media) | Content::Audio(media) => {
+                self.media(draft, &media.data, &media.mime_type)
+            }
             Content::ResourceLink(link) => draft.text(&describe_link(link)),
             Content::Resource(embedded) => self.resource(draft, &embedded.resource),
             Content::Unreadable(_) => draft.placeholder("a block", "it cannot be read"),
@@ -181,8 +187,9 @@ impl<'w> Writer<'w> {
         bytes: &[u8],
         size: usize,
     ) -> Result<Format, String> {
-        let is_taken =
-            |it: &Format| it.is_taken_by(self.api) && (self.limits.allows_media)(it.mime_type);
+        let is_taken = |format: &Format| {
+            format.is_taken_by(self.api) && (self.limits.allows_media)(format.mime_type)
+        };
         let format = format.filter(is_taken).ok_or("this format cannot be shown")?;
         if let Some(why) = draft.text_only {
             return Err(why.into());
@@ -274,16 +281,16 @@ pub(super) fn cause(error: &Error) -> String {
 
 /// Whether the audience is not named, or has the model in it.
 pub(super) fn is_for_model(annotations: Option<&Annotations>) -> bool {
-    let audience = annotations.and_then(|it| it.audience.as_ref());
+    let audience = annotations.and_then(|annotations| annotations.audience.as_ref());
     audience.is_none_or(|roles| roles.is_empty() || roles.contains(&Role::Assistant))
 }
 
 fn annotations(block: &Content) -> Option<&Annotations> {
     match block {
-        Content::Text(it) => it.annotations.as_ref(),
-        Content::Image(it) | Content::Audio(it) => it.annotations.as_ref(),
-        Content::ResourceLink(it) => it.annotations.as_ref(),
-        Content::Resource(it) => it.annotations.as_ref(),
+        Content::Text(text) => text.annotations.as_ref(),
+        Content::Image(media) | Content::Audio(media) => media.annotations.as_ref(),
+        Content::ResourceLink(link) => link.annotations.as_ref(),
+        Content::Resource(embedded) => embedded.annotations.as_ref(),
         _ => None,
     }
 }
@@ -293,7 +300,8 @@ fn describe_link(link: &Resource) -> String {
     let name = link.title.as_ref().unwrap_or(&link.name);
     let details = [Some(name), link.mime_type.as_ref(), size.as_ref(), link.description.as_ref()];
     let details = details.into_iter().flatten().filter(|detail| !detail.is_empty());
-    details.fold(format!("[Link to the resource {}", link.uri), |text, it| text + "; " + it) + "]"
+    details.fold(format!("[Link to the resource {}", link.uri), |text, detail| text + "; " + detail)
+        + "]"
 }
 
 /// Whether the blocks of a result say all that its structured content does. Servers mirror it as
@@ -305,16 +313,22 @@ fn repeats(data: &RawJson, result: &CallToolResult) -> bool {
         data.as_str() == Some(text) || parse(text).as_ref() == Some(data)
     };
     let texts: Vec<_> = result.content.iter().filter_map(Content::as_text).collect();
-    let wrapped = data.as_object().filter(|it| it.len() == 1).and_then(|it| it.values().next());
-    let items = wrapped.and_then(Value::as_array).filter(|it| !it.is_empty());
+    let wrapped = data
+        .as_object()
+        .filter(|members| members.len() == 1)
+        .and_then(|members| members.values().next());
+    let items = wrapped.and_then(Value::as_array).filter(|items| !items.is_empty());
     let is_each_text = |items: &Vec<Value>| {
         items.len() == texts.len() && texts.iter().zip(items).all(|(text, item)| says(text, item))
     };
     let is_each_block = |items: &Vec<Value>| {
-        json::to_value(&json::encode(&result.content)).is_ok_and(|it| it.as_array() == Some(items))
+        json::to_value(&json::encode(&result.content))
+            .is_ok_and(|blocks| blocks.as_array() == Some(items))
     };
     data.is_null()
-        || texts.iter().any(|text| says(text, &data) || wrapped.is_some_and(|it| says(text, it)))
+        || texts
+            .iter()
+            .any(|text| says(text, &data) || wrapped.is_some_and(|inner| says(text, inner)))
         || items.is_some_and(|items| is_each_text(items) || is_each_block(items))
 }
 
@@ -323,15 +337,18 @@ fn without_payloads(data: &RawJson, result: &CallToolResult) -> String {
     let payloads = result.content.iter().filter_map(|block| {
         let is_hidden = !is_for_model(annotations(block));
         match block {
-            Content::Image(it) | Content::Audio(it) => Some(&it.data),
-            Content::Resource(it) => {
-                it.resource.blob.as_ref().or(it.resource.text.as_ref().filter(|_| is_hidden))
-            }
-            Content::Text(it) if is_hidden => Some(&it.text),
+            Content::Image(media) | Content::Audio(media) => Some(&media.data),
+            Content::Resource(embedded) => embedded.resource.blob.as_ref().or(embedded
+                .resource
+                .text
+                .as_ref()
+                .filter(|_| is_hidden)),
+            Content::Text(text) if is_hidden => Some(&text.text),
             _ => None,
         }
     });
-    let payloads: HashSet<_> = payloads.map(String::as_str).filter(|it| !it.is_empty()).collect();
+    let payloads: HashSet<_> =
+        payloads.map(String::as_str).filter(|payload| !payload.is_empty()).collect();
     json::replace(data, |token| {
         let text: String = (!payloads.is_empty()).then(|| serde_json::from_str(token).ok())??;
         let bare = text.split_once(";base64,").map_or(text.as_str(), |(_, data)| data);

@@ -102,13 +102,13 @@ impl Combined {
         let same = |a: &Arc<[Tool]>, b: &Arc<[Tool]>| Arc::ptr_eq(a, b) || a == b;
         let known = lock(&self.listed).clone();
         if let Some(known) =
-            known.filter(|it| same(&it.lists.0, &lists.0) && same(&it.lists.1, &lists.1))
+            known.filter(|known| same(&known.lists.0, &lists.0) && same(&known.lists.1, &lists.1))
         {
             return Ok(known);
         }
         let in_first: HashSet<_> = lists.0.iter().map(|tool| tool.name.clone()).collect();
         let (hidden, more): (Vec<_>, _) =
-            lists.1.iter().partition(|it| in_first.contains(&it.name));
+            lists.1.iter().partition(|tool| in_first.contains(&tool.name));
         for tool in hidden {
             tracing::warn!(tool = ?tool.name, "two sources have this tool; the first is offered");
         }

@@ -181,7 +181,7 @@ impl Toolbox {
         let Some(catalog) = self.catalog_for(response.calls.len(), &mut stop).await else {
             let reply = self.reply(response, &Err(invalid("the turn was interrupted"))).await;
             let outcomes =
-                Vec::from_iter(reply.calls.iter().map(|it| Outcome::interrupted(it, false)));
+                Vec::from_iter(reply.calls.iter().map(|call| Outcome::interrupted(call, false)));
             return Ok(self.answer(reply, outcomes));
         };
         let reply = self.reply(response, &catalog).await;
@@ -228,8 +228,10 @@ impl Toolbox {
     /// The third step: writes the messages that answer a reply's calls. The outcomes may come in
     /// any order. A call that has none is answered as interrupted, and as one that may have run.
     pub fn answer(&self, reply: Reply, outcomes: impl IntoIterator<Item = Outcome>) -> Turn {
-        let mut given: HashMap<_, _> =
-            outcomes.into_iter().map(|it| ((it.position, it.id.clone()), it)).collect();
+        let mut given: HashMap<_, _> = outcomes
+            .into_iter()
+            .map(|outcome| ((outcome.position, outcome.id.clone()), outcome))
+            .collect();
         let (mut writer, mut outcomes, mut answers) = (self.converter.writer(), vec![], vec![]);
         for call in &reply.calls {
             let mut outcome =
@@ -369,11 +371,14 @@ impl Toolbox {
 
     /// Suggests tools, by the names that the model is to use for them.
     async fn unknown_tool(&self, name: &str, catalog: &Catalog, searches: bool) -> Error {
-        let similar = catalog.search().await.map(|it| it.find(name, 3)).unwrap_or_default();
+        let similar = catalog.search().await.map(|search| search.find(name, 3)).unwrap_or_default();
         let names: Vec<String> = if searches {
             similar.iter().map(|tool| tool.name.clone()).collect()
         } else {
-            Definitions::new(self.provider, similar).iter().map(|it| it.name().into()).collect()
+            Definitions::new(self.provider, similar)
+                .iter()
+                .map(|definition| definition.name().into())
+                .collect()
         };
         let mut message = format!("there is no tool named {:?}", excerpt(name));
         if !names.is_empty() {

@@ -74,14 +74,16 @@ impl ToolCall {
     /// Whether executing it changes nothing: the tool says that it is read-only, or will not run.
     pub fn is_read_only(&self) -> bool {
         let annotations = self.tool.as_ref().and_then(|tool| tool.annotations.as_ref());
-        self.action != Action::Call || annotations.is_some_and(|it| it.read_only_hint == Some(true))
+        self.action != Action::Call
+            || annotations.is_some_and(|hints| hints.read_only_hint == Some(true))
     }
 
     /// Whether executing it may destroy something. As in the specification, a tool may unless it
     /// says otherwise. Trust this only as far as you trust the server.
     pub fn is_destructive(&self) -> bool {
         let annotations = self.tool.as_ref().and_then(|tool| tool.annotations.as_ref());
-        !self.is_read_only() && annotations.is_none_or(|it| it.destructive_hint != Some(false))
+        !self.is_read_only()
+            && annotations.is_none_or(|hints| hints.destructive_hint != Some(false))
     }
 
     /// Keeps the tool from running. The outcome is [`Status::Denied`], and the model reads `reason`.

@@ -14,9 +14,11 @@ pub(super) fn essence(message: &Value) -> Value {
 
 /// The numbers among a request's arguments that a `Value` may round, so that they are compared too.
 pub(super) fn long_numbers(message: &[u8]) -> Vec<String> {
-    let params =
-        serde_json::from_slice::<ExactObject>(message).ok().and_then(|it| it.get_raw("params"));
-    let arguments = params.and_then(|it| it.parse::<ExactObject>().ok()?.get_raw("arguments"));
+    let params = serde_json::from_slice::<ExactObject>(message)
+        .ok()
+        .and_then(|message| message.get_raw("params"));
+    let arguments =
+        params.and_then(|params| params.parse::<ExactObject>().ok()?.get_raw("arguments"));
     arguments.iter().flat_map(RawJson::long_numbers).map(String::from).collect()
 }
 

@@ -33,7 +33,8 @@ struct Output {
 impl Recorder {
     /// Creates the file, or replaces it. On Unix only its owner can read it.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
-        let file = encode(&Header::default()).and_then(|it| files::replace(path.as_ref(), &it));
+        let file =
+            encode(&Header::default()).and_then(|header| files::replace(path.as_ref(), &header));
         let what = format!("cannot write the recording {}", path.as_ref().display());
         let file = Ok(file.map_err(|cause| io_error(&what, cause))?);
         Ok(Self(Arc::new(Mutex::new(Output { file, secrets: Secrets::default(), unnamed: 0 }))))

@@ -161,7 +161,7 @@ impl Transport for Replay {
             || Error::new(ErrorKind::InvalidResponse, "the recording has no response to it");
         let scene = match self.take_scene(&sent) {
             // A session that was recorded without the probe is a legacy one.
-            Err(_) if request.get("method").is_some_and(|it| it == method::DISCOVER) => {
+            Err(_) if request.get("method").is_some_and(|name| name == method::DISCOVER) => {
                 return Err(unanswered());
             }
             scene => scene?,

@@ -76,7 +76,8 @@ impl Entry {
         let frontmatter = entry.get("frontmatter").and_then(Value::as_object);
         let frontmatter = frontmatter.ok_or("it has no `frontmatter`")?.clone();
         let field = |name: &str| {
-            let text = frontmatter.get(name).and_then(Value::as_str).filter(|it| !it.is_empty());
+            let text =
+                frontmatter.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
             text.ok_or_else(|| format!("its front matter has no `{name}`"))
         };
         field("description")?;

@@ -38,7 +38,8 @@ pub(super) async fn list(client: &Client) -> Result<Vec<Value>> {
 pub(super) async fn get(client: &Client, uri: &str) -> Result<Value> {
     require_extension(client).await?;
     let mut result: JsonObject = client.request("skills/get", about(uri)).idempotent().await?;
-    let entry = result.remove("skill").filter(|entry| entry.get("uri").is_some_and(|it| it == uri));
+    let entry =
+        result.remove("skill").filter(|entry| entry.get("uri").is_some_and(|listed| listed == uri));
     entry
         .ok_or_else(|| invalid(format!("skills/get: the answer is not the skill {}", excerpt(uri))))
 }
@@ -82,8 +83,10 @@ async fn all_pages<T: DeserializeOwned>(
         all.extend(items.into_iter().flatten());
         let is_modern = client.protocol_version().is_some_and(|version| version.is_modern());
         // Before 2026-07-28, servers end a listing with an empty cursor.
-        let next =
-            page.get("nextCursor").and_then(Value::as_str).filter(|it| is_modern || !it.is_empty());
+        let next = page
+            .get("nextCursor")
+            .and_then(Value::as_str)
+            .filter(|cursor| is_modern || !cursor.is_empty());
         let Some(cursor) = next else { return Ok(all) };
         if !seen.insert(cursor.to_owned()) {
             return Err(invalid(format!("{method}: the server repeated a cursor")));

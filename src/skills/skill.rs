@@ -69,7 +69,8 @@ impl Skill {
     /// A digest of the URIs and digests of all its files, to store with a user's approval. It is
     /// the same in every release. `None` for a dynamic skill, which no stored approval may cover.
     pub fn fingerprint(&self) -> Option<String> {
-        let files: BTreeSet<_> = self.files()?.iter().map(|it| (&it.uri, &it.digest)).collect();
+        let files: BTreeSet<_> =
+            self.files()?.iter().map(|file| (&file.uri, &file.digest)).collect();
         Some(entry::digest(json!(files).to_string().as_bytes()))
     }
 

@@ -54,7 +54,7 @@ fn plugin_root(layer: &Layer) -> Option<(String, String)> {
 
 fn sections(layer: &Layer) -> Checked<Vec<Field<'_>>> {
     let (root, included) = (layer.root(), layer.included.iter().map(Field::new));
-    let mut sections = Vec::from_iter(included.map(|it| it.get("mcpServers").unwrap_or(it)));
+    let mut sections = Vec::from_iter(included.map(|file| file.get("mcpServers").unwrap_or(file)));
     match root.get("mcpServers") {
         Some(servers) if layer.ends_with(MANIFEST) => {
             sections.extend(one_or_many(servers).into_iter().filter(Field::is_map));
@@ -77,7 +77,10 @@ fn is_server(entry: &Field<'_>) -> bool {
 fn project<'a>(root: &Field<'a>, folders: &Folders) -> Option<Field<'a>> {
     let projects = root.get("projects")?.members().ok()?;
     [folders.project(), folders.repository()].into_iter().flatten().find_map(|folder| {
-        projects.iter().rfind(|(path, _)| Path::new(path) == folder).map(|(_, it)| it.clone())
+        projects
+            .iter()
+            .rfind(|(path, _)| Path::new(path) == folder)
+            .map(|(_, settings)| settings.clone())
     })
 }
 
@@ -104,7 +107,7 @@ fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
     Ok(Policy {
         is_on: Box::new(move |server| {
             let name = full_name(server);
-            let is_shared = server.layers.last().is_some_and(|it| it.ends_with(".mcp.json"));
+            let is_shared = server.layers.last().is_some_and(|layer| layer.ends_with(".mcp.json"));
             Ok(!(off.contains(&*name) || is_shared && off_if_shared.contains(&*name)))
         }),
         admits: Box::new(move |server, entry| {

@@ -28,7 +28,7 @@ fn record(folders: &Folders) -> Option<Node> {
 
 /// Each installation in the record, with the id of its plugin, which is `name@marketplace`.
 fn installations(record: Option<&Node>) -> impl Iterator<Item = (&str, Vec<Field<'_>>)> {
-    let plugins = record.and_then(|it| Field::new(it).get("plugins")?.members().ok());
+    let plugins = record.and_then(|record| Field::new(record).get("plugins")?.members().ok());
     plugins.into_iter().flatten().map(|(id, installs)| (id, one_or_many(installs)))
 }
 
@@ -39,12 +39,13 @@ fn path_at<'a>(install: &Field<'a>, key: &str) -> Option<&'a Path> {
 /// The manifest, or else the `.mcp.json`, of each installed plugin that is switched on.
 fn enabled(stack: &Stack<'_>) -> Vec<PathBuf> {
     let record = record(stack.folders);
-    let is_enabled =
-        |id| stack.setting(&["enabledPlugins", id]).is_some_and(|it| it.flag().unwrap_or(false));
+    let is_enabled = |id| {
+        stack.setting(&["enabledPlugins", id]).is_some_and(|switch| switch.flag().unwrap_or(false))
+    };
     let here = [stack.folders.project(), stack.folders.repository()];
     let is_for_here = |install: &&Field<'_>| {
         path_at(install, "projectPath")
-            .is_none_or(|path| here.iter().flatten().any(|it| it == path))
+            .is_none_or(|path| here.iter().flatten().any(|folder| folder == path))
     };
     let enabled = installations(record.as_ref()).filter(|(id, _)| is_enabled(id));
     let files = enabled.filter_map(|(_, installs)| {
@@ -64,7 +65,7 @@ fn name(file: &Path, folders: &Folders) -> Option<String> {
     };
     let by_record = || {
         let (record, is_here) =
-            (record(folders), |it: &Field<'_>| path_at(it, "installPath") == Some(root));
+            (record(folders), |install: &Field<'_>| path_at(install, "installPath") == Some(root));
         let (id, _) = installations(record.as_ref()).find(|(_, all)| all.iter().any(is_here))?;
         Some(id.split('@').next()?.to_owned())
     };

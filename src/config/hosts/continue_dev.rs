@@ -31,7 +31,7 @@ pub(super) const DIALECT: Dialect = Dialect {
         ),
     ],
     endings: &[".continue/config.yaml"],
-    recognizes: |root| root.get("mcpServers").is_some_and(|it| it.is_list()),
+    recognizes: |root| root.get("mcpServers").is_some_and(|servers| servers.is_list()),
     parser: parse,
     prepare,
     sections: &[&["mcpServers"]],
@@ -50,7 +50,7 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 fn parse(file: &Rc<Path>, text: &str) -> Result<Option<Node>, String> {
-    let is_json = file.extension().is_some_and(|it| it == "json");
+    let is_json = file.extension().is_some_and(|extension| extension == "json");
     if is_json { json::parse(file, text) } else { yaml::parse(file, text) }
 }
 
@@ -62,7 +62,9 @@ fn prepare(root: &mut Node) {
         let servers = root.with(Kind::map([(name, root.clone())]));
         root.kind = Kind::map([("mcpServers".to_owned(), servers)]);
     }
-    let Some(servers) = root.members_mut().and_then(|it| it.get_mut("mcpServers")) else { return };
+    let Some(servers) = root.members_mut().and_then(|members| members.get_mut("mcpServers")) else {
+        return;
+    };
     let Kind::List(entries) = &mut servers.kind else { return };
     let named = entries.drain(..).enumerate().map(|(index, entry)| {
         let name = ["name", "uses"].iter().find_map(|key| Field::new(&entry).get(key)?.text().ok());

@@ -74,9 +74,9 @@ fn recognizes(root: &Field<'_>) -> bool {
     let has_own_key = |entry: &Field<'_>| {
         ["httpUrl", "includeTools", "excludeTools", "trust"]
             .iter()
-            .any(|it| entry.get(it).is_some())
+            .any(|key| entry.get(key).is_some())
     };
-    ALLOWED.iter().chain(&EXCLUDED).any(|path| root.at(path).is_some_and(|it| it.is_list()))
+    ALLOWED.iter().chain(&EXCLUDED).any(|path| root.at(path).is_some_and(|list| list.is_list()))
         || any_entry(root, "mcpServers", has_own_key)
 }
 
@@ -94,13 +94,14 @@ fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
         tools.extend(stack.lists(path)?);
     }
     let tools = Patterns::denying(tools);
-    let enablement = stack.layers.iter().find(|it| it.ends_with(ENABLEMENT)).map(|&it| it.root());
+    let enablement =
+        stack.layers.iter().find(|layer| layer.ends_with(ENABLEMENT)).map(|&layer| layer.root());
     Ok(Policy {
         is_on: Box::new(move |&Server { name, .. }| {
             // The enablement file has its names in lower case.
             let id = name.trim().to_lowercase();
-            let switch = enablement.as_ref().and_then(|it| it.at(&[&id, "enabled"]));
-            Ok(switch.map_or(Ok(true), |it| it.flag())?
+            let switch = enablement.as_ref().and_then(|switches| switches.at(&[&id, "enabled"]));
+            Ok(switch.map_or(Ok(true), |switch| switch.flag())?
                 && is_on
                 && !excluded.contains(name)
                 && allowed.iter().all(|list| list.is_empty() || list.contains(name)))
@@ -131,7 +132,7 @@ fn extension_settings(layer: &Layer, folders: &Folders) -> Vec<(String, String)>
         let file = format!(".gemini/extensions/{}/.env", layer.extension.as_ref()?);
         let text = text_of(&folders.path(HOME, &file)?).ok()?;
         let mut values = env_file::parse(&text, Syntax::Dotenv).ok()?;
-        let names = declared.iter().filter_map(|it| it.get("envVar")?.text().ok());
+        let names = declared.iter().filter_map(|setting| setting.get("envVar")?.text().ok());
         Some(names.filter_map(|name| values.remove_entry(name)).collect())
     };
     read().unwrap_or_default()
@@ -172,15 +173,19 @@ fn enabled_extensions(stack: &Stack<'_>) -> Vec<PathBuf> {
     // Each rule is a pattern for the project's path, and one that starts with `!` switches off.
     let is_enabled = |manifest: &PathBuf| {
         let name = extension_name(manifest);
-        let rules =
-            switches.as_ref().and_then(|it| Field::new(it).texts_at(&[&name, "overrides"]).ok());
-        let rule =
-            rules.into_iter().flatten().rfind(|it| matches(it.trim_start_matches('!'), &project));
+        let rules = switches
+            .as_ref()
+            .and_then(|switches| Field::new(switches).texts_at(&[&name, "overrides"]).ok());
+        let rule = rules
+            .into_iter()
+            .flatten()
+            .rfind(|rule| matches(rule.trim_start_matches('!'), &project));
         rule.is_none_or(|rule| !rule.starts_with('!'))
     };
     let links = locate::files(&folder, "*/.gemini-extension-install.json").into_iter();
-    let links = links.filter(|record| text_in(record, "type").is_some_and(|it| it == "link"));
-    let linked = links.filter_map(|it| Some(Path::new(&text_in(&it, "source")?).join(MANIFEST)));
+    let links = links.filter(|record| text_in(record, "type").is_some_and(|kind| kind == "link"));
+    let linked =
+        links.filter_map(|record| Some(Path::new(&text_in(&record, "source")?).join(MANIFEST)));
     let installed = locate::files(&folder, &format!("*/{MANIFEST}")).into_iter();
     installed.chain(linked).filter(is_enabled).rev().collect()
 }

@@ -23,7 +23,8 @@ pub(super) const DIALECT: Dialect = Dialect {
     files: if cfg!(windows) { ON_WINDOWS } else { ELSEWHERE },
     endings: &["goose/config.yaml"],
     recognizes: |root| {
-        root.get("extensions").is_some_and(|it| it.is_map()) && root.get("mcpServers").is_none()
+        root.get("extensions").is_some_and(|extensions| extensions.is_map())
+            && root.get("mcpServers").is_none()
     },
     parser: syntax::yaml::parse,
     sections: &[&["extensions"]],

@@ -82,9 +82,9 @@ const VS_CODE: Dialect = Dialect {
 };
 
 fn vs_code_policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
-    let enabled = stack.setting(&["chat.mcp.enabled"]).map_or(Ok(true), |it| it.flag())?;
+    let enabled = stack.setting(&["chat.mcp.enabled"]).map_or(Ok(true), |switch| switch.flag())?;
     // With `registry`, only servers from VS Code's own gallery run.
-    let access = stack.setting(&["chat.mcp.access"]).map_or(Ok("all"), |it| it.text())?;
+    let access = stack.setting(&["chat.mcp.access"]).map_or(Ok("all"), |access| access.text())?;
     Ok(Policy { is_on: Box::new(move |_| Ok(enabled && access == "all")), ..Policy::default() })
 }
 
@@ -98,7 +98,9 @@ const COPILOT_CLI: Dialect = Dialect {
     ],
     endings: &["mcp-config.json"],
     recognizes: |root| {
-        any_entry(root, "mcpServers", |it| it.get("tools").is_some_and(|it| it.texts().is_ok()))
+        any_entry(root, "mcpServers", |entry| {
+            entry.get("tools").is_some_and(|tools| tools.texts().is_ok())
+        })
     },
     keys: Keys {
         tools_allows: true,

@@ -52,7 +52,9 @@ fn is_server(entry: &Field<'_>) -> bool {
 /// An entry with `enabled` and no `type` is only a switch: opencode drops its other keys.
 fn prepare(root: &mut Node) {
     let servers = root.members_mut().and_then(|root| root.get_mut("mcp")?.members_mut());
-    for entry in servers.into_iter().flat_map(|it| it.values_mut()).filter_map(Node::members_mut) {
+    for entry in
+        servers.into_iter().flat_map(|servers| servers.values_mut()).filter_map(Node::members_mut)
+    {
         if entry.contains_key("enabled") && !entry.contains_key("type") {
             entry.retain(|key, _| key == "enabled");
         }
@@ -79,7 +81,9 @@ fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
     }
     let patterns = Patterns::new(tools);
     Ok(Policy {
-        tools: Box::new(move |it| Ok(ToolRules::of(&format!("{}_", safe(it.name)), &patterns))),
+        tools: Box::new(move |server| {
+            Ok(ToolRules::of(&format!("{}_", safe(server.name)), &patterns))
+        }),
         ..Policy::default()
     })
 }

@@ -38,7 +38,7 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 fn finish(stack: &Stack<'_>, _: &Server<'_>, entry: &mut Entry) -> Checked<()> {
-    if let Some(options) = entry.options_mut().filter(|it| it.request_timeout.is_none())
+    if let Some(options) = entry.options_mut().filter(|options| options.request_timeout.is_none())
         && let Some(timeout) = stack.setting(&["context_server_timeout"])
     {
         options.request_timeout = timeout.duration(SECONDS)?;
@@ -53,10 +53,10 @@ fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
     }
     // The user's file comes first, since a project cannot change the agent's settings.
     let agent = stack.settings().find_map(|root| root.get("agent"));
-    let permissions = agent.as_ref().and_then(|it| it.at(&["tool_permissions", "tools"]));
+    let permissions = agent.as_ref().and_then(|agent| agent.at(&["tool_permissions", "tools"]));
     let mut denied = Vec::new();
-    for (tool, permission) in permissions.map_or(Ok(Vec::new()), |it| it.members())? {
-        if permission.get("default").map(|it| it.text()).transpose()? == Some("deny") {
+    for (tool, permission) in permissions.map_or(Ok(Vec::new()), |tools| tools.members())? {
+        if permission.get("default").map(|action| action.text()).transpose()? == Some("deny") {
             denied.push(tool);
         }
     }
@@ -73,7 +73,7 @@ fn policy<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
 }
 
 fn apply_profile(agent: &Field<'_>, server: &str, tools: &mut ToolRules) -> Checked<()> {
-    let name = agent.get("default_profile").map_or(Ok("write"), |it| it.text())?;
+    let name = agent.get("default_profile").map_or(Ok("write"), |profile| profile.text())?;
     let Some(profile) = agent.at(&["profiles", name]) else { return Ok(()) };
     // Of Zed's own profiles, only `write` starts with every server's tools on.
     let all = profile.flag_at(&["enable_all_context_servers"])?.unwrap_or(name == "write");

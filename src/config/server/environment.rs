@@ -21,7 +21,7 @@ pub(super) fn read(
     if let Some(passed_on) = keys.take("env_vars") {
         for variable in passed_on.elements()? {
             if let Some(source) =
-                variable.get("source").filter(|it| it.text().ok() != Some("local"))
+                variable.get("source").filter(|source| source.text().ok() != Some("local"))
             {
                 return Err(source.mistake("this program has only its own environment"));
             }

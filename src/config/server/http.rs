@@ -45,7 +45,9 @@ pub(super) fn read(
     }
     if let Some(headers) = keys.take("env_http_headers") {
         for (name, field) in named(&headers)? {
-            if let Some(value) = variables.get(field.text()?).filter(|it| !it.trim().is_empty()) {
+            if let Some(value) =
+                variables.get(field.text()?).filter(|value| !value.trim().is_empty())
+            {
                 set_header(&mut entry, name, &field, &value)?;
             }
         }

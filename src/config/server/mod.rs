@@ -75,8 +75,8 @@ fn is_on(keys: &mut Unread<'_>) -> Checked<bool> {
 fn note_inputs(node: &Node, variables: &mut Variables<'_>) {
     match &node.kind {
         Kind::Text(text) => variables.note_inputs(text),
-        Kind::List(items) => items.iter().for_each(|it| note_inputs(it, variables)),
-        Kind::Map(members) => members.values().for_each(|it| note_inputs(it, variables)),
+        Kind::List(items) => items.iter().for_each(|item| note_inputs(item, variables)),
+        Kind::Map(members) => members.values().for_each(|member| note_inputs(member, variables)),
         _ => {}
     }
 }

@@ -62,14 +62,14 @@ pub(super) fn read(
     for (theirs, ours) in dialect.keys.oauth {
         fields.extend(keys.take(theirs).map(|field| (*ours, field)));
     }
-    if let Some(switch) = keys.take_if("oauth", |it| it.flag().is_ok()) {
+    if let Some(switch) = keys.take_if("oauth", |value| value.flag().is_ok()) {
         entry.oauth_disabled = !switch.flag()?;
     }
     for key in OBJECTS {
         let Some(object) = keys.take_if(key, Field::is_map) else { continue };
         let mut inner = Unread::of(&object)?;
         entry.oauth_disabled |=
-            inner.take("enabled").map(|it| it.flag()).transpose()? == Some(false);
+            inner.take("enabled").map(|switch| switch.flag()).transpose()? == Some(false);
         entry.oauth.get_or_insert_default();
         fields.extend(KEYS.iter().filter_map(|(ours, all)| Some((*ours, inner.take_first(all)?))));
         let others = inner.into_json();

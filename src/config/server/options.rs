@@ -28,12 +28,12 @@ const REFUSED: [(&str, &str, &str); 8] = [
 
 pub(super) fn read(keys: &mut Unread<'_>, dialect: &Dialect) -> Checked<EntryOptions> {
     for (key, harmless, reason) in REFUSED {
-        if let Some(field) = keys.take(key).filter(|it| it.text().ok() != Some(harmless)) {
+        if let Some(field) = keys.take(key).filter(|field| field.text().ok() != Some(harmless)) {
             return Err(field.mistake(reason));
         }
     }
     let mut options = EntryOptions { tools: tools(keys, dialect)?, ..EntryOptions::default() };
-    options.shared = keys.take("shared").map_or(Ok(false), |it| it.flag())?;
+    options.shared = keys.take("shared").map_or(Ok(false), |switch| switch.flag())?;
     timeouts(keys, dialect, &mut options)?;
     Ok(options)
 }
@@ -44,8 +44,10 @@ pub(super) fn tools(keys: &mut Unread<'_>, dialect: &Dialect) -> Checked<ToolRul
         // Gemini CLI also accepts `name(...)`.
         rules.allow_only(list.texts()?.iter().filter_map(|tool| tool.split('(').next()));
     }
-    let names_tools = |it: &Field<'_>| it.texts().is_ok() || it.text().is_ok();
-    if let Some(list) = keys.take_if("tools", |it| dialect.keys.tools_allows && names_tools(it)) {
+    let names_tools = |field: &Field<'_>| field.texts().is_ok() || field.text().is_ok();
+    if let Some(list) =
+        keys.take_if("tools", |field| dialect.keys.tools_allows && names_tools(field))
+    {
         let in_one_string = list.text().map(|text| text.split(',').map(str::trim).collect());
         rules.allow_only(in_one_string.or_else(|_| list.texts())?);
     }
@@ -61,7 +63,8 @@ pub(super) fn tools(keys: &mut Unread<'_>, dialect: &Dialect) -> Checked<ToolRul
 }
 
 fn timeouts(keys: &mut Unread<'_>, dialect: &Dialect, options: &mut EntryOptions) -> Checked<()> {
-    let time = |field: Option<Field<'_>>, unit| field.map_or(Ok(None), |it| it.duration(unit));
+    let time =
+        |field: Option<Field<'_>>, unit| field.map_or(Ok(None), |field| field.duration(unit));
     match keys.take("timeout") {
         Some(both) if both.is_map() => {
             options.startup_timeout = time(both.get("startup"), MILLISECONDS)?;

@@ -72,8 +72,9 @@ fn words(
     }
     let cwd = entry.cwd.as_deref().unwrap_or(Path::new("."));
     let path = entry.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
-    let exists =
-        |it: &str| cwd.join(it).is_file() || which::which_in(it, path.as_ref(), cwd).is_ok();
+    let exists = |program: &str| {
+        cwd.join(program).is_file() || which::which_in(program, path.as_ref(), cwd).is_ok()
+    };
     if program(command, text, variables).is_ok_and(|program| exists(&program)) {
         return Ok(whole);
     }
@@ -81,7 +82,7 @@ fn words(
     let line = command_line::split(text);
     let first = line.as_ref().and_then(|line| line.words.first()).map(String::as_str);
     let first = first.or(text.split_whitespace().next()).unwrap_or_default();
-    let is_assignment = line.as_ref().is_some_and(|it| it.needs_shell) && first.contains('=');
+    let is_assignment = line.as_ref().is_some_and(|line| line.needs_shell) && first.contains('=');
     let program = program(command, first, variables)?;
     // `/opt/My App/server` is one path even if it is not installed, since `/opt/My` is no program.
     let is_part_of_path = program.contains(['/', '\\']) && !exists(&program);

@@ -63,7 +63,7 @@ impl Choice {
     /// Whether a value could belong to two branches that convert it differently.
     pub fn is_ambiguous(&self) -> bool {
         let all: Vec<_> =
-            self.branches.iter().map(|it| (Shape::of(&it.schema), &it.undo)).collect();
+            self.branches.iter().map(|branch| (Shape::of(&branch.schema), &branch.undo)).collect();
         let converted = || all.iter().filter(|(_, undo)| **undo != Undo::Keep);
         converted().count() > MAX_CONVERTED_BRANCHES
             || converted().any(|a| all.iter().any(|b| a.0.overlaps(&b.0) && a.1 != b.1))
@@ -85,12 +85,14 @@ impl Choice {
         let undo = match branches.as_slice() {
             [only] => only.undo.clone(),
             all if all.iter().all(|branch| branch.undo == Undo::Keep) => Undo::Keep,
-            all => {
-                Undo::Union(all.iter().map(|it| (Shape::of(&it.schema), it.undo.clone())).collect())
-            }
+            all => Undo::Union(
+                all.iter().map(|branch| (Shape::of(&branch.schema), branch.undo.clone())).collect(),
+            ),
         };
         let is_plain = |branch: &Branch| {
-            !["enum", "items", "properties"].iter().any(|it| branch.schema.contains_key(*it))
+            !["enum", "items", "properties"]
+                .iter()
+                .any(|keyword| branch.schema.contains_key(*keyword))
         };
         let mut schema = match branches.as_mut_slice() {
             [only] => std::mem::take(&mut only.schema),

@@ -25,7 +25,9 @@ pub fn flatten(schema: &mut JsonObject, path: &str, log: &mut Vec<Repair>) {
     }
     for (keyword, branches) in &mut unions {
         branches.iter_mut().for_each(|branch| flatten(branch, "", &mut Vec::new()));
-        branches.retain(|it| !it.contains_key("type") || strings(it, "type").contains(&"object"));
+        branches.retain(|branch| {
+            !branch.contains_key("type") || strings(branch, "type").contains(&"object")
+        });
         let message = format!("merged the branches of `{keyword}`, and described them");
         log.push(Repair::new(RepairKind::Relaxed, path, message));
     }
@@ -46,8 +48,9 @@ pub fn has_undeclared_members(schema: &JsonObject) -> bool {
     let allows_more = |keyword| schema.get(keyword).is_some_and(|more| *more != false);
     let conditional = ["then", "else"].into_iter().filter_map(|keyword| schema.get(keyword));
     let dependent = schema.get("dependentSchemas").and_then(Value::as_object);
-    let is_declared =
-        |name: &String| schema.get("properties").is_some_and(|it| it.get(name).is_some());
+    let is_declared = |name: &String| {
+        schema.get("properties").is_some_and(|properties| properties.get(name).is_some())
+    };
     let mut added = conditional
         .chain(dependent.into_iter().flat_map(JsonObject::values))
         .filter_map(|branch| branch.get("properties")?.as_object())
@@ -100,7 +103,8 @@ fn describe_union(schema: &mut JsonObject, (keyword, branches): Union, propertie
     for mut branch in branches {
         branch.remove("type");
         if let Some(Value::Object(own)) = branch.get_mut("properties") {
-            let repeated = own.iter_mut().filter(|(name, it)| properties.get(*name) == Some(it));
+            let repeated =
+                own.iter_mut().filter(|(name, property)| properties.get(*name) == Some(property));
             repeated.for_each(|(_, schema)| *schema = json!({}));
         }
         describe(schema, &format!("- {}", quote(&branch.into())));
@@ -113,7 +117,9 @@ fn variants_by_name<'a>(
 ) -> BTreeMap<&'a str, Vec<&'a Value>> {
     let mut variants = BTreeMap::<_, Vec<_>>::new();
     let mut seen = HashSet::new();
-    for (name, schema) in branches.filter_map(|it| it.get("properties")?.as_object()).flatten() {
+    for (name, schema) in
+        branches.filter_map(|branch| branch.get("properties")?.as_object()).flatten()
+    {
         if seen.insert((name, schema)) {
             variants.entry(name.as_str()).or_default().push(schema);
         }

@@ -81,8 +81,10 @@ impl Inliner<'_> {
         let source = self.source;
         let own_id = source.get("$id").and_then(Value::as_str).unwrap_or_default();
         let fragment = reference.strip_prefix(own_id).unwrap_or(reference).strip_prefix('#');
-        let pointer = fragment.map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned());
-        let Some((target, pointer)) = pointer.and_then(|it| Some((source.pointer(&it)?, it)))
+        let pointer =
+            fragment.map(|fragment| percent_decode_str(fragment).decode_utf8_lossy().into_owned());
+        let Some((target, pointer)) =
+            pointer.and_then(|pointer| Some((source.pointer(&pointer)?, pointer)))
         else {
             let note =
                 format!("Its schema is at {}, which is not known.", quote(&reference.into()));

@@ -56,8 +56,8 @@ fn add_property(properties: &mut JsonObject, name: String, schema: Value) {
 fn merge_keywords(schema: &mut JsonObject, mut part: JsonObject) -> JsonObject {
     let mut conflict = JsonObject::new();
     for group in GROUPS {
-        let is_in = |schema: &JsonObject| group.iter().any(|it| schema.contains_key(*it));
-        if is_in(schema) && group.iter().any(|it| schema.get(*it) != part.get(*it)) {
+        let is_in = |schema: &JsonObject| group.iter().any(|keyword| schema.contains_key(*keyword));
+        if is_in(schema) && group.iter().any(|keyword| schema.get(*keyword) != part.get(*keyword)) {
             conflict.extend(group.iter().filter_map(|keyword| part.remove_entry(*keyword)));
         }
     }
@@ -86,7 +86,11 @@ fn intersect(keyword: &str, a: &Value, b: &Value) -> Option<Value> {
                 types.contains(&name) || name == "integer" && types.contains(&"number")
             };
             let all = a.iter().chain(b.iter().filter(|name| !a.contains(name)));
-            match all.filter(|it| allows(&a, it) && allows(&b, it)).collect::<Vec<_>>().as_slice() {
+            match all
+                .filter(|name| allows(&a, name) && allows(&b, name))
+                .collect::<Vec<_>>()
+                .as_slice()
+            {
                 [] => None,
                 [one] => Some(json!(one)),
                 many => Some(json!(many)),

@@ -41,8 +41,9 @@ pub(super) fn repair(source: &RawJson, provider: Provider, log: &mut Vec<Repair>
         json!({"type": "object", "additionalProperties": true})
     });
     let mut schema = inline::inline(&source, log);
-    let is_loosened = log.iter().any(|it| matches!(it.kind, RepairKind::Relaxed | RepairKind::Cut));
-    let is_cut = log.iter().any(|it| it.kind == RepairKind::Cut && it.path.is_empty());
+    let is_loosened =
+        log.iter().any(|repair| matches!(repair.kind, RepairKind::Relaxed | RepairKind::Cut));
+    let is_cut = log.iter().any(|repair| repair.kind == RepairKind::Cut && repair.path.is_empty());
     make_plain_object(&mut schema, log);
     if is_cut {
         schema.entry("additionalProperties").or_insert(true.into());

@@ -19,7 +19,7 @@ pub fn is_portable(pattern: &str) -> bool {
 /// Whether llama.cpp also turns it into a grammar that means the same. That needs both anchors, and
 /// has no `\d` or other classes by name. It must not match a quote, which would end the string.
 pub fn is_simple(pattern: &str) -> bool {
-    let is_anchor = |ast: &Ast, kind| matches!(ast, Ast::Assertion(it) if it.kind == kind);
+    let is_anchor = |ast: &Ast, kind| matches!(ast, Ast::Assertion(anchor) if anchor.kind == kind);
     let Some(Ast::Concat(all)) = &parse(pattern) else { return false };
     let [first, inner @ .., last] = all.asts.as_slice() else { return false };
     is_anchor(first, AssertionKind::StartLine)
@@ -36,33 +36,37 @@ fn parse(pattern: &str) -> Option<Ast> {
 /// `room` is how often this part may still be repeated, since nested counts multiply.
 fn is_plain(ast: &Ast, room: u32) -> bool {
     match ast {
-        Ast::Literal(it) => is_plain_char(it, "^$.[]()|{}*+?"),
+        Ast::Literal(literal) => is_plain_char(literal, "^$.[]()|{}*+?"),
         Ast::ClassBracketed(class) => {
             !class.negated && matches!(&class.kind, ClassSet::Item(item) if is_plain_item(item))
         }
-        Ast::Repetition(it) => {
+        Ast::Repetition(repetition) => {
             use RepetitionRange::{AtLeast, Bounded, Exactly};
-            let count = match it.op.kind {
+            let count = match repetition.op.kind {
                 RepetitionKind::Range(Exactly(count) | AtLeast(count) | Bounded(_, count)) => count,
                 _ => 1,
             };
-            it.greedy && (1..=room).contains(&count) && is_plain(&it.ast, room / count)
+            repetition.greedy
+                && (1..=room).contains(&count)
+                && is_plain(&repetition.ast, room / count)
         }
-        Ast::Group(it) => matches!(it.kind, GroupKind::CaptureIndex(_)) && is_plain(&it.ast, room),
-        Ast::Alternation(it) => it.asts.iter().all(|ast| is_plain(ast, room)),
-        Ast::Concat(it) => it.asts.iter().all(|ast| is_plain(ast, room)),
+        Ast::Group(group) => {
+            matches!(group.kind, GroupKind::CaptureIndex(_)) && is_plain(&group.ast, room)
+        }
+        Ast::Alternation(alternation) => alternation.asts.iter().all(|ast| is_plain(ast, room)),
+        Ast::Concat(concat) => concat.asts.iter().all(|ast| is_plain(ast, room)),
         _ => false,
     }
 }
 
 fn is_plain_item(item: &ClassSetItem) -> bool {
     match item {
-        ClassSetItem::Literal(it) => is_plain_char(it, ""),
-        ClassSetItem::Range(it) => {
-            [&it.start, &it.end].iter().all(|end| is_plain_char(end, ""))
-                && !['"', '\\'].iter().any(|c| (it.start.c..=it.end.c).contains(c))
+        ClassSetItem::Literal(literal) => is_plain_char(literal, ""),
+        ClassSetItem::Range(range) => {
+            [&range.start, &range.end].iter().all(|end| is_plain_char(end, ""))
+                && !['"', '\\'].iter().any(|c| (range.start.c..=range.end.c).contains(c))
         }
-        ClassSetItem::Union(it) => it.items.iter().all(is_plain_item),
+        ClassSetItem::Union(union) => union.items.iter().all(is_plain_item),
         _ => false,
     }
 }

@@ -61,7 +61,7 @@ impl Converter<'_> {
             choice
         };
         let mut choice = finish(self.choice(schema, path, level));
-        let is_too_deep = |it: &Branch| it.undo == Undo::Null && level > MAX_LEVELS;
+        let is_too_deep = |branch: &Branch| branch.undo == Undo::Null && level > MAX_LEVELS;
         if choice.is_ambiguous() || choice.branches.iter().any(is_too_deep) {
             self.log.truncate(logged);
             choice = finish(self.json_text(schema, path));
@@ -119,7 +119,7 @@ impl Converter<'_> {
         let mut branches = Vec::new();
         for kind in take_types(schema, values.as_deref()) {
             let is_of_kind =
-                |it: &&Value| kind_of(it) == kind || kind == "number" && it.is_number();
+                |value: &&Value| kind_of(value) == kind || kind == "number" && value.is_number();
             let values =
                 values.as_ref().map(|all| all.iter().filter(is_of_kind).collect::<Vec<_>>());
             branches.push(match (kind.as_str(), values) {
@@ -144,7 +144,7 @@ impl Converter<'_> {
     ) -> Option<Vec<Branch>> {
         let parts = take_list(schema, keyword);
         // A second union, or undeclared members, would be lost when the objects are closed.
-        if ["allOf", "oneOf"].iter().any(|it| schema.contains_key(*it))
+        if ["allOf", "oneOf"].iter().any(|keyword| schema.contains_key(*keyword))
             || has_undeclared_members(schema)
         {
             return None;
@@ -183,7 +183,9 @@ impl Converter<'_> {
         }
         let format = schema.get("format").and_then(Value::as_str);
         let keywords: &[&str] = match kind {
-            "string" if format.is_some_and(|it| FORMATS.contains(&it)) => &["format", "pattern"],
+            "string" if format.is_some_and(|format| FORMATS.contains(&format)) => {
+                &["format", "pattern"]
+            }
             "string" => &["pattern"],
             "integer" | "number" => NUMBER_KEYWORDS,
             _ => &[],
@@ -211,9 +213,9 @@ impl Converter<'_> {
             if items.undo == Undo::Keep { Undo::Keep } else { Undo::Items(items.undo.into()) };
         let mut array = Branch::new(json!({"type": "array"}), undo);
         array.schema.insert("items".into(), items.schema.into());
-        array
-            .schema
-            .extend(["maxItems", "minItems"].iter().filter_map(|it| schema.remove_entry(*it)));
+        array.schema.extend(
+            ["maxItems", "minItems"].iter().filter_map(|keyword| schema.remove_entry(*keyword)),
+        );
         Some(array)
     }
 
@@ -305,7 +307,10 @@ impl Totals {
         self.properties += properties.clone().count();
         self.characters +=
             characters + properties.clone().map(|(name, _)| name.len()).sum::<usize>();
-        let children = properties.map(|(_, it)| it).chain(list("anyOf")).chain(schema.get("items"));
+        let children = properties
+            .map(|(_, property)| property)
+            .chain(list("anyOf"))
+            .chain(schema.get("items"));
         children.filter_map(Value::as_object).for_each(|child| self.add(child));
     }
 

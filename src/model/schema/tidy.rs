@@ -50,7 +50,7 @@ pub fn tidy(schema: &mut JsonObject, path: &str, log: &mut Vec<Repair>) {
     }
     // A listed number with more digits than a `Value` holds has become a string by now.
     let types = strings(schema, "type");
-    let is_numeric = !types.contains(&"string") && types.iter().any(|it| NUMERIC.contains(it));
+    let is_numeric = !types.contains(&"string") && types.iter().any(|kind| NUMERIC.contains(kind));
     let is_mistyped = |keyword: &str, value: &Value| match (keyword, value) {
         ("enum", Value::Array(values)) => is_numeric && values.iter().any(Value::is_string),
         _ => is_numeric && keyword == "const" && value.is_string(),
@@ -85,8 +85,9 @@ fn upgrade(schema: &mut JsonObject) -> Vec<String> {
         found.push("items");
     }
     if schema.get("dependencies").is_some_and(Value::is_object) {
-        let (names, schemas): (JsonObject, JsonObject) =
-            take_map(schema, "dependencies").into_iter().partition(|(_, it)| it.is_array());
+        let (names, schemas): (JsonObject, JsonObject) = take_map(schema, "dependencies")
+            .into_iter()
+            .partition(|(_, dependency)| dependency.is_array());
         let split = [("dependentRequired", names), ("dependentSchemas", schemas)];
         let split = split.into_iter().filter(|(_, map)| !map.is_empty());
         schema.extend(split.map(|(keyword, map)| (keyword.into(), map.into())));
@@ -144,7 +145,8 @@ pub fn to_object(schema: &mut Value) -> bool {
 
 fn is_valid(keyword: &str, value: &Value) -> bool {
     let is_type = |name: &Value| name.as_str().is_some_and(|name| TYPES.contains(&name));
-    let is_names = |list: &Value| list.as_array().is_some_and(|it| it.iter().all(Value::is_string));
+    let is_names =
+        |list: &Value| list.as_array().is_some_and(|names| names.iter().all(Value::is_string));
     let filled_list = value.as_array().filter(|list| !list.is_empty());
     match keyword {
         "type" => is_type(value) || filled_list.is_some_and(|list| list.iter().all(is_type)),
@@ -154,7 +156,7 @@ fn is_valid(keyword: &str, value: &Value) -> bool {
         "examples" => value.is_array(),
         "pattern" => value.as_str().is_some_and(is_simple),
         "patternProperties" => {
-            value.as_object().is_some_and(|map| map.keys().all(|it| is_portable(it)))
+            value.as_object().is_some_and(|map| map.keys().all(|pattern| is_portable(pattern)))
         }
         "$ref" | "contentEncoding" | "contentMediaType" | "format" | "title" => value.is_string(),
         "deprecated" | "readOnly" | "uniqueItems" | "writeOnly" => value.is_boolean(),
@@ -165,7 +167,7 @@ fn is_valid(keyword: &str, value: &Value) -> bool {
         "maxContains" | "maxItems" | "maxLength" | "maxProperties" | "minContains" | "minItems"
         | "minLength" | "minProperties" => value
             .as_f64()
-            .is_some_and(|it| (0.0..=MAX_COUNT.into()).contains(&it) && it.fract() == 0.0),
+            .is_some_and(|count| (0.0..=MAX_COUNT.into()).contains(&count) && count.fract() == 0.0),
         "$dynamicRef" | "$recursiveRef" | "dependencies" => false,
         _ if SINGLE.contains(&keyword) => value.is_object() || value.is_boolean(),
         _ if LISTS.contains(&keyword) => filled_list.is_some(),

@@ -59,7 +59,7 @@ impl Undo {
             Self::Members(members) => {
                 let Ok(mut object) = json.parse::<Members>() else { return Ok(json) };
                 for (name, Member { is_optional, undo }) in members {
-                    let is_given = |it: &RawJson| !is_optional || it.as_str() != "null";
+                    let is_given = |member: &RawJson| !is_optional || member.as_str() != "null";
                     if let Some(member) = object.remove(name).filter(is_given) {
                         object.insert(name.clone(), undo.apply(member, &child_path(path, name))?);
                     }
@@ -95,10 +95,15 @@ impl Shape {
     pub fn of(schema: &JsonObject) -> Self {
         let kind = schema.get("type").and_then(Value::as_str).unwrap_or_default().to_owned();
         let tags = |member: &Value| {
-            member.get("enum")?.as_array()?.iter().map(|it| it.as_str().map(String::from)).collect()
+            member
+                .get("enum")?
+                .as_array()?
+                .iter()
+                .map(|tag| tag.as_str().map(String::from))
+                .collect()
         };
         let members = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
-        Self { kind, members: members.map(|(name, it)| (name.clone(), tags(it))).collect() }
+        Self { kind, members: members.map(|(name, member)| (name.clone(), tags(member))).collect() }
     }
 
     /// Whether one value could have both shapes.
@@ -113,9 +118,12 @@ impl Shape {
 
     fn fits(&self, value: &Value) -> bool {
         let has = |(name, tags): (&String, &Option<BTreeSet<String>>)| {
-            let is_tag =
-                |tags: &BTreeSet<_>, it: &Value| it.as_str().is_some_and(|it| tags.contains(it));
-            value.get(name).is_some_and(|it| tags.as_ref().is_none_or(|tags| is_tag(tags, it)))
+            let is_tag = |tags: &BTreeSet<_>, member: &Value| {
+                member.as_str().is_some_and(|tag| tags.contains(tag))
+            };
+            value
+                .get(name)
+                .is_some_and(|member| tags.as_ref().is_none_or(|tags| is_tag(tags, member)))
         };
         value.as_object().map_or(0, JsonObject::len) == self.members.len()
             && self.members.iter().all(has)
@@ -127,7 +135,9 @@ pub fn kind_of(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
-        Value::Number(number) if number.as_f64().is_some_and(|it| it.fract() == 0.0) => "integer",
+        Value::Number(number) if number.as_f64().is_some_and(|float| float.fract() == 0.0) => {
+            "integer"
+        }
         Value::Number(_) => "number",
         Value::String(_) => "string",
         Value::Array(_) => "array",

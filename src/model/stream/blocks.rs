@@ -54,7 +54,7 @@ impl Assembler for Anthropic {
                 block.input += &text_of(&delta, "partial_json");
                 delta.retain(|key, _| key != "type" && key != "partial_json");
                 let citation = delta.remove("citation");
-                delta.extend(citation.map(|it| ("citations".into(), json!([it]))));
+                delta.extend(citation.map(|citation| ("citations".into(), json!([citation]))));
                 append(&mut block.members, delta);
                 return Ok(text);
             }
@@ -104,10 +104,10 @@ impl Assembler for Bedrock {
             block.input += &text_of(&take_object(&mut piece, "toolUse"), "input");
             add_reasoning(block, take_object(&mut piece, "reasoningContent"))?;
             let citation = piece.remove("citation");
-            piece.extend(citation.map(|it| ("citations".into(), json!([it]))));
+            piece.extend(citation.map(|citation| ("citations".into(), json!([citation]))));
             // The result of a tool that Bedrock runs itself.
             let content = piece.remove("toolResult");
-            piece.extend(content.map(|it| ("toolResult".into(), json!({"content": it}))));
+            piece.extend(content.map(|content| ("toolResult".into(), json!({"content": content}))));
         }
         append(&mut block.members, piece);
         Ok(text)

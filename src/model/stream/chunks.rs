@@ -10,7 +10,10 @@ use crate::protocol::{JsonObject, RawJson};
 
 /// The first of the alternatives that a request can ask for, with its place in the list.
 fn first(alternatives: Vec<JsonObject>) -> Option<(usize, JsonObject)> {
-    alternatives.into_iter().enumerate().find(|(_, it)| it.get("index").is_none_or(|at| at == 0))
+    alternatives
+        .into_iter()
+        .enumerate()
+        .find(|(_, alternative)| alternative.get("index").is_none_or(|at| at == 0))
 }
 
 #[derive(Default)]
@@ -28,12 +31,14 @@ impl Chat {
         let (index, id) = (piece.remove("index"), text_of(&piece, "id"));
         let same_index = self.calls.iter_mut().rfind(|(own, _)| *own == index || index.is_none());
         let function = piece.get_mut("function").and_then(Value::as_object_mut);
-        let is_named = function.as_ref().is_some_and(|it| !text_of(it, "name").is_empty());
-        match same_index.filter(|(_, it)| id.is_empty() || !is_named || text_of(it, "id") == id) {
+        let is_named =
+            function.as_ref().is_some_and(|function| !text_of(function, "name").is_empty());
+        match same_index.filter(|(_, call)| id.is_empty() || !is_named || text_of(call, "id") == id)
+        {
             Some((_, call)) => {
                 // Others repeat the name in every piece.
-                let name = call.get("function").and_then(|it| it.get("name"));
-                if let Some(function) = function.filter(|it| it.get("name") == name) {
+                let name = call.get("function").and_then(|function| function.get("name"));
+                if let Some(function) = function.filter(|function| function.get("name") == name) {
                     function.remove("name");
                 }
                 append(call, piece);
@@ -49,7 +54,7 @@ impl Assembler for Chat {
         update(&mut self.response, event);
         let Some((_, mut choice)) = choice else { return Ok(String::new()) };
         let mut delta = take_object(&mut choice, "delta");
-        take_objects(&mut delta, "tool_calls")?.into_iter().for_each(|it| self.add_to_call(it));
+        take_objects(&mut delta, "tool_calls")?.into_iter().for_each(|call| self.add_to_call(call));
         let text = text_of(&delta, "content") + &text_of(&delta, "refusal");
         append(&mut self.message, delta);
         append(&mut self.choice, choice.remove_entry("logprobs").into_iter().collect());
@@ -126,7 +131,8 @@ impl Assembler for Gemini {
         let parts = take_objects(&mut take_object(&mut candidate, "content"), "parts")?;
         update(&mut self.candidate, candidate);
         let raw_parts = json::at(raw, &format!("/candidates/{at}/content/parts"));
-        let raw_parts: Vec<RawJson> = raw_parts.and_then(|it| it.parse().ok()).unwrap_or_default();
+        let raw_parts: Vec<RawJson> =
+            raw_parts.and_then(|parts| parts.parse().ok()).unwrap_or_default();
         if raw_parts.len() != parts.len() {
             return Err(malformed("parts"));
         }
@@ -151,7 +157,11 @@ impl Assembler for Gemini {
     }
 
     fn finish(self: Box<Self>) -> Option<RawJson> {
-        if self.response.get("promptFeedback").is_some_and(|it| it.get("blockReason").is_some()) {
+        if self
+            .response
+            .get("promptFeedback")
+            .is_some_and(|feedback| feedback.get("blockReason").is_some())
+        {
             return Some(json::encode(&self.response));
         }
         self.candidate.get("finishReason")?.as_str()?;
