@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! export OPENAI_BASE_URL=http://127.0.0.1:11434/v1 OPENAI_MODEL=qwen3   # and OPENAI_API_KEY
-//! cargo run --features hub,model --example agent -- mcp.json "What is in my notes about rent?"
+//! cargo run --example agent -- mcp.json "What is in my notes about rent?"
 //! ```
 //!
 //! It streams the answers, and asks before a call that may destroy something. Each line that you

@@ -1,10 +1,10 @@
-//! A small agent host: it loads a config, lists the tools, and calls them with a progress bar,
-//! putting a server's questions to you and outliving its crash.
+//! A small agent host: it loads a config, lists the tools, calls them with a progress bar,
+//! answers a server's input requests at the terminal, and reconnects after a crash.
 //!
 //! ```sh
-//! cargo run --features hub --example host    # a tour, with a server of its own
-//! cargo run --features hub --example host -- mcp.json notes__search '{"query": "rent"}'
-//! cargo test --features hub --example host
+//! cargo run --example host    # a tour, with a server of its own
+//! cargo run --example host -- mcp.json notes__search '{"query": "rent"}'
+//! cargo test --example host
 //! ```
 
 use std::time::Duration;

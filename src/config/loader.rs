@@ -4,16 +4,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::document::{self, Parser, text_of};
-use super::field::Field;
-use super::folders::{Folders, absolute};
-use super::hosts::dialect;
-use super::locate::{self, Holds};
-use super::resolve::{Resolved, Resolver};
-use super::stack::{self, Layer};
-use super::trust::{Approve, Trust};
-use super::variables::Hook;
-use super::{Config, Host, Scope, listing, syntax};
+use super::Config;
+use super::dialect::locations::{self, Folders, Holds, Scope, absolute};
+use super::dialect::stack::{self, Approve, Layer, Trust};
+use super::dialect::variables::Hook;
+use super::document::tree::Field;
+use super::document::{self, text_of};
+use super::hosts::{self, Host, dialect};
+use super::resolve::{self, Resolved, Resolver};
 use crate::error::{Error, Result};
 
 type Variable = dyn Fn(&str) -> Option<String> + Send + Sync;
@@ -25,7 +23,7 @@ type Variable = dyn Fn(&str) -> Option<String> + Send + Sync;
 ///
 /// let text = "[mcp_servers.notes]\ncommand = 'notes-server'\ndisabled_tools = ['delete']";
 /// let config = Loader::new().host(Host::Codex).parse(text)?;
-/// assert!(config.servers["notes"].options().is_some_and(|it| !it.allows_tool("delete")));
+/// assert!(config.servers["notes"].options().is_some_and(|rules| !rules.allows_tool("delete")));
 /// # Ok::<(), mcp_dial::Error>(())
 /// ```
 #[derive(Clone, Default)]
@@ -38,7 +36,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// A loader that does what the methods of [`Config`] do.
+    /// Makes a loader with the defaults, which the methods of [`Config`] use.
     pub fn new() -> Self {
         Self::default()
     }
@@ -83,8 +81,8 @@ impl Loader {
         self
     }
 
-    /// The servers that `host` would run in the project's folder: all of its files, merged as it
-    /// merges them. See [`trust`](Self::trust) for the project's own files.
+    /// Returns the servers that `host` would run in the project's folder, from all of its files
+    /// merged by its rules. See [`trust`](Self::trust) for the project's own files.
     ///
     /// ```no_run
     /// use mcp_dial::config::{Host, Loader};
@@ -112,26 +110,26 @@ impl Loader {
         self.clone().host(host).config(Some(host), &resolver, &mut self.hook(), skipped)
     }
 
-    /// Like [`Config::load`].
+    /// Reads one file as [`Config::load`] does, with this loader's options.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Config> {
-        self.read_file(path.as_ref(), &mut self.hook())
+        self.read(Some(path.as_ref()), &text_of(path.as_ref())?, &mut self.hook())
     }
 
-    /// Like [`Config::parse`], in the syntax of the [`host`](Self::host).
+    /// Reads text that is already in memory, in the syntax of the [`host`](Self::host) or as JSON.
     pub fn parse(&self, text: &str) -> Result<Config> {
         self.read(None, text, &mut self.hook())
     }
 
-    /// Like [`Config::discover`].
+    /// Lists the hosts' files as [`Config::discover`] does, for this loader's folders and host.
     pub fn discover(&self) -> Vec<ConfigFile> {
         let mut files = Vec::new();
         for &host in Host::ALL.iter().filter(|&&host| self.host.is_none_or(|chosen| chosen == host))
         {
             let (dialect, loader) = (dialect(Some(host)), self.clone().host(host));
             let file = |path, scope| ConfigFile { path, host, scope, loader: loader.clone() };
-            let found = locate::existing(dialect.files, &self.folders).into_iter();
+            let found = locations::existing(dialect.files, &self.folders).into_iter();
             let lists = found.filter(|found| found.holds != Holds::Settings);
-            files.extend(lists.map(|found| file(found.path.clone(), found.scope())));
+            files.extend(lists.map(|found| file(found.path, Scope::of(found.project.as_ref()))));
             if dialect.extensions.is_some() {
                 let gathered = stack::gather(dialect, &self.folders, &self.trust_in(None), None);
                 let layers = gathered.unwrap_or_default().0.into_iter();
@@ -143,23 +141,19 @@ impl Loader {
         files
     }
 
-    pub(super) fn read_file(&self, path: &Path, hook: Hook<'_>) -> Result<Config> {
-        self.read(Some(path), &text_of(path)?, hook)
-    }
-
     /// The servers of one file, under the restrictions of its host's other files.
     pub(super) fn read(&self, name: Option<&Path>, text: &str, hook: Hook<'_>) -> Result<Config> {
         let path = name.map(absolute);
-        let owner = path.as_ref().and_then(|path| locate::owner(path, &self.folders));
+        let owner = path.as_ref().and_then(|path| hosts::owner(path, &self.folders));
         let owner = owner.filter(|(owner, _)| self.host.is_none_or(|host| host == *owner));
         let (owner, project) = owner.unzip();
-        let certain = self.host.or(owner).or_else(|| locate::by_ending(path.as_ref()?));
+        let certain = self.host.or(owner).or_else(|| hosts::by_ending(path.as_ref()?));
 
         let by_extension =
-            path.as_deref().and_then(parser_by_extension).filter(|_| certain.is_none());
+            path.as_deref().and_then(document::parser_by_extension).filter(|_| certain.is_none());
         let parser = by_extension.unwrap_or(dialect(certain).parser);
         let tree = document::parse(name.unwrap_or("configuration".as_ref()), text, parser)?;
-        let host = certain.or_else(|| locate::by_content(&Field::new(&tree)));
+        let host = certain.or_else(|| hosts::by_content(&Field::new(&tree)));
         let dialect = dialect(host);
         // JSON that only looks like a host's is not subject to that host's other files.
         let is_hosts = certain.is_some() || by_extension.is_some() && host.is_some();
@@ -169,7 +163,7 @@ impl Loader {
         let project = project.flatten().filter(|_| named.extension.is_none());
         let named =
             Layer { is_named: true, is_hosts: host.is_some(), project: project.clone(), ..named };
-        let extra = listing::other_keys(&named, dialect);
+        let extra = resolve::other_keys(&named, dialect);
         let trust = self.trust_in(project.clone());
         let folders =
             Folders { project: self.folders.project.clone().or(project), ..self.folders.clone() };
@@ -201,7 +195,7 @@ impl Loader {
         let mut config = Config { host, untrusted, skipped, ..Config::default() };
         for (name, Resolved { entry, origin, inputs }) in servers {
             if let (Some(host), Some(path)) = (host, origin.path.clone()) {
-                let scope = if origin.project.is_some() { Scope::Project } else { Scope::User };
+                let scope = Scope::of(origin.project.as_ref());
                 let file = ConfigFile { path, host, scope, loader: self.clone() };
                 config.origins.insert(name.clone(), file);
             }
@@ -232,14 +226,6 @@ impl fmt::Debug for Loader {
     }
 }
 
-fn parser_by_extension(path: &Path) -> Option<Parser> {
-    match path.extension()?.to_ascii_lowercase().to_str()? {
-        "toml" => Some(syntax::toml::parse),
-        "yaml" | "yml" => Some(syntax::yaml::parse),
-        _ => None,
-    }
-}
-
 /// One of a host's files. It may hold other settings and no server.
 #[derive(Debug, Clone)]
 pub struct ConfigFile {
@@ -253,7 +239,7 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
-    /// Like [`Config::load`], with the options of the [`Loader`] that found the file.
+    /// Reads the file as [`Config::load`] does, with the options of the [`Loader`] that found the file.
     pub fn load(&self) -> Result<Config> {
         self.loader.load(&self.path)
     }

@@ -2,42 +2,23 @@
 //!
 //! Loading reads files and nothing else: it starts no process and opens no connection.
 
-mod command_line;
 mod dialect;
 mod document;
 mod entry;
-mod env_file;
-mod environment;
-mod field;
-mod folders;
-mod host;
 mod hosts;
-mod input;
-mod listing;
 mod loader;
-mod locate;
-mod options;
 pub(crate) mod pattern;
-mod redaction;
 mod resolve;
-mod rules;
-mod server;
-mod stack;
-mod syntax;
-mod tree;
-mod trust;
-mod variables;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub use entry::{Entry, HttpEntry, HttpTransport, StdioEntry};
-pub use host::{Host, Scope};
-pub use input::Input;
-pub use loader::{ConfigFile, Loader};
-pub use options::EntryOptions;
-
+pub use self::dialect::locations::Scope;
+pub use self::dialect::variables::Input;
+pub use self::entry::{Entry, EntryOptions, HttpEntry, HttpTransport, StdioEntry};
+pub use self::hosts::Host;
+pub use self::loader::{ConfigFile, Loader};
 use crate::error::{Error, Result};
 use crate::protocol::JsonObject;
 
@@ -102,15 +83,15 @@ impl Config {
         path: impl AsRef<Path>,
         mut variable: impl FnMut(&str) -> Option<String>,
     ) -> Result<Self> {
-        Loader::new().read_file(path.as_ref(), &mut variable)
+        Loader::new().read(Some(path.as_ref()), &document::text_of(path.as_ref())?, &mut variable)
     }
 
-    /// Like [`load`](Self::load), for JSON that is already in memory.
+    /// Reads JSON that is already in memory, as [`load`](Self::load) reads a file.
     pub fn parse(text: &str) -> Result<Self> {
         Loader::new().parse(text)
     }
 
-    /// Like [`load_with`](Self::load_with), for JSON that is already in memory.
+    /// Reads JSON that is already in memory, as [`load_with`](Self::load_with) reads a file.
     pub fn parse_with(
         text: &str,
         mut variable: impl FnMut(&str) -> Option<String>,
@@ -118,8 +99,8 @@ impl Config {
         Loader::new().read(None, text, &mut variable)
     }
 
-    /// The hosts' files that exist for this user and the current folder, the user's first. It
-    /// starts nothing. [`Loader::discover`] looks in other folders.
+    /// Lists the hosts' files that exist for this user and the current folder, the user's first.
+    /// It starts nothing. [`Loader::discover`] looks in other folders.
     ///
     /// ```no_run
     /// # use mcp_dial::config::{Config, Scope};

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::names::NameRule;
-use super::provider::{Api, Provider};
-use super::repair::{Repair, RepairKind};
-use super::schema::{self, Repaired, Undo};
-use crate::error::{Error, ErrorKind, Result};
+use super::provider::{Api, NameRule, Provider};
+use super::response::invalid;
+use super::schema::undo::Undo;
+use super::schema::{self, Repair, RepairKind, Repaired};
+use crate::error::Result;
 use crate::protocol::{ExactObject, JsonObject, RawJson, Tool};
 
 /// A list of tools, repaired for a provider. It serializes to the `tools` of a request, which in
@@ -138,11 +138,10 @@ impl Definition {
     }
 
     /// Converts the arguments that a model wrote into those that the tool takes. It does not
-    /// validate them. An error is [`InvalidInput`](ErrorKind::InvalidInput), worded for the model.
+    /// validate them. An error is [`InvalidInput`](crate::ErrorKind::InvalidInput), worded for the model.
     pub fn restore(&self, arguments: impl Into<RawJson>) -> Result<ExactObject> {
-        let invalid = |message| Error::new(ErrorKind::InvalidInput, message);
         let restored = self.undo.apply(arguments.into(), "arguments").map_err(invalid)?;
-        restored.parse().map_err(|_| invalid("the arguments must be a JSON object".into()))
+        restored.parse().map_err(|_| invalid("the arguments must be a JSON object"))
     }
 }
 
@@ -161,6 +160,7 @@ fn description(api: Api, tool: &Tool, schema: &mut JsonObject, log: &mut Vec<Rep
     own.to_owned()
 }
 
+/// MCP Apps can mark a tool as being for its app alone.
 pub(super) fn is_for_model(tool: &Tool) -> bool {
     crate::protocol::Visibility::of(tool).model
 }

@@ -1,5 +1,6 @@
 //! Reads and builds JSON without changing a number. A `Value` rounds what no `u64`, `i64` or `f64`
-//! holds, so whatever may have such numbers stays text here.
+//! holds, so whatever may have such numbers stays text here. It also has the small helpers for
+//! values and strings that the other files share.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Number, Value};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::RawJson;
+use crate::protocol::{JsonObject, RawJson};
 
 pub(super) type Members = BTreeMap<String, RawJson>;
 
@@ -72,4 +73,30 @@ fn fits_value(token: &str) -> bool {
         let is_integer = !token.contains(['.', 'e', 'E']) && token != "-0";
         !number.is_f64() || !is_integer && digits(&number.to_string()) == digits(token)
     })
+}
+
+/// The members of an object, and none for any other value.
+pub(super) fn into_object(value: Value) -> JsonObject {
+    match value {
+        Value::Object(object) => object,
+        _ => JsonObject::new(),
+    }
+}
+
+/// Removes a member that is an object. Any other value gives an empty one.
+pub(super) fn take_object(from: &mut JsonObject, key: &str) -> JsonObject {
+    from.remove(key).map(into_object).unwrap_or_default()
+}
+
+/// Removes the members of an object that are `null`.
+pub(super) fn without_nulls(mut object: Value) -> Value {
+    if let Value::Object(members) = &mut object {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+/// The longest start of `text` that has at most `max` bytes and ends at a character boundary.
+pub(super) fn truncate(text: &str, max: usize) -> &str {
+    (0..=max.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }

@@ -9,37 +9,25 @@
 //! | convert a list of tools, and see what was repaired | [`Definitions`] |
 //! | find tools in a list by words | [`Search`] |
 
-mod catalog;
 mod converter;
 mod definitions;
 mod json;
-mod media;
 mod messages;
-mod names;
 mod provider;
-mod repair;
-mod resources;
 mod response;
-mod sampling;
-mod schedule;
 mod schema;
 mod search;
-mod search_mode;
-mod shown;
-mod source;
 mod stream;
-mod text;
 mod toolbox;
-mod turn;
 
-pub use converter::Converter;
-pub use definitions::{Definition, Definitions};
-pub use provider::Provider;
-pub use repair::{Repair, RepairKind};
-pub use resources::ResourceTools;
-pub use response::Stop;
-pub use search::Search;
-pub use source::{Combined, ToolSource};
-pub use stream::ResponseStream;
-pub use toolbox::Toolbox;
-pub use turn::{Outcome, Reply, Status, ToolCall, Turn};
+pub use self::converter::Converter;
+pub use self::definitions::{Definition, Definitions};
+pub use self::provider::Provider;
+pub use self::response::Stop;
+pub use self::schema::{Repair, RepairKind};
+pub use self::search::Search;
+pub use self::stream::ResponseStream;
+pub use self::toolbox::Toolbox;
+pub use self::toolbox::resources::ResourceTools;
+pub use self::toolbox::source::{Combined, ToolSource};
+pub use self::toolbox::turn::{Outcome, Reply, Status, ToolCall, Turn};

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::json;
-use super::names::NameRule;
-use super::provider::{Api, Provider};
+use super::provider::{Api, NameRule, Provider};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::RawJson;
 

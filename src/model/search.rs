@@ -10,7 +10,7 @@ use bm25::{
 use heck::ToSnakeCase;
 use serde_json::Value;
 
-use super::text;
+use super::json::truncate;
 use crate::protocol::Tool;
 
 /// How much a word of the parameters counts, against one of the description. They say what a tool
@@ -46,7 +46,7 @@ pub struct Search {
 impl Search {
     /// Indexes the tools, in time proportional to their text.
     pub fn new(tools: impl Into<Arc<[Tool]>>) -> Self {
-        let (tools, words) = (tools.into(), Words::default());
+        let (tools, words) = (tools.into(), Words(DefaultTokenizer::new(Language::English)));
         let mut stems = HashMap::new();
         let mut weights = vec![HashMap::<u32, f32>::new(); tools.len()];
         let fields = [(summary as fn(&Tool) -> String, 1.0), (parameters, PARAMETER_WEIGHT)];
@@ -136,16 +136,10 @@ fn parameters(tool: &Tool) -> String {
 /// Turns text into stems.
 struct Words(DefaultTokenizer);
 
-impl Default for Words {
-    fn default() -> Self {
-        Self(DefaultTokenizer::new(Language::English))
-    }
-}
-
 impl Words {
     fn stems(&self, text: &str) -> Vec<String> {
         let mut words = String::new();
-        for word in text::start(text, MAX_TEXT).split(|c: char| !c.is_alphanumeric()) {
+        for word in truncate(text, MAX_TEXT).split(|c: char| !c.is_alphanumeric()) {
             words.extend([word, " "]);
             // `GitHub` is kept whole as well, since a query may spell it `github`.
             if word.chars().skip(1).any(char::is_uppercase) && word.chars().any(char::is_lowercase)

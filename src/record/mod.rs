@@ -17,11 +17,9 @@
 //! # Ok(()) }
 //! ```
 
-mod file;
-mod matching;
 mod recorder;
 mod replay;
 mod script;
 
-pub use recorder::Recorder;
-pub use replay::Replay;
+pub use self::recorder::Recorder;
+pub use self::replay::Replay;

@@ -1,16 +1,19 @@
+//! Writes a recording and reads it back. The format is JSON Lines: a header, and then one line
+//! for each message.
+
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::file::{Header, Line, io_error};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::files;
 use crate::intercept::{Direction, Message};
+use crate::protocol::RawJson;
 use crate::util::lock;
 use crate::wire::Secrets;
 
@@ -23,7 +26,7 @@ use crate::wire::Secrets;
 pub struct Recorder(Arc<Mutex<Output>>);
 
 struct Output {
-    /// The first error takes the file's place, so that no recording has a hole in it.
+    /// An error replaces the file, so that no recording goes on with a message missing.
     file: io::Result<File>,
     secrets: Secrets,
     /// How many callbacks were made without a name.
@@ -47,7 +50,7 @@ impl Recorder {
         self
     }
 
-    /// The callback for one client's [`on_message`](crate::ClientBuilder::on_message). A second
+    /// Returns the callback for one client's [`on_message`](crate::ClientBuilder::on_message). A second
     /// callback records its server under the name `2`, a third under `3`, and so on.
     pub fn callback(&self) -> impl Fn(&Message<'_>) + Send + Sync + use<> {
         let mut output = lock(&self.0);
@@ -95,4 +98,59 @@ impl fmt::Debug for Recorder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Recorder").finish_non_exhaustive()
     }
+}
+
+const FORMAT: &str = "mcp-dial-recording";
+/// Version 2 added the server's name to each line.
+const VERSION: u32 = 2;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format: String,
+    version: u32,
+}
+
+impl Default for Header {
+    fn default() -> Self {
+        Self { format: FORMAT.into(), version: VERSION }
+    }
+}
+
+/// One message, under `sent` or `received`. One that is not valid JSON is held as a string.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Line {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub server: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent: Option<RawJson>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub received: Option<RawJson>,
+}
+
+/// Reads the lines of a recording, after checking its header.
+pub(super) fn read(path: &Path) -> Result<Vec<Line>> {
+    let what = format!("cannot read the recording {}", path.display());
+    let invalid = |cause: &dyn std::fmt::Display| {
+        Error::new(ErrorKind::InvalidInput, format!("{what}: {cause}"))
+    };
+    let text = std::fs::read_to_string(path).map_err(|cause| io_error(&what, cause))?;
+    let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    match Header::deserialize(&mut json) {
+        Ok(Header { format, version: 1..=VERSION }) if format == FORMAT => {}
+        Ok(Header { format, version }) if format == FORMAT => {
+            return Err(invalid(&format!(
+                "it has version {version}, which needs a newer mcp-dial"
+            )));
+        }
+        _ => {
+            let header = serde_json::json!(Header::default());
+            return Err(invalid(&format!("its first line must be the header {header}")));
+        }
+    }
+    json.into_iter().collect::<Result<_, _>>().map_err(|cause| invalid(&cause))
+}
+
+fn io_error(what: &str, cause: std::io::Error) -> Error {
+    Error::caused_by(ErrorKind::Io, what, cause).with_may_have_run(false)
 }

@@ -1,4 +1,5 @@
-//! A skill's entry, as `skills/list` and `skills/get` give it, and the rules that it must keep.
+//! A skill's entry, as `skills/list` and `skills/get` give it: the rules that it must keep, and how
+//! a file is verified against it.
 
 use std::collections::HashSet;
 
@@ -7,7 +8,6 @@ use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::mismatch::Mismatch;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::JsonObject;
 
@@ -57,10 +57,8 @@ impl Entry {
     pub fn read(entry: &Value) -> Result<Self> {
         let uri = entry.get("uri").and_then(Value::as_str).unwrap_or_default();
         let refuse = |kind, problem: &str| {
-            Error::new(
-                kind,
-                format!("the skill {:?} is refused: {}", excerpt(uri), excerpt(problem)),
-            )
+            let message = format!("the skill {:?} is refused: {}", excerpt(uri), excerpt(problem));
+            Error::new(kind, message)
         };
         let listed = entry.get("resources").and_then(Value::as_array).into_iter().flatten();
         let size = listed.clone().filter_map(|file| file.get("size")?.as_u64());
@@ -108,10 +106,8 @@ impl Entry {
         };
         resolved.ok_or_else(|| {
             let (reference, root) = (excerpt(reference), excerpt(&self.root));
-            Error::new(
-                ErrorKind::InvalidInput,
-                format!("{reference:?} is outside the skill {root}"),
-            )
+            let message = format!("{reference:?} is outside the skill {root}");
+            Error::new(ErrorKind::InvalidInput, message)
         })
     }
 }
@@ -173,4 +169,70 @@ fn normalize(path: &str) -> Option<String> {
 
 pub(super) fn digest(bytes: &[u8]) -> String {
     format!("sha256:{:x}", Sha256::digest(bytes))
+}
+
+/// How a skill's file differs from its entry. It is the [`detail`](Error::detail) of the error.
+///
+/// The skill may have changed since it was listed: get it again, and ask for approval again if
+/// its [`fingerprint`](super::Skill::fingerprint) differs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mismatch {
+    /// It has another length.
+    Size,
+    /// It has another SHA-256 digest.
+    Digest,
+    /// The front matter of `SKILL.md` is missing, cannot be read, or says something else.
+    Frontmatter,
+    /// The entry does not list it.
+    Unlisted,
+}
+
+impl Mismatch {
+    pub(super) fn error(self, uri: &str, problem: &str) -> Error {
+        let message = format!("{} fails verification: {}", excerpt(uri), excerpt(problem));
+        Error::new(ErrorKind::InvalidResponse, message).with_detail(self)
+    }
+}
+
+/// Compares the YAML at the start of a `SKILL.md` with the front matter of its entry. An error says
+/// how the file differs.
+pub(super) fn compare_frontmatter(file: &[u8], listed: &JsonObject) -> Result<(), String> {
+    let text = str::from_utf8(file).map_err(|_| "it is not UTF-8, so it has no front matter")?;
+    let yaml =
+        frontmatter_text(text).ok_or("it does not start with front matter between `---` lines")?;
+    // YAML 1.2, in which `no` and `on` are strings. The parser bounds aliases and nesting.
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    let found: JsonObject = serde_saphyr::from_str_with_options(yaml, options)
+        .map_err(|cause| format!("its front matter is not a YAML mapping: {cause}"))?;
+    match differing_key(&found, listed) {
+        Some(key) => Err(format!("`{key}` in its front matter is not what the entry says")),
+        None => Ok(()),
+    }
+}
+
+fn frontmatter_text(text: &str) -> Option<&str> {
+    let is_fence = |line: &str| line.trim_end() == "---";
+    let (first, rest) = text.trim_start_matches('\u{feff}').split_once('\n')?;
+    let length = rest.split_inclusive('\n').take_while(|line| !is_fence(line)).map(str::len).sum();
+    rest.get(..length).filter(|_| is_fence(first) && length < rest.len())
+}
+
+fn differing_key<'a>(a: &'a JsonObject, b: &'a JsonObject) -> Option<&'a String> {
+    let differs = |key: &&String| a.get(*key).zip(b.get(*key)).is_none_or(|(a, b)| !is_same(a, b));
+    a.keys().chain(b.keys().filter(|key| !a.contains_key(*key))).find(differs)
+}
+
+/// Like `==`, but `1.0` is `1`: a server in JavaScript cannot keep them apart.
+fn is_same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => differing_key(a, b).is_none(),
+        _ => a == b,
+    }
 }

@@ -18,15 +18,11 @@
 //! so it does not show that either can be trusted.
 
 mod entry;
-mod frontmatter;
-mod mismatch;
 mod requests;
 mod skill;
 
-pub use entry::SkillFile;
-pub use mismatch::Mismatch;
-pub use skill::Skill;
-
+pub use self::entry::{Mismatch, SkillFile};
+pub use self::skill::Skill;
 use crate::Client;
 use crate::error::{Error, Result};
 

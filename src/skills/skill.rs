@@ -8,9 +8,8 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::entry::{self, Entry, MAIN_FILE, MAX_FILES, MAX_SIZE, SkillFile};
-use super::mismatch::Mismatch;
-use super::{frontmatter, requests};
+use super::entry::{self, Entry, MAIN_FILE, MAX_FILES, MAX_SIZE, Mismatch, SkillFile};
+use super::requests;
 use crate::Client;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::JsonObject;
@@ -25,9 +24,9 @@ const ESCAPED: &AsciiSet =
 /// No file is fetched until it is asked for, and none is returned that differs from the entry.
 /// Clones share the files that were read.
 #[derive(Clone)]
-pub struct Skill(Arc<Shared>);
+pub struct Skill(Arc<SkillData>);
 
-struct Shared {
+struct SkillData {
     client: Client,
     entry: Entry,
     /// The files that were read, by path. A dynamic skill's only count toward its limits.
@@ -37,7 +36,7 @@ struct Shared {
 impl Skill {
     pub(super) fn new(client: &Client, entry: &Value) -> Result<Self> {
         let (client, entry) = (client.clone(), Entry::read(entry)?);
-        Ok(Self(Arc::new(Shared { client, entry, read: Mutex::default() })))
+        Ok(Self(Arc::new(SkillData { client, entry, read: Mutex::default() })))
     }
 
     /// The URI of its `SKILL.md`, which identifies it on its server.
@@ -95,7 +94,7 @@ impl Skill {
         let bytes = Bytes::from(requests::read_file(&self.0.client, &uri).await?);
         listed.map_or(Ok(()), |file| file.verify(&bytes))?;
         if path == MAIN_FILE {
-            frontmatter::compare(&bytes, self.frontmatter())
+            entry::compare_frontmatter(&bytes, self.frontmatter())
                 .map_err(|problem| Mismatch::Frontmatter.error(&uri, &problem))?;
         }
         self.keep(path, &bytes)?;

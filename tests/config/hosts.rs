@@ -1,11 +1,12 @@
-//! Each host's file, in the form that its docs give, through `examples/hub` down to the child.
+//! Each host's file, in the form that its docs give, through a hub down to the child.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
+use mcp_dial::{Config, Hub};
 use tempfile::TempDir;
 
 /// A legacy server with three tools, which writes down how it was started.
@@ -32,7 +33,7 @@ struct Machine {
     _folder: TempDir,
 }
 
-/// How the one child was started, with `/` for the machine's folder, and what the example printed.
+/// How the one child was started, with `/` for the machine's folder, and what the host reported.
 #[derive(Debug)]
 struct Run {
     cwd: String,
@@ -66,21 +67,22 @@ impl Machine {
         self
     }
 
-    /// What the example prints to stdout and to stderr.
-    fn example(&self, cwd: &str, file: Option<&str>) -> [String; 2] {
-        let test = std::env::current_exe().unwrap();
-        let example = test.ancestors().nth(2).unwrap().join("examples/hub");
-        assert!(example.exists(), "`cargo test` builds {example:?}; with --test, add --examples");
-        let output = Command::new(example)
-            .args(file.map(|file| self.root.join(file)))
+    /// Runs [`host_process`] on this machine, and returns its list and its servers' states.
+    fn host(&self, cwd: &str, file: Option<&str>) -> [String; 2] {
+        let output = Command::new(env::current_exe().unwrap())
+            .args(["--exact", "hosts::host_process", "--ignored"])
             .current_dir(self.root.join(cwd))
             .env_clear()
             .env("HOME", self.root.join("home"))
-            .env("PATH", format!("{}/bin:{}", self.root.display(), std::env::var("PATH").unwrap()))
+            .env("PATH", format!("{}/bin:{}", self.root.display(), env::var("PATH").unwrap()))
             .env("TOKEN", "two words")
+            .env("MCP_DIAL_TEST_REPORT", self.root.join("report"))
+            .envs(file.map(|file| ("MCP_DIAL_TEST_FILE", self.root.join(file))))
             .output()
             .unwrap();
-        [output.stdout, output.stderr].map(|text| self.shorten(&String::from_utf8_lossy(&text)))
+        assert!(output.status.success(), "{output:?}");
+        let report = self.shorten(&fs::read_to_string(self.root.join("report")).unwrap());
+        serde_json::from_str(&report).unwrap()
     }
 
     fn shorten(&self, text: &str) -> String {
@@ -88,7 +90,7 @@ impl Machine {
     }
 
     fn run_in(&self, cwd: &str, file: &str, text: &str) -> Run {
-        let [tools, states] = self.write(file, text).example(cwd, Some(file));
+        let [tools, states] = self.write(file, text).host(cwd, Some(file));
         let files = fs::read_dir(self.root.join("home")).unwrap().map(|file| file.unwrap().path());
         let started: Vec<_> =
             files.filter(|it| it.to_str().unwrap().contains("started-")).collect();
@@ -109,6 +111,26 @@ impl Machine {
     fn run(&self, file: &str, text: &str) -> Run {
         self.run_in("elsewhere", file, text)
     }
+}
+
+/// The host that the other tests start, since it needs an environment and a folder of its own. It
+/// reports a file's tools and its servers' states or, given no file, the files that it discovers.
+#[tokio::test]
+#[ignore = "a child process of the other tests"]
+async fn host_process() {
+    let Some(report) = env::var_os("MCP_DIAL_TEST_REPORT") else { return };
+    let (mut list, mut states) = (String::new(), String::new());
+    if let Some(file) = env::var_os("MCP_DIAL_TEST_FILE") {
+        let hub = Hub::connect(Config::load(file).unwrap()).await;
+        list.extend(hub.tools().iter().map(|tool| format!("{}\n", tool.name)));
+        states.extend(hub.states().iter().map(|(server, state)| format!("{server}: {state}\n")));
+        hub.close().await;
+    } else {
+        for file in Config::discover() {
+            list += &format!("{} ({:?}): {}\n", file.host, file.scope, file.path.display());
+        }
+    }
+    fs::write(report, serde_json::to_string(&[list, states]).unwrap()).unwrap();
 }
 
 #[test]
@@ -417,6 +439,6 @@ fn discovery_lists_the_files_that_exist_and_starts_nothing() {
         Cursor (User): /home/.cursor/mcp.json\n\
         Codex (User): /home/.codex/config.toml\n\
         Claude Code (Project): /project/.mcp.json\n";
-    assert_eq!(machine.example("project", None), [expected, ""]);
+    assert_eq!(machine.host("project", None), [expected, ""]);
     assert_eq!(fs::read_dir(machine.root.join("home")).unwrap().count(), 3);
 }

@@ -7,5 +7,5 @@ mod common;
 mod dialects;
 mod entries;
 #[cfg(all(feature = "hub", unix))]
-mod files;
+mod hosts;
 mod stacks;

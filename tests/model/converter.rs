@@ -6,7 +6,7 @@ use mcp_dial::model::Provider::{self, *};
 use mcp_dial::protocol::CreateMessageRequest;
 use serde_json::{Value, from_value};
 
-use crate::results::{PNG, blob, media, text};
+use crate::messages::{PNG, blob, media, text};
 use crate::support::{message, response};
 
 /// A sampling request with all that one can have.

@@ -1,21 +1,24 @@
-//! The features `model` and `skills`. The ignored tests need Python and Node, or outside data:
-//! `e2e/model/run`, `.ci/live` and `e2e/model/evaluate.py` run them.
-#![cfg(all(feature = "hub", feature = "model", feature = "server", feature = "skills"))]
+//! The feature `model`.
+#![cfg(all(feature = "hub", feature = "model", feature = "server"))]
 
-mod agent;
-mod calls;
-mod conversion;
+mod converter;
 mod definitions;
-mod evaluation;
 mod generator;
-mod live;
+mod messages;
 mod responses;
-mod results;
 mod round_trip;
-mod sdks;
 mod search;
-mod skills;
 mod sources;
-mod steps;
 mod streams;
 mod support;
+mod toolbox;
+mod turns;
+
+/// These tests are ignored, since they need Python and Node, a model, or outside data.
+/// `e2e/model/run`, `.ci/live` and `e2e/model/evaluate.py` run them.
+mod outside {
+    mod agent;
+    mod evaluation;
+    mod live;
+    mod sdks;
+}

@@ -140,7 +140,8 @@ pub async fn told(toolbox: &Toolbox, name: &str, arguments: Value) -> String {
 
 /// An environment variable that a script sets.
 pub fn setting(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: use a script of tests/model"))
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is not set: run e2e/model/run or .ci/live"))
 }
 
 /// The script of the reference server, for `node`.

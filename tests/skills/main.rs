@@ -1,9 +1,10 @@
 //! The Skills extension, against a server over HTTP that can be wrong in each way.
+#![cfg(feature = "skills")]
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use mcp_dial::skills::{Mismatch, Skill, Skills};
-use mcp_dial::{Client, Error, ErrorKind, Hub, json};
+use mcp_dial::{Client, Error, ErrorKind, json};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
@@ -320,13 +321,18 @@ async fn only_a_dynamic_skill_asks_for_a_directory() {
 
 #[tokio::test]
 async fn a_server_without_the_extension_is_not_asked() {
-    let (without, with) =
-        (Peer::new(json!(null), |_, _| json!({})).await, Peer::serving(plain_entry(), &[]).await);
+    let without = Peer::new(json!(null), |_, _| json!({})).await;
     assert_eq!(without.skills().list().await.unwrap_err().kind(), ErrorKind::Unsupported);
     assert_eq!(without.skills().get(URI).await.unwrap_err().kind(), ErrorKind::Unsupported);
     assert_eq!(without.count("skills/list").await + without.count("skills/get").await, 0);
+}
 
-    let hub = Hub::default();
+#[cfg(feature = "hub")]
+#[tokio::test]
+async fn a_hub_gives_the_skills_of_the_servers_that_declare_them() {
+    let without = Peer::new(json!(null), |_, _| json!({})).await;
+    let with = Peer::serving(plain_entry(), &[]).await;
+    let hub = mcp_dial::Hub::default();
     hub.add_client("without", without.client.clone());
     hub.add_client("with", with.client.clone());
     hub.settled().await;

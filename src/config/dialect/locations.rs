@@ -1,13 +1,13 @@
-//! The folders that hosts keep their files in.
+//! The folders that hosts keep their files in, and the files that exist there.
 
 use std::env;
 use std::path::{Path, PathBuf, is_separator};
 
-use super::host::Scope;
+use crate::config::pattern::matches;
 
 /// Where a host's path starts.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Base {
+pub enum Base {
     Project,
     /// The root of the git repository around the project.
     Repository,
@@ -28,7 +28,7 @@ pub(super) enum Base {
 
 /// The last of a project's parents that counts.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum UpTo {
+pub enum UpTo {
     /// Outside a repository, no parent counts.
     Repository,
     /// Outside a repository, every parent counts.
@@ -47,9 +47,9 @@ impl Base {
     }
 }
 
-/// What is not set here is taken from this process.
+/// The user's home and the project. One that is not set is taken from this process.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Folders {
+pub struct Folders {
     pub home: Option<PathBuf>,
     pub project: Option<PathBuf>,
 }
@@ -118,9 +118,96 @@ pub(super) fn after_tilde(path: &str) -> Option<&str> {
 }
 
 /// Also takes `..` out, so that the ancestors of the result are the folders above it.
-pub(super) fn absolute(path: &Path) -> PathBuf {
+pub fn absolute(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let up = path.ancestors().find(|folder| folder.ends_with(".."));
     up.and_then(|up| Some(up.canonicalize().ok()?.join(path.strip_prefix(up).ok()?)))
         .map_or_else(|| path.clone(), |resolved| resolved.components().collect())
+}
+
+/// Whom a file belongs to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Scope {
+    /// The file is the user's, and applies in every folder.
+    User,
+    /// The file is a project's. Its author chose the programs, so ask before you start them.
+    Project,
+}
+
+impl Scope {
+    pub(crate) fn of(project: Option<&PathBuf>) -> Self {
+        if project.is_some() { Self::Project } else { Self::User }
+    }
+}
+
+/// Where a host looks for files.
+pub struct Location {
+    pub base: Base,
+    /// Paths from each folder of `base`, in which `*` is any text. Later ones win.
+    pub names: &'static [&'static str],
+    pub holds: Holds,
+}
+
+/// What a host reads from a file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holds {
+    Servers,
+    Settings,
+    Both,
+}
+
+pub const fn servers(base: Base, names: &'static [&'static str]) -> Location {
+    Location { base, names, holds: Holds::Servers }
+}
+
+pub const fn settings(base: Base, names: &'static [&'static str]) -> Location {
+    Location { base, names, holds: Holds::Settings }
+}
+
+pub const fn both(base: Base, names: &'static [&'static str]) -> Location {
+    Location { base, names, holds: Holds::Both }
+}
+
+/// A file that exists.
+pub struct HostFile {
+    pub path: PathBuf,
+    /// The folder that it is a project's file of. The user's files have none.
+    pub project: Option<PathBuf>,
+    pub holds: Holds,
+}
+
+/// The files at these locations, each once. Later ones win.
+pub fn existing(locations: &[Location], folders: &Folders) -> Vec<HostFile> {
+    let mut found = indexmap::IndexMap::new();
+    for &Location { base, names, holds } in locations {
+        for folder in folders.all(base) {
+            for path in names.iter().flat_map(|name| files(&folder, name)) {
+                let project = Some(folder.clone());
+                let file = found.entry(path.clone()).or_insert(HostFile { path, project, holds });
+                // `~/.cursor/mcp.json` stays the user's when the home is the project.
+                file.project.take_if(|_| base.scope() == Scope::User);
+            }
+        }
+    }
+    found.into_values().collect()
+}
+
+/// The files below `folder` that match `pattern`, in the order of their names.
+pub fn files(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let mut paths = vec![folder.to_owned()];
+    for part in pattern.split_terminator('/') {
+        if part.contains('*') {
+            let entries =
+                paths.iter().flat_map(|path| path.read_dir().into_iter().flatten().flatten());
+            let fitting =
+                entries.filter(|entry| matches(part, &entry.file_name().to_string_lossy()));
+            paths = fitting.map(|entry| entry.path()).collect();
+        } else {
+            paths.iter_mut().for_each(|path| path.push(part));
+        }
+    }
+    paths.retain(|path| path.is_file());
+    paths.sort();
+    paths
 }

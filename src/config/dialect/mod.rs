@@ -1,31 +1,34 @@
-//! The ways in which hosts differ. `hosts/` has the values for each, and the reader has no others.
+//! The ways in which hosts differ. `hosts/` has the values for each host, and `resolve/` applies
+//! them.
+
+pub mod environment;
+pub mod locations;
+pub mod stack;
+pub mod variables;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::document::Parser;
+use self::environment::{Environment, SHORT_LIST};
+use self::locations::{Folders, Location};
+use self::stack::{Layer, Stack};
+use self::variables::{Form, Style, Unset};
+use super::document::tree::{Checked, Field, Node};
+use super::document::{Parser, json};
 use super::entry::Entry;
-use super::environment::{Environment, SHORT_LIST};
-use super::field::{Checked, Field};
-use super::folders::Folders;
-use super::locate::Location;
-use super::rules::ToolRules;
-use super::stack::{Layer, Stack};
-use super::syntax;
-use super::tree::Node;
-use super::variables::{Form, Style, Unset};
+use super::entry::rules::ToolRules;
 
-pub(super) const SECONDS: Duration = Duration::from_secs(1);
-pub(super) const MILLISECONDS: Duration = Duration::from_millis(1);
+pub const SECONDS: Duration = Duration::from_secs(1);
+pub const MILLISECONDS: Duration = Duration::from_millis(1);
 
-pub(super) struct Dialect {
+pub struct Dialect {
     /// Where the host keeps its servers and the settings that apply to them. Later ones win.
     pub files: &'static [Location],
     /// Only the last of those files that exists counts.
     pub last_file_only: bool,
     pub extensions: Option<Extensions>,
-    /// Lays a later file's entry over an earlier one with the same name.
+    /// Merges a later file's entry into an earlier one with the same name.
     pub merge: fn(&mut Node, &Node),
     /// The endings of paths that mark a file as this host's, wherever it lies.
     pub endings: &'static [&'static str],
@@ -64,20 +67,20 @@ pub(super) struct Dialect {
 }
 
 /// A host's plugins or extensions, whose files yield to all others.
-pub(super) struct Extensions {
+pub struct Extensions {
     /// The file of each one that is installed and switched on.
     pub enabled: fn(&Stack<'_>) -> Vec<PathBuf>,
     /// The name of the one that a file belongs to.
     pub name: fn(&Path, &Folders) -> Option<String>,
     /// The other files that hold servers of this one.
     pub included: fn(&Path, &Field<'_>) -> Vec<PathBuf>,
-    /// Lays the user's entry over an extension's with the same name, whose restrictions still
+    /// Merges the user's entry into an extension's with the same name, whose restrictions still
     /// hold. Without it they are two servers.
     pub merge: Option<fn(&mut Node, &Node)>,
 }
 
 /// A server as a host's settings know it.
-pub(super) struct Server<'a> {
+pub struct Server<'a> {
     pub name: &'a str,
     /// The trusted files that list it. Later ones win.
     pub layers: Vec<&'a Layer>,
@@ -90,10 +93,11 @@ impl Server<'_> {
 }
 
 /// What a host's settings forbid. They are read once, so that a server costs only look-ups.
-pub(super) struct Policy<'a> {
-    /// Asked before the entry is read, so that nobody is asked for a disabled server's inputs.
+pub struct Policy<'a> {
+    /// Whether the server is on. It is checked before the entry is read, so that the user is not
+    /// asked for a disabled server's inputs.
     pub is_on: ForServer<'a, bool>,
-    /// Asked once the command or URL is known.
+    /// Whether the server's command or URL is allowed.
     pub admits: Admits<'a>,
     pub tools: ForServer<'a, ToolRules>,
 }
@@ -112,7 +116,7 @@ impl Default for Policy<'_> {
 }
 
 /// The names that a host has for the parts of an entry. The first that is present counts.
-pub(super) struct Keys {
+pub struct Keys {
     pub command: &'static [&'static str],
     pub url: &'static [&'static str],
     pub env: &'static [&'static str],
@@ -129,7 +133,7 @@ pub(super) struct Keys {
     pub oauth: &'static [(&'static str, &'static str)],
 }
 
-pub(super) const KEYS: Keys = Keys {
+pub const KEYS: Keys = Keys {
     command: &["command"],
     url: &["httpUrl", "url", "serverUrl"],
     env: &["env"],
@@ -141,18 +145,17 @@ pub(super) const KEYS: Keys = Keys {
     oauth: &[],
 };
 
-pub(super) const BRACES: Style =
-    Style { form: Form::Braces, unset: Unset::Invalid, reads_files: false };
+pub const BRACES: Style = Style { form: Form::Braces, unset: Unset::Invalid, reads_files: false };
 
 /// What most hosts do.
-pub(super) const COMMON: Dialect = Dialect {
+pub const COMMON: Dialect = Dialect {
     files: &[],
     last_file_only: false,
     extensions: None,
     merge: Node::clone_from,
     endings: &[],
     recognizes: |_| false,
-    parser: syntax::json::parse,
+    parser: json::parse,
     prepare: |_| {},
     sections: &[&["mcp", "servers"], &["mcp.servers"], &["servers"], &["mcpServers"]],
     more_sections: |_| Ok(Vec::new()),
@@ -179,15 +182,12 @@ fn disabled_servers<'a>(stack: &Stack<'a>) -> Checked<Policy<'a>> {
 }
 
 /// Whether `holds` is true of an entry in the object under `section`.
-pub(super) fn any_entry(root: &Field<'_>, section: &str, holds: fn(&Field<'_>) -> bool) -> bool {
+pub fn any_entry(root: &Field<'_>, section: &str, holds: fn(&Field<'_>) -> bool) -> bool {
     let entries = root.get(section).and_then(|servers| servers.members().ok());
     entries.iter().flatten().any(|(_, entry)| holds(entry))
 }
 
 /// A variable that names a folder, if the folder is known.
-pub(super) fn folder_variable(
-    name: &str,
-    folder: Option<impl AsRef<Path>>,
-) -> Option<(String, String)> {
+pub fn folder_variable(name: &str, folder: Option<impl AsRef<Path>>) -> Option<(String, String)> {
     Some((name.to_owned(), folder?.as_ref().to_str()?.to_owned()))
 }

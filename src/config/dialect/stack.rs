@@ -1,18 +1,18 @@
-//! A host's files, read and put in the host's order.
+//! A host's files in the host's order, and which of them are trusted.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use super::dialect::Dialect;
-use super::document::{self, text_of};
-use super::field::{Checked, Field};
-use super::folders::Folders;
-use super::locate::{self, Found, Holds};
-use super::tree::Node;
-use super::trust::Trust;
+use indexmap::IndexSet;
+
+use super::Dialect;
+use super::locations::{self, Folders, Holds, HostFile};
+use crate::config::document::tree::{Checked, Field, Node};
+use crate::config::document::{self, text_of};
 use crate::error::{Error, Result};
 
 /// One file.
-pub(super) struct Layer {
+pub struct Layer {
     /// Absolute. Text from memory has none.
     pub path: Option<PathBuf>,
     /// The folder that it is a project's file of.
@@ -47,7 +47,7 @@ impl Layer {
         }
     }
 
-    fn read(file: &Found, dialect: &Dialect, trust: &Trust<'_>) -> Result<Self> {
+    fn read(file: &HostFile, dialect: &Dialect, trust: &Trust<'_>) -> Result<Self> {
         let text = text_of(&file.path)?;
         let is_trusted = trust.admits(file, &text);
         let tree = document::parse(&file.path, &text, dialect.parser)?;
@@ -86,14 +86,14 @@ impl Layer {
 ///
 /// A file with settings that cannot be read fails the whole, since it may switch servers or tools
 /// off. `named` takes its own place if it has one.
-pub(super) fn gather(
+pub fn gather(
     dialect: &Dialect,
     folders: &Folders,
     trust: &Trust<'_>,
     mut named: Option<Layer>,
 ) -> Result<(Vec<Layer>, Vec<Error>)> {
     let (mut layers, mut skipped) = (Vec::new(), Vec::new());
-    let mut found = locate::existing(dialect.files, folders);
+    let mut found = locations::existing(dialect.files, folders);
     if dialect.last_file_only {
         found = Vec::from_iter(found.pop());
     }
@@ -112,7 +112,7 @@ pub(super) fn gather(
     let mut extensions = Vec::new();
     for path in enabled_extensions(dialect, folders, &layers) {
         if named.as_ref().is_none_or(|layer| layer.path.as_ref() != Some(&path)) {
-            let file = Found { path, project: None, holds: Holds::Servers };
+            let file = HostFile { path, project: None, holds: Holds::Servers };
             let layer = Layer::read(&file, dialect, trust);
             match layer.and_then(|layer| layer.with_extension(dialect, folders)) {
                 Ok(layer) => extensions.push(layer),
@@ -134,7 +134,7 @@ fn enabled_extensions(dialect: &Dialect, folders: &Folders, layers: &[Layer]) ->
 }
 
 /// Some of a host's files. Later ones win.
-pub(super) struct Stack<'a> {
+pub struct Stack<'a> {
     pub folders: &'a Folders,
     pub layers: Vec<&'a Layer>,
 }
@@ -163,5 +163,55 @@ impl<'a> Stack<'a> {
     pub fn lists(&self, path: &[&str]) -> Checked<Vec<&'a str>> {
         let lists = self.layers.iter().map(|&layer| layer.root().texts_at(path));
         Ok(lists.collect::<Checked<Vec<_>>>()?.concat())
+    }
+}
+
+/// The caller's decision on a project's file, from its path and its text.
+pub type Approve = dyn Fn(&Path, &str) -> bool + Send + Sync;
+
+/// Decides which of a project's files may add or change something.
+#[derive(Default)]
+pub struct Trust<'a> {
+    pub approve: Option<&'a Approve>,
+    /// The project of a file that the caller named. That file could run anything already.
+    pub named_project: Option<PathBuf>,
+    /// A file that an entry names needs trust if it lies in one of these folders.
+    pub projects: Vec<PathBuf>,
+    pub home: Option<PathBuf>,
+    pub refused: RefCell<IndexSet<PathBuf>>,
+}
+
+impl Trust<'_> {
+    /// Whether one of a host's files is trusted.
+    pub fn admits(&self, file: &HostFile, text: &str) -> bool {
+        file.project.is_none() || file.project == self.named_project || self.asks(&file.path, text)
+    }
+
+    /// Asks the caller, and notes a refusal.
+    fn asks(&self, path: &Path, text: &str) -> bool {
+        let is_trusted = self.approve.is_some_and(|approve| approve(path, text));
+        if !is_trusted {
+            self.refused.borrow_mut().insert(path.to_owned());
+        }
+        is_trusted
+    }
+
+    /// The text of a file that an entry names, such as its `envFile`.
+    pub fn text_of(&self, path: &Path) -> Result<String, String> {
+        let path = PathBuf::from_iter(path.components());
+        let text = text_of(&path).map_err(|error| error.to_string())?;
+        if self.is_in_project(&path) && !self.asks(&path, &text) {
+            return Err(format!("{} is not trusted", path.display()));
+        }
+        Ok(text)
+    }
+
+    /// Working in the home directory, or above it, does not make the user's own files a project's.
+    fn is_in_project(&self, path: &Path) -> bool {
+        let home = self.home.as_ref().filter(|home| path.starts_with(home));
+        let holds = |project: &PathBuf| {
+            path.starts_with(project) && home.is_none_or(|home| !home.starts_with(project))
+        };
+        self.projects.iter().any(holds)
     }
 }

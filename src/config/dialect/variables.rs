@@ -1,21 +1,22 @@
-//! Fills in variables, in each host's syntax.
+//! Fills in variables in each host's syntax, including the inputs that VS Code asks its user for.
 
 use std::collections::{BTreeMap, HashMap};
-use std::env;
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
+use std::{env, fmt};
 
 use indexmap::IndexSet;
 
 use super::environment::Loaded;
-use super::folders::{Folders, absolute, after_tilde};
-use super::trust::Trust;
+use super::locations::{Folders, absolute, after_tilde};
+use super::stack::Trust;
+use crate::config::document::tree::Field;
 use crate::error::excerpt;
 
 const MAX_NESTING: usize = 8;
 
 /// How a host writes variables.
 #[derive(Clone, Copy)]
-pub(super) struct Style {
+pub struct Style {
     pub form: Form,
     pub unset: Unset,
     /// `file:PATH` stands for the text of that file.
@@ -23,7 +24,7 @@ pub(super) struct Style {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub enum Form {
     /// The host has no variables.
     Literal,
     /// `${NAME}` and `${NAME:-default}`.
@@ -40,7 +41,7 @@ pub(super) enum Form {
 
 /// What becomes of a variable that has no value and no default.
 #[derive(Clone, Copy)]
-pub(super) enum Unset {
+pub enum Unset {
     Invalid,
     Kept,
     /// `env:NAME` is empty, and any other is invalid.
@@ -51,7 +52,7 @@ pub(super) enum Unset {
 
 /// Where in an entry a text stands, with the entry's own environment where that matters.
 #[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
+pub enum Place<'a> {
     Argument(&'a BTreeMap<String, String>),
     Url(&'a BTreeMap<String, String>),
     Header(&'a BTreeMap<String, String>),
@@ -59,9 +60,9 @@ pub(super) enum Place<'a> {
     Other,
 }
 
-pub(super) type Hook<'a> = &'a mut dyn FnMut(&str) -> Option<String>;
+pub type Hook<'a> = &'a mut dyn FnMut(&str) -> Option<String>;
 
-pub(super) struct Variables<'a> {
+pub struct Variables<'a> {
     style: Style,
     hook: Hook<'a>,
     /// The hook may have asked a person, who should not be asked twice.
@@ -70,9 +71,9 @@ pub(super) struct Variables<'a> {
     loaded: &'a Loaded,
     pub trust: &'a Trust<'a>,
     /// The variables of each file that the current entry comes from. Later ones win.
-    own: Vec<&'a HashMap<String, String>>,
+    pub own: Vec<&'a HashMap<String, String>>,
     /// The ids of the inputs that the current entry has used.
-    inputs: IndexSet<String>,
+    pub inputs: IndexSet<String>,
 }
 
 impl<'a> Variables<'a> {
@@ -87,16 +88,8 @@ impl<'a> Variables<'a> {
         Self { style, hook, answers, folders, loaded, trust, own, inputs }
     }
 
-    /// Goes on to an entry whose files have these variables.
-    pub fn enter(&mut self, own: Vec<&'a HashMap<String, String>>) {
-        self.own = own;
-    }
-
-    pub fn take_inputs(&mut self) -> IndexSet<String> {
-        std::mem::take(&mut self.inputs)
-    }
-
-    /// Notes the inputs in `text`, so that all of an entry's are known though the first is missing.
+    /// Notes the inputs in `text`. Expanding stops at the first missing one, but the caller needs
+    /// to know them all.
     pub fn note_inputs(&mut self, text: &str) {
         let starts = text.split("${input:").skip(1).filter(|_| self.style.form == Form::Braces);
         self.inputs.extend(starts.filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())));
@@ -206,7 +199,7 @@ fn secret(inside: &str) -> &str {
 }
 
 /// The first variable in a text.
-struct Found<'a> {
+struct Occurrence<'a> {
     before: &'a str,
     whole: &'a str,
     /// Its name, with its default if it has one.
@@ -214,7 +207,7 @@ struct Found<'a> {
     after: &'a str,
 }
 
-fn find(text: &str, form: Form) -> Option<Found<'_>> {
+fn find(text: &str, form: Form) -> Option<Occurrence<'_>> {
     let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let start = text.match_indices(['$', '{']).map(|(at, _)| at).find(|&at| {
         let rest = text.get(at..).unwrap_or_default();
@@ -232,7 +225,7 @@ fn find(text: &str, form: Form) -> Option<Found<'_>> {
         Some(body) => split_at_closing_brace(body)?,
         None => body.split_at(body.find(|c| !is_name(c)).unwrap_or(body.len())),
     };
-    Some(Found { before, whole: rest.strip_suffix(after)?, inside, after })
+    Some(Occurrence { before, whole: rest.strip_suffix(after)?, inside, after })
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
@@ -242,4 +235,54 @@ fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
         open == 0
     })?;
     Some((text.get(..end)?, text.get(end + 1..)?))
+}
+
+/// A value that an entry names as `${input:ID}`, with what the file says for asking a person.
+/// Give the answer through [`Loader::variables`](crate::config::Loader::variables).
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Input {
+    /// The name after `input:`.
+    pub id: String,
+    /// What to ask.
+    pub description: Option<String>,
+    /// The value that counts without an answer. `Debug` leaves it out.
+    pub default: Option<String>,
+    /// The values to choose from. If there are none, any text will do.
+    pub options: Vec<String>,
+    /// The answer is a secret, and should not be shown as it is typed.
+    pub password: bool,
+}
+
+impl fmt::Debug for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Input").field("id", &self.id).finish_non_exhaustive()
+    }
+}
+
+impl Input {
+    /// The inputs that a file declares, by id.
+    pub(crate) fn declared_in(root: &Field<'_>) -> HashMap<String, Self> {
+        let lists = [root.get("inputs"), root.at(&["mcp", "inputs"])].into_iter().flatten();
+        let fields = lists.flat_map(|list| list.elements().unwrap_or_default());
+        fields
+            .filter_map(|field| Self::read(&field))
+            .map(|input| (input.id.clone(), input))
+            .collect()
+    }
+
+    fn read(field: &Field<'_>) -> Option<Self> {
+        let text = |field: Option<Field<'_>>| Some(field?.text().ok()?.to_owned());
+        let options =
+            field.get("options").and_then(|list| list.elements().ok()).into_iter().flatten();
+        Some(Self {
+            id: text(field.get("id"))?,
+            description: text(field.get("description")),
+            default: text(field.get("default")),
+            options: options
+                .filter_map(|option| text(option.get("value").or(Some(option))))
+                .collect(),
+            password: field.get("password").is_some_and(|switch| switch.flag().unwrap_or(true)),
+        })
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Syntax {
+pub enum Syntax {
     /// For a host whose parser is not known: a line that is no assignment is a mistake, and a
     /// comment starts with a space and `#`.
     Strict,
@@ -13,7 +13,7 @@ pub(super) enum Syntax {
 }
 
 /// Fails with the number of the first line that is not an assignment.
-pub(super) fn parse(text: &str, syntax: Syntax) -> Result<BTreeMap<String, String>, usize> {
+pub fn parse(text: &str, syntax: Syntax) -> Result<BTreeMap<String, String>, usize> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let (mut variables, mut rest) = (BTreeMap::new(), text.trim_start());
     while !rest.is_empty() {

@@ -7,8 +7,8 @@ use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions};
 
-use super::lines::Lines;
-use crate::config::tree::{Kind, Members, Node};
+use super::Lines;
+use super::tree::{Kind, Members, Node};
 
 const OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -23,7 +23,7 @@ const OPTIONS: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-pub(in crate::config) fn parse(file: &Rc<Path>, text: &str) -> Result<Option<Node>, String> {
+pub fn parse(file: &Rc<Path>, text: &str) -> Result<Option<Node>, String> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &OPTIONS)
         .map_err(|e| format!("{}:{}: {}", e.line_display(), e.column_display(), e.kind()))?;
     Ok(parsed.value.map(|root| node(root, file, &Lines::of(text))))

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::lines::Lines;
-use crate::config::tree::{Kind, Node};
+use super::Lines;
+use super::tree::{Kind, Node};
 
-pub(in crate::config) fn parse(file: &Rc<Path>, text: &str) -> Result<Option<Node>, String> {
+pub fn parse(file: &Rc<Path>, text: &str) -> Result<Option<Node>, String> {
     let lines = Lines::of(text);
     // The error's own `Display` quotes the line, which may hold a secret.
     let root = DeTable::parse(text).map_err(|error| {

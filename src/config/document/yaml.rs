@@ -4,31 +4,31 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use granit_parser::{Event, Options, Parser, ScalarStyle, StrInput};
 
-use crate::config::tree::{Kind, Node};
+use super::tree::{Kind, Node};
 
 const MAX_DEPTH: usize = 128;
 /// Bounds what anchors and aliases copy, since nested aliases multiply.
 const MAX_COPIED_BYTES: usize = 16 << 20;
 
-pub(in crate::config) fn parse(file: &Rc<Path>, text: &str) -> Result<Option<Node>, String> {
-    let mut builder =
-        Builder { file, parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0 };
+pub fn parse(file: &Rc<Path>, text: &str) -> Result<Option<Node>, String> {
+    // Another crate in the build may have turned on the parser's feature for comments.
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    let parser = Parser::new_from_str_with_options(text, options);
+    let mut builder = Builder { file, parser, anchors: HashMap::new(), copied: 0 };
     let mut root = None;
-    loop {
-        match builder.event()? {
-            (Event::StreamEnd, _) => return Ok(root),
-            (Event::DocumentStart(_), line) => {
-                let document = builder.next(0)?.filter(|node| !matches!(node.kind, Kind::Null));
-                if root.is_some() && document.is_some() {
-                    return Err(format!("{line}: expected one document, and found a second"));
-                }
-                root = root.or(document);
+    while let Some((event, line)) = builder.event()? {
+        if let Event::DocumentStart { .. } = event {
+            let document = builder.next(0)?.filter(|node| !matches!(node.kind, Kind::Null));
+            if root.is_some() && document.is_some() {
+                return Err(format!("{line}: expected one document, and found a second"));
             }
-            _ => {}
+            root = root.or(document);
         }
     }
+    Ok(root)
 }
 
 struct Builder<'a> {
@@ -39,35 +39,35 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn event(&mut self) -> Result<(Event<'a>, usize), String> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(e)) => {
-                Err(format!("{}:{}: {}", e.marker().line(), e.marker().col() + 1, e.info()))
-            }
-            None => Ok((Event::StreamEnd, 0)),
-        }
+    fn event(&mut self) -> Result<Option<(Event<'a>, usize)>, String> {
+        let event = self.parser.next_event().transpose().map_err(|error| {
+            format!("{}:{}: {}", error.marker().line(), error.marker().col() + 1, error.info())
+        })?;
+        Ok(event.map(|(event, span)| (event, span.start.line())))
     }
 
     /// The next value, or `None` at the end of a list or map.
     fn next(&mut self, depth: usize) -> Result<Option<Node>, String> {
-        let (event, line) = self.event()?;
+        let Some((event, line)) = self.event()? else { return Ok(None) };
         if depth > MAX_DEPTH {
             return Err(too_deep(line));
         }
-        let (kind, anchor) = match event {
-            Event::Scalar(text, ScalarStyle::Plain, _, None) if has_odd_space(&text) => {
-                return Err(format!("{line}: YAML takes this space for text"));
+        let anchor = event.anchor_id();
+        let kind = match event {
+            Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag: None, .. } => {
+                if has_odd_space(&value) {
+                    return Err(format!("{line}: YAML takes this space for text"));
+                }
+                plain(&value)
             }
-            Event::Scalar(text, ScalarStyle::Plain, anchor, None) => (plain(&text), anchor),
-            Event::Scalar(text, _, anchor, _) => (Kind::Text(text.into_owned()), anchor),
-            Event::SequenceStart(anchor, _) => {
+            Event::Scalar { value, .. } => Kind::Text(value.into_owned()),
+            Event::SequenceStart { .. } => {
                 let items = std::iter::from_fn(|| self.next(depth + 1).transpose());
-                (Kind::List(items.collect::<Result<_, _>>()?), anchor)
+                Kind::List(items.collect::<Result<_, _>>()?)
             }
-            Event::MappingStart(anchor, _) => (self.map(depth + 1)?, anchor),
-            Event::Alias(anchor) => {
-                let node = self.anchors.get(&anchor);
+            Event::MappingStart { .. } => self.map(depth + 1)?,
+            Event::Alias { anchor_id, .. } => {
+                let node = self.anchors.get(&anchor_id);
                 let node = node.ok_or_else(|| format!("{line}: an alias is inside its anchor"))?;
                 count_copy(node, depth, line, &mut self.copied)?;
                 return Ok(Some(node.clone()));
@@ -75,7 +75,7 @@ impl<'a> Builder<'a> {
             _ => return Ok(None),
         };
         let node = Node { file: self.file.clone(), line, kind };
-        if anchor != 0 {
+        if let Some(anchor) = anchor {
             count_copy(&node, depth, line, &mut self.copied)?;
             self.anchors.insert(anchor, node.clone());
         }

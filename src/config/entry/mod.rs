@@ -1,18 +1,25 @@
 //! What a file says of one server, and the transport that follows from it.
 
+pub mod inherited;
+pub mod rules;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use url::Url;
 
-use super::environment::Inherited;
-use super::options::EntryOptions;
+use self::inherited::Inherited;
+use self::rules::ToolRules;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::JsonObject;
 use crate::transport::{Http, Sse, Stdio, Transport};
 
-/// One server of a [`Config`](super::Config), with its variables filled in.
+/// The keys of an entry whose objects hold the settings for a login.
+pub const OAUTH_OBJECTS: [&str; 2] = ["auth", "oauth"];
+
+/// One server of a [`Config`](crate::config::Config), with its variables filled in.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Entry {
@@ -27,8 +34,8 @@ pub enum Entry {
 }
 
 impl Entry {
-    /// Its time limits, its rules for tools and its other keys. A disabled or invalid entry has
-    /// none.
+    /// Returns the entry's time limits, rules for tools and other keys, or `None` if it is
+    /// disabled or invalid.
     pub fn options(&self) -> Option<&EntryOptions> {
         match self {
             Self::Stdio(StdioEntry { options, .. }) | Self::Http(HttpEntry { options, .. }) => {
@@ -38,7 +45,7 @@ impl Entry {
         }
     }
 
-    pub(super) fn options_mut(&mut self) -> Option<&mut EntryOptions> {
+    pub(crate) fn options_mut(&mut self) -> Option<&mut EntryOptions> {
         match self {
             Self::Stdio(StdioEntry { options, .. }) | Self::Http(HttpEntry { options, .. }) => {
                 Some(options)
@@ -47,7 +54,8 @@ impl Entry {
         }
     }
 
-    /// The transport to this server, not yet started. Fails for a disabled or invalid entry.
+    /// Builds the transport to this server, without starting it. It fails for a disabled or
+    /// invalid entry.
     /// Applying the entry's [`options`](Self::options) is then up to you.
     ///
     /// ```no_run
@@ -110,11 +118,11 @@ pub struct StdioEntry {
     pub cwd: Option<PathBuf>,
     /// Its time limits, its rules for tools and its other keys.
     pub options: EntryOptions,
-    pub(super) inherited: Inherited,
+    pub(crate) inherited: Inherited,
 }
 
 impl StdioEntry {
-    /// A program with no arguments.
+    /// Makes an entry for a program with no arguments.
     pub fn new(command: impl Into<String>) -> Self {
         Self {
             command: command.into(),
@@ -181,7 +189,7 @@ pub enum HttpTransport {
 }
 
 impl HttpEntry {
-    /// An endpoint with no headers, whose transport is detected.
+    /// Makes an entry for an endpoint with no headers, whose transport is detected.
     pub fn new(url: Url) -> Self {
         Self {
             url,
@@ -191,6 +199,25 @@ impl HttpEntry {
             oauth_disabled: false,
             options: EntryOptions::default(),
         }
+    }
+
+    /// Whether the entry leaves authorization to OAuth. It does not if it switches logins off, or
+    /// has an `Authorization` header and no `oauth` object.
+    #[cfg(feature = "oauth")]
+    pub fn uses_oauth(&self) -> bool {
+        let has_own = self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
+        !self.oauth_disabled && (!has_own || self.oauth.is_some())
+    }
+
+    /// The settings for [`OAuth::options`](crate::oauth::OAuth::options), with the keys of the
+    /// file's `oauth` object that were not understood as its unknown ones.
+    #[cfg(feature = "oauth")]
+    pub fn oauth_options(&self) -> Result<crate::oauth::Options> {
+        let unread =
+            OAUTH_OBJECTS.iter().filter_map(|key| self.options.extra.get(*key)?.as_object());
+        let mut all: JsonObject = unread.flat_map(JsonObject::clone).collect();
+        all.extend(self.oauth.clone().unwrap_or_default());
+        crate::oauth::Options::from_json(&all)
     }
 }
 
@@ -202,5 +229,42 @@ impl fmt::Debug for HttpEntry {
             .field("transport", &self.transport)
             .field("options", &self.options)
             .finish_non_exhaustive()
+    }
+}
+
+/// An entry's time limits, its rules for tools, and the keys that were not read.
+///
+/// A hub applies the limits and the rules. A client that you make from the entry's transport does
+/// not. `Debug` shows only the names in `extra`.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EntryOptions {
+    /// How long the server may take to start and list its tools.
+    pub startup_timeout: Option<Duration>,
+    /// How long it may be silent on a request.
+    pub request_timeout: Option<Duration>,
+    /// All callers of a gateway use one connection to this server. The key is `"shared": true`.
+    pub shared: bool,
+    /// The entry's other keys as they were written, such as `autoApprove` or your own.
+    pub extra: JsonObject,
+    pub(crate) tools: ToolRules,
+}
+
+impl EntryOptions {
+    /// Whether the file lets this tool be used. `tool` is the server's own name for it.
+    pub fn allows_tool(&self, tool: &str) -> bool {
+        self.tools.allows(tool)
+    }
+}
+
+impl fmt::Debug for EntryOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EntryOptions")
+            .field("startup_timeout", &self.startup_timeout)
+            .field("request_timeout", &self.request_timeout)
+            .field("shared", &self.shared)
+            .field("tools", &self.tools)
+            .field("extra", &Vec::from_iter(self.extra.keys()))
+            .finish()
     }
 }

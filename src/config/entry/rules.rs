@@ -5,14 +5,14 @@ use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::pattern::matches;
+use crate::config::pattern::matches;
 
 /// Patterns, each with whether it allows. The last that matches decides.
 ///
 /// A host's settings have one such list for all servers. It is shared between their entries, and
 /// filed by the text before each pattern's first wildcard, so that a name meets few patterns.
 #[derive(Clone)]
-pub(super) struct Patterns(Arc<Index>);
+pub struct Patterns(Arc<Index>);
 
 #[derive(Default)]
 struct Index {
@@ -71,7 +71,7 @@ impl Patterns {
 /// A tool has to pass every one of these lists. Each comes with what the host puts before a
 /// tool's name, such as `mcp__github__`.
 #[derive(Clone, Default)]
-pub(super) struct ToolRules(Vec<(String, Patterns)>);
+pub struct ToolRules(Vec<(String, Patterns)>);
 
 impl ToolRules {
     pub fn add(&mut self, prefix: &str, patterns: &Patterns) {
@@ -132,6 +132,6 @@ impl fmt::Debug for ToolRules {
 }
 
 /// A name as hosts show it to a model, with `_` for each character that model APIs refuse.
-pub(super) fn safe(name: &str) -> String {
+pub fn safe(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

@@ -1,15 +1,14 @@
 //! Codex: TOML, with no variables, entries that merge key by key, and one redirect for all logins.
 
+use crate::config::dialect::environment::{Environment, SHORT_LIST};
+use crate::config::dialect::locations::{Base, UpTo, both};
+use crate::config::dialect::stack::Stack;
+use crate::config::dialect::variables::{Form, Style};
 use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, Server};
+use crate::config::document::toml;
+use crate::config::document::tree::{Checked, Node};
 use crate::config::entry::Entry;
-use crate::config::environment::{Environment, Inherits, SHORT_LIST};
-use crate::config::field::Checked;
-use crate::config::folders::{Base, UpTo};
-use crate::config::locate::both;
-use crate::config::stack::Stack;
-use crate::config::syntax;
-use crate::config::tree::Node;
-use crate::config::variables::{Form, Style};
+use crate::config::entry::inherited::Inherits;
 
 pub(super) const DIALECT: Dialect = Dialect {
     files: &[
@@ -18,7 +17,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     ],
     merge: Node::merge,
     recognizes: |root| root.get("mcp_servers").is_some(),
-    parser: syntax::toml::parse,
+    parser: toml::parse,
     sections: &[&["mcp_servers"]],
     finish,
     keys: Keys { headers: &["http_headers"], oauth: &[("scopes", "scopes")], ..KEYS },

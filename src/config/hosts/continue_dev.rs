@@ -3,15 +3,14 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use crate::config::dialect::environment::{Environment, SHORT_LIST};
+use crate::config::dialect::locations::Base::Project;
+use crate::config::dialect::locations::{Base, servers, settings};
+use crate::config::dialect::variables::{Form, Style};
 use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys};
-use crate::config::env_file::Syntax;
-use crate::config::environment::{Environment, SHORT_LIST};
-use crate::config::field::Field;
-use crate::config::folders::Base::{self, Project};
-use crate::config::locate::{servers, settings};
-use crate::config::syntax::{json, yaml};
-use crate::config::tree::{Kind, Node};
-use crate::config::variables::{Form, Style};
+use crate::config::document::env_file::Syntax;
+use crate::config::document::tree::{Field, Kind, Node};
+use crate::config::document::{json, yaml};
 
 const HOME: Base = Base::Variable("CONTINUE_GLOBAL_DIR", ".continue");
 
@@ -59,7 +58,7 @@ fn prepare(root: &mut Node) {
     let is_entry = ["command", "url"].iter().any(|key| Field::new(root).get(key).is_some());
     if is_entry && Field::new(root).get("mcpServers").is_none() {
         let name = root.file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let servers = root.with(Kind::map([(name, root.clone())]));
+        let servers = Node { kind: Kind::map([(name, root.clone())]), ..root.clone() };
         root.kind = Kind::map([("mcpServers".to_owned(), servers)]);
     }
     let Some(servers) = root.members_mut().and_then(|members| members.get_mut("mcpServers")) else {

@@ -4,22 +4,21 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::config::dialect::environment::{Environment, SHORT_LIST};
+use crate::config::dialect::locations::Base::{Parents, Project};
+use crate::config::dialect::locations::{self, Base, Folders, UpTo, both, settings};
+use crate::config::dialect::stack::{Layer, Stack};
+use crate::config::dialect::variables::{Form, Style, Unset};
 use crate::config::dialect::{
     BRACES, COMMON, Dialect, Extensions, MILLISECONDS, Policy, Server, any_entry, folder_variable,
 };
-use crate::config::document::{self, text_of};
+use crate::config::document::env_file::{self, Syntax};
+use crate::config::document::tree::{Checked, Field, Node};
+use crate::config::document::{self, text_in, text_of};
 use crate::config::entry::Entry;
-use crate::config::env_file::{self, Syntax};
-use crate::config::environment::{Environment, Inherits, SHORT_LIST};
-use crate::config::field::{Checked, Field};
-use crate::config::folders::Base::{self, Parents, Project};
-use crate::config::folders::{Folders, UpTo};
-use crate::config::locate::{self, both, settings};
+use crate::config::entry::inherited::Inherits;
+use crate::config::entry::rules::{Patterns, ToolRules, safe};
 use crate::config::pattern::matches;
-use crate::config::rules::{Patterns, ToolRules, safe};
-use crate::config::stack::{Layer, Stack};
-use crate::config::tree::Node;
-use crate::config::variables::{Form, Style, Unset};
 
 const HOME: Base = Base::Variable("GEMINI_CLI_HOME", "");
 const ENABLEMENT: &str = ".gemini/mcp-server-enablement.json";
@@ -151,11 +150,6 @@ fn override_extension(entry: &mut Node, users: &Node) {
     }
 }
 
-fn text_in(file: &Path, key: &str) -> Option<String> {
-    let tree = document::read(file, COMMON.parser).ok()?;
-    Some(Field::new(&tree).get(key)?.text().ok()?.to_owned())
-}
-
 fn extension_name(manifest: &Path) -> String {
     text_in(manifest, "name").unwrap_or_default()
 }
@@ -182,10 +176,10 @@ fn enabled_extensions(stack: &Stack<'_>) -> Vec<PathBuf> {
             .rfind(|rule| matches(rule.trim_start_matches('!'), &project));
         rule.is_none_or(|rule| !rule.starts_with('!'))
     };
-    let links = locate::files(&folder, "*/.gemini-extension-install.json").into_iter();
+    let links = locations::files(&folder, "*/.gemini-extension-install.json").into_iter();
     let links = links.filter(|record| text_in(record, "type").is_some_and(|kind| kind == "link"));
     let linked =
         links.filter_map(|record| Some(Path::new(&text_in(&record, "source")?).join(MANIFEST)));
-    let installed = locate::files(&folder, &format!("*/{MANIFEST}")).into_iter();
+    let installed = locations::files(&folder, &format!("*/{MANIFEST}")).into_iter();
     installed.chain(linked).filter(is_enabled).rev().collect()
 }

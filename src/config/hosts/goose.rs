@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use crate::config::dialect::environment::EVERYTHING;
+use crate::config::dialect::locations::Base::{AppData, Xdg};
+use crate::config::dialect::locations::{Location, servers, settings};
+use crate::config::dialect::stack::Stack;
+use crate::config::dialect::variables::{Form, Style, Unset};
 use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, Policy, SECONDS};
-use crate::config::environment::EVERYTHING;
-use crate::config::field::Checked;
-use crate::config::folders::Base::{AppData, Xdg};
-use crate::config::locate::{Location, servers, settings};
-use crate::config::rules::{Patterns, ToolRules, safe};
-use crate::config::stack::Stack;
-use crate::config::syntax;
-use crate::config::variables::{Form, Style, Unset};
+use crate::config::document::tree::Checked;
+use crate::config::document::yaml;
+use crate::config::entry::rules::{Patterns, ToolRules, safe};
 
 const ON_WINDOWS: &[Location] = &[
     servers(AppData, &["Block/goose/config/config.yaml"]),
@@ -26,7 +26,7 @@ pub(super) const DIALECT: Dialect = Dialect {
         root.get("extensions").is_some_and(|extensions| extensions.is_map())
             && root.get("mcpServers").is_none()
     },
-    parser: syntax::yaml::parse,
+    parser: yaml::parse,
     sections: &[&["extensions"]],
     policy,
     keys: Keys {

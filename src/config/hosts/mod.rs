@@ -1,7 +1,7 @@
-//! The dialect of each host. One with rules of its own has a file.
+//! The hosts, the dialect of each, and which host a file belongs to. A host with many rules of
+//! its own has a file.
 
 mod claude_code;
-mod claude_plugins;
 mod codex;
 mod continue_dev;
 mod gemini;
@@ -9,21 +9,106 @@ mod goose;
 mod opencode;
 mod zed;
 
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::dialect::environment::{EVERYTHING, Environment};
+use super::dialect::locations::Base::{AppData, Home, Project};
+use super::dialect::locations::{Base, Folders, Holds, Scope, both, servers, settings};
+use super::dialect::stack::Stack;
+use super::dialect::variables::{Form, Style, Unset};
 use super::dialect::{
     BRACES, COMMON, Dialect, KEYS, Keys, MILLISECONDS, Policy, SECONDS, any_entry, folder_variable,
 };
-use super::env_file::Syntax;
-use super::environment::{EVERYTHING, Environment};
-use super::field::Checked;
-use super::folders::Base::{self, AppData, Home, Project};
-use super::host::Host;
-use super::locate::{both, servers, settings};
-use super::stack::Stack;
-use super::variables::{Form, Style, Unset};
+use super::document::env_file::Syntax;
+use super::document::tree::{Checked, Field};
+use super::pattern::matches;
 
-pub(super) fn dialect(host: Option<Host>) -> &'static Dialect {
+/// A program that keeps a list of MCP servers. It decides what the keys of its files mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Host {
+    /// Claude Desktop.
+    ClaudeDesktop,
+    /// Claude Code, and its plugins.
+    ClaudeCode,
+    /// Cursor.
+    Cursor,
+    /// Visual Studio Code.
+    VsCode,
+    /// Gemini CLI.
+    GeminiCli,
+    /// Codex.
+    Codex,
+    /// Zed.
+    Zed,
+    /// opencode.
+    Opencode,
+    /// GitHub Copilot CLI.
+    CopilotCli,
+    /// Roo Code.
+    Roo,
+    /// Cline.
+    Cline,
+    /// Windsurf.
+    Windsurf,
+    /// goose.
+    Goose,
+    /// Kiro.
+    Kiro,
+    /// Amazon Q Developer.
+    AmazonQ,
+    /// Continue.
+    Continue,
+}
+
+impl Host {
+    /// Every host.
+    pub const ALL: &[Self] = &[
+        Self::ClaudeDesktop,
+        Self::ClaudeCode,
+        Self::Cursor,
+        Self::VsCode,
+        Self::GeminiCli,
+        Self::Codex,
+        Self::Zed,
+        Self::Opencode,
+        Self::CopilotCli,
+        Self::Roo,
+        Self::Cline,
+        Self::Windsurf,
+        Self::Goose,
+        Self::Kiro,
+        Self::AmazonQ,
+        Self::Continue,
+    ];
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::ClaudeDesktop => "Claude Desktop",
+            Self::ClaudeCode => "Claude Code",
+            Self::Cursor => "Cursor",
+            Self::VsCode => "VS Code",
+            Self::GeminiCli => "Gemini CLI",
+            Self::Codex => "Codex",
+            Self::Zed => "Zed",
+            Self::Opencode => "opencode",
+            Self::CopilotCli => "Copilot CLI",
+            Self::Roo => "Roo Code",
+            Self::Cline => "Cline",
+            Self::Windsurf => "Windsurf",
+            Self::Goose => "goose",
+            Self::Kiro => "Kiro",
+            Self::AmazonQ => "Amazon Q",
+            Self::Continue => "Continue",
+        })
+    }
+}
+
+pub fn dialect(host: Option<Host>) -> &'static Dialect {
     let Some(host) = host else { return &COMMON };
     match host {
         Host::ClaudeDesktop => &CLAUDE_DESKTOP,
@@ -167,3 +252,42 @@ const AMAZON_Q: Dialect = Dialect {
     timeout_unit: Some(MILLISECONDS),
     ..COMMON
 };
+
+/// The host that keeps its servers at this absolute path, and the project if it is a project's.
+pub fn owner(file: &Path, folders: &Folders) -> Option<(Host, Option<PathBuf>)> {
+    let mut in_projects = Vec::new();
+    for &host in Host::ALL {
+        for location in
+            dialect(Some(host)).files.iter().filter(|location| location.holds != Holds::Settings)
+        {
+            for folder in location.names.iter().filter_map(|name| without_ending(file, name)) {
+                if location.base.scope() == Scope::Project {
+                    in_projects.push((host, folder));
+                } else if folders.all(location.base).iter().any(|base| base == folder) {
+                    return Some((host, None));
+                }
+            }
+        }
+    }
+    // The longest ending counts: `.opencode/opencode.json` does not make `.opencode` a project.
+    let (host, project) =
+        in_projects.into_iter().min_by_key(|(_, project)| project.as_os_str().len())?;
+    Some((host, Some(project.to_owned())))
+}
+
+/// The host whose files end like this one, wherever they lie.
+pub fn by_ending(file: &Path) -> Option<Host> {
+    let fits = |ending: &&str| without_ending(file, ending).is_some();
+    Host::ALL.iter().copied().find(|&host| dialect(Some(host)).endings.iter().any(fits))
+}
+
+pub fn by_content(root: &Field<'_>) -> Option<Host> {
+    Host::ALL.iter().copied().find(|&host| (dialect(Some(host)).recognizes)(root))
+}
+
+fn without_ending<'a>(file: &'a Path, ending: &str) -> Option<&'a Path> {
+    ending.rsplit_terminator('/').try_fold(file, |path, part| {
+        path.parent()
+            .filter(|_| path.file_name().is_some_and(|name| matches(part, &name.to_string_lossy())))
+    })
+}

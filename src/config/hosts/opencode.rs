@@ -5,16 +5,15 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use crate::config::dialect::environment::{EVERYTHING, Environment};
+use crate::config::dialect::locations::Base::{Home, OnlyVariable, Parents, ParentsReversed, Xdg};
+use crate::config::dialect::locations::UpTo::RepositoryOrRoot;
+use crate::config::dialect::locations::both;
+use crate::config::dialect::stack::Stack;
+use crate::config::dialect::variables::{Form, Style, Unset};
 use crate::config::dialect::{COMMON, Dialect, KEYS, Keys, MILLISECONDS, Policy, any_entry};
-use crate::config::environment::{EVERYTHING, Environment};
-use crate::config::field::{Checked, Field};
-use crate::config::folders::Base::{Home, OnlyVariable, Parents, ParentsReversed, Xdg};
-use crate::config::folders::UpTo::RepositoryOrRoot;
-use crate::config::locate::both;
-use crate::config::rules::{Patterns, ToolRules, safe};
-use crate::config::stack::Stack;
-use crate::config::tree::Node;
-use crate::config::variables::{Form, Style, Unset};
+use crate::config::document::tree::{Checked, Field, Node};
+use crate::config::entry::rules::{Patterns, ToolRules, safe};
 
 const NAMES: &[&str] = &["opencode.json", "opencode.jsonc"];
 const IN_FOLDER: &[&str] = &[".opencode/opencode.json", ".opencode/opencode.jsonc"];

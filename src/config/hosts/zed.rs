@@ -1,14 +1,14 @@
 //! Zed: no variables, and tools that the agent's profile and permissions switch off.
 
+use crate::config::dialect::environment::EVERYTHING;
+use crate::config::dialect::locations::Base::{AppData, Project, Xdg};
+use crate::config::dialect::locations::both;
+use crate::config::dialect::stack::Stack;
+use crate::config::dialect::variables::{Form, Style};
 use crate::config::dialect::{BRACES, COMMON, Dialect, KEYS, Keys, Policy, SECONDS, Server};
+use crate::config::document::tree::{Checked, Field};
 use crate::config::entry::Entry;
-use crate::config::environment::EVERYTHING;
-use crate::config::field::{Checked, Field};
-use crate::config::folders::Base::{AppData, Project, Xdg};
-use crate::config::locate::both;
-use crate::config::rules::{Patterns, ToolRules};
-use crate::config::stack::Stack;
-use crate::config::variables::{Form, Style};
+use crate::config::entry::rules::{Patterns, ToolRules};
 
 pub(super) const DIALECT: Dialect = Dialect {
     files: &[

@@ -1,14 +1,18 @@
-//! An entry that names a URL.
+//! Reads an entry that names a URL: its headers and its settings for a login.
+
+use std::collections::BTreeMap;
 
 use http::{HeaderName, HeaderValue};
+use serde_json::Value;
 use url::{Position, Url};
 
-use super::keys::{Unread, expanded, named_variable};
-use super::{environment, oauth};
+use super::server::{Unread, expanded, named_variable};
+use super::stdio;
 use crate::config::dialect::Dialect;
-use crate::config::entry::{HttpEntry, HttpTransport};
-use crate::config::field::{Checked, Field};
-use crate::config::variables::{Form, Place, Variables};
+use crate::config::dialect::variables::{Form, Place, Variables};
+use crate::config::document::tree::{Checked, Field};
+use crate::config::entry::{HttpEntry, HttpTransport, OAUTH_OBJECTS};
+use crate::protocol::JsonObject;
 
 pub(super) fn read(
     url: &Field<'_>,
@@ -18,7 +22,7 @@ pub(super) fn read(
     variables: &mut Variables<'_>,
 ) -> Checked<HttpEntry> {
     let env = match dialect.variables.form {
-        Form::OwnEnvironment => environment::read(keys, dialect, variables)?,
+        Form::OwnEnvironment => stdio::read_env(keys, dialect, variables)?,
         _ => Default::default(),
     };
     let url = match Url::parse(&expanded(url, variables, Place::Url(&env))?) {
@@ -38,13 +42,13 @@ pub(super) fn read(
         set_header(&mut entry, "Authorization", &field, &value)?;
     }
     if let Some(headers) = keys.take_first(dialect.keys.headers) {
-        for (name, field) in named(&headers)? {
+        for (name, field) in header_fields(&headers)? {
             let value = expanded(&field, variables, Place::Header(&env))?;
             set_header(&mut entry, name, &field, &value)?;
         }
     }
     if let Some(headers) = keys.take("env_http_headers") {
-        for (name, field) in named(&headers)? {
+        for (name, field) in header_fields(&headers)? {
             if let Some(value) =
                 variables.get(field.text()?).filter(|value| !value.trim().is_empty())
             {
@@ -56,7 +60,7 @@ pub(super) fn read(
         let value = format!("Bearer {}", named_variable(&field, variables)?);
         set_header(&mut entry, "Authorization", &field, &value)?;
     }
-    oauth::read(&mut entry, keys, dialect, variables, &env)?;
+    read_oauth(&mut entry, keys, dialect, variables, &env)?;
     // A login would go to `localhost` over TCP, which is another server.
     entry.oauth_disabled |= !entry.url.scheme().starts_with("http");
     Ok(entry)
@@ -87,7 +91,7 @@ fn reach_through(
     Ok(())
 }
 
-fn named<'a>(headers: &Field<'a>) -> Checked<Vec<(&'a str, Field<'a>)>> {
+fn header_fields<'a>(headers: &Field<'a>) -> Checked<Vec<(&'a str, Field<'a>)>> {
     let members = headers.members()?;
     if members.iter().any(|(name, _)| HeaderName::try_from(*name).is_err()) {
         return Err(headers.mistake("a name is not a header name"));
@@ -105,4 +109,94 @@ fn set_header(entry: &mut HttpEntry, name: &str, field: &Field<'_>, value: &str)
     }
     entry.headers.insert(name.to_owned(), value.to_owned());
     Ok(())
+}
+
+/// Each of our keys, with its spellings inside `oauth` or `auth`.
+const OAUTH_KEYS: [(&str, &[&str]); 14] = [
+    ("clientId", &["clientId", "client_id", "CLIENT_ID"]),
+    ("clientSecret", &["clientSecret", "client_secret", "CLIENT_SECRET"]),
+    ("secretMethod", &["secretMethod", "secret_method"]),
+    ("clientMetadataUrl", &["clientMetadataUrl", "client_metadata_url"]),
+    ("issuer", &["issuer"]),
+    ("scopes", &["scopes", "scope"]),
+    ("redirectUri", &["redirectUri", "redirect_uri", "callback_url"]),
+    ("callbackPort", &["callbackPort", "callback_port"]),
+    ("allowPrivateAddresses", &["allowPrivateAddresses", "allow_private_addresses"]),
+    ("assumePkce", &["assumePkce", "assume_pkce"]),
+    ("acceptIssuer", &["acceptIssuer", "accept_issuer"]),
+    ("resource", &["resource"]),
+    ("parameters", &["parameters"]),
+    ("offlineAccess", &["offlineAccess", "offline_access"]),
+];
+
+/// Reads the settings for a login, from each host's keys to ours.
+fn read_oauth(
+    entry: &mut HttpEntry,
+    keys: &mut Unread<'_>,
+    dialect: &Dialect,
+    variables: &mut Variables<'_>,
+    env: &BTreeMap<String, String>,
+) -> Checked<()> {
+    let mut fields = Vec::new();
+    for (theirs, ours) in dialect.keys.oauth {
+        fields.extend(keys.take(theirs).map(|field| (*ours, field)));
+    }
+    if let Some(switch) = keys.take_if("oauth", |value| value.flag().is_ok()) {
+        entry.oauth_disabled = !switch.flag()?;
+    }
+    for key in OAUTH_OBJECTS {
+        let Some(object) = keys.take_if(key, Field::is_map) else { continue };
+        let mut inner = Unread::of(&object)?;
+        entry.oauth_disabled |=
+            inner.take("enabled").map(|switch| switch.flag()).transpose()? == Some(false);
+        entry.oauth.get_or_insert_default();
+        fields.extend(
+            OAUTH_KEYS.iter().filter_map(|(ours, all)| Some((*ours, inner.take_first(all)?))),
+        );
+        let others = inner.into_json();
+        if !others.is_empty() {
+            entry.options.extra.insert(key.to_owned(), others.into());
+        }
+    }
+    for (key, field) in fields {
+        let value =
+            oauth_value(key, &field, &mut |field| expanded(field, variables, Place::Url(env)))?;
+        // An unset variable may be empty, which is no client id, secret or list of scopes.
+        if value != "" && value != Value::Array(Vec::new()) {
+            entry.oauth.get_or_insert_default().insert(key.to_owned(), value);
+        }
+    }
+    if let Some(name) = keys.take("client_secret_key") {
+        let own = env.get(name.text()?).cloned();
+        let secret = own.map_or_else(|| named_variable(&name, variables), Ok)?;
+        entry.oauth.get_or_insert_default().insert("clientSecret".into(), secret.into());
+    }
+    Ok(())
+}
+
+fn oauth_value(
+    key: &str,
+    field: &Field<'_>,
+    text: &mut dyn FnMut(&Field<'_>) -> Checked<String>,
+) -> Checked<Value> {
+    Ok(match key {
+        "scopes" => {
+            let parts = field.elements().unwrap_or_else(|_| vec![field.clone()]);
+            let parts: Vec<_> = parts.iter().map(text).collect::<Checked<_>>()?;
+            parts.iter().flat_map(|part| part.split_whitespace()).collect()
+        }
+        "callbackPort" => {
+            let port = text(field)?.parse::<u16>();
+            port.map_err(|_| field.mistake("expected a port, from 0 to 65535"))?.into()
+        }
+        "allowPrivateAddresses" | "assumePkce" | "offlineAccess" | "resource" => {
+            field.flag()?.into()
+        }
+        "parameters" => {
+            let members = field.members()?.into_iter();
+            let members = members.map(|(name, value)| Ok((name.to_owned(), text(&value)?.into())));
+            members.collect::<Checked<JsonObject>>()?.into()
+        }
+        _ => text(field)?.into(),
+    })
 }

@@ -1,22 +1,24 @@
 //! Writes what a model is shown as the provider's messages.
 
+pub mod shown;
+
 use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Value, json};
 
-use super::media::{Format, Kind};
+use self::shown::{Format, MediaKind, Part, Shown};
+use super::json::without_nulls;
 use super::provider::Api;
-use super::shown::{Part, Shown};
 
 /// What answers one call.
-pub(super) struct Answer<'a> {
+pub struct Answer<'a> {
     pub id: Option<&'a str>,
     pub name: &'a str,
     pub shown: Shown,
 }
 
 /// The messages that answer one turn's calls, in the order of the calls.
-pub(super) fn answers(api: Api, answers: &[Answer]) -> Vec<Value> {
+pub fn answers(api: Api, answers: &[Answer]) -> Vec<Value> {
     if answers.is_empty() {
         return Vec::new();
     }
@@ -36,12 +38,7 @@ pub(super) fn answers(api: Api, answers: &[Answer]) -> Vec<Value> {
 }
 
 /// A message of the user or the assistant, which may have `calls` in the provider's form.
-pub(super) fn message(
-    api: Api,
-    is_assistant: bool,
-    parts: &[Part],
-    calls: Vec<Value>,
-) -> Vec<Value> {
+pub fn message(api: Api, is_assistant: bool, parts: &[Part], calls: Vec<Value>) -> Vec<Value> {
     if parts.is_empty() && calls.is_empty() {
         return Vec::new();
     }
@@ -127,26 +124,26 @@ fn block(api: Api, part: &Part) -> Value {
 fn media_block(api: Api, Format { kind, mime_type, name }: Format, data: &str) -> Value {
     let url = || format!("data:{mime_type};base64,{data}");
     match (api, kind) {
-        (Api::Chat, Kind::Image) => json!({"type": "image_url", "image_url": {"url": url()}}),
-        (Api::Chat, Kind::Audio) => {
+        (Api::Chat, MediaKind::Image) => json!({"type": "image_url", "image_url": {"url": url()}}),
+        (Api::Chat, MediaKind::Audio) => {
             json!({"type": "input_audio", "input_audio": {"data": data, "format": name}})
         }
-        (Api::Chat, Kind::Pdf) => {
+        (Api::Chat, MediaKind::Pdf) => {
             json!({"type": "file", "file": {"filename": "result.pdf", "file_data": url()}})
         }
-        (Api::Responses, Kind::Image) => {
+        (Api::Responses, MediaKind::Image) => {
             json!({"type": "input_image", "image_url": url(), "detail": "auto"})
         }
-        (Api::Responses, Kind::Audio) => json!({"type": "input_audio", "audio_url": url()}),
-        (Api::Responses, Kind::Pdf) => {
+        (Api::Responses, MediaKind::Audio) => json!({"type": "input_audio", "audio_url": url()}),
+        (Api::Responses, MediaKind::Pdf) => {
             json!({"type": "input_file", "filename": "result.pdf", "file_data": url()})
         }
         (Api::Anthropic, _) => json!({
-            "type": if kind == Kind::Pdf { "document" } else { "image" },
+            "type": if kind == MediaKind::Pdf { "document" } else { "image" },
             "source": {"type": "base64", "media_type": mime_type, "data": data},
         }),
         (Api::Gemini, _) => json!({"inlineData": {"mimeType": mime_type, "data": data}}),
-        (Api::Bedrock, Kind::Pdf) => {
+        (Api::Bedrock, MediaKind::Pdf) => {
             // A document's name must be unique in the conversation.
             let unique = format!("document {:016x}", RandomState::new().hash_one(()));
             json!({"document": {"format": name, "name": unique, "source": {"bytes": data}}})
@@ -178,11 +175,4 @@ fn part_text(part: &Part) -> String {
         Part::Json(data) => data.to_string(),
         Part::Media(format, _) => format!("[Attached: {}]", format.mime_type),
     }
-}
-
-pub(super) fn without_nulls(mut object: Value) -> Value {
-    if let Value::Object(members) = &mut object {
-        members.retain(|_, value| !value.is_null());
-    }
-    object
 }

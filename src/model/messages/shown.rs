@@ -7,13 +7,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::media::{self, Format, Kind};
-use super::provider::Api;
-use super::{json, text};
 use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::model::json::{self, truncate};
+use crate::model::provider::Api;
 use crate::protocol::lenient::UNREADABLE;
 use crate::protocol::{
-    Annotations, CallToolResult, Content, RawJson, Resource, ResourceContents, Role,
+    Annotations, CallToolResult, Content, EmbeddedResource, RawJson, Resource, ResourceContents,
+    Role,
 };
 
 /// Bedrock's limits for one message, which are the lowest.
@@ -21,7 +21,7 @@ const MAX_IMAGES: usize = 20;
 const MAX_OTHER_MEDIA: usize = 5;
 
 #[derive(Clone)]
-pub(super) struct Limits {
+pub struct Limits {
     /// The bytes of text in one result.
     pub text: usize,
     /// The bytes of media in one result, in base64.
@@ -32,7 +32,7 @@ pub(super) struct Limits {
 }
 
 #[derive(Clone)]
-pub(super) enum Part {
+pub enum Part {
     /// Never blank, and never next to another text.
     Text(String),
     /// Structured content that is all of the result.
@@ -43,15 +43,16 @@ pub(super) enum Part {
 
 /// What a model is shown of one result or message. For a result, it has at least one part.
 #[derive(Default)]
-pub(super) struct Shown {
+pub struct Shown {
     pub parts: Vec<Part>,
     pub is_error: bool,
     /// Whether text was cut or a part left out.
     pub is_partial: bool,
 }
 
-/// Writes the results of one turn, or the messages of one request. They share the limits on the number of media.
-pub(super) struct Writer<'a> {
+/// Writes the results of one turn, or the messages of one request. They share the limits on the
+/// number of media.
+pub struct Writer<'a> {
     api: Api,
     limits: &'a Limits,
     images: usize,
@@ -166,7 +167,7 @@ impl<'w> Writer<'w> {
         };
         let format = Format::of(&bytes, &label);
         if format.is_none()
-            && media::is_text(&label)
+            && is_text(&label)
             && let Ok(text) = str::from_utf8(&bytes)
         {
             return draft.text(text);
@@ -194,7 +195,7 @@ impl<'w> Writer<'w> {
         if let Some(why) = draft.text_only {
             return Err(why.into());
         }
-        if format.kind == Kind::Image {
+        if format.kind == MediaKind::Image {
             let imagesize::ImageSize { width, height } =
                 imagesize::blob_size(bytes).map_err(|_| "it is damaged")?;
             let max = self.limits.image_side;
@@ -205,8 +206,8 @@ impl<'w> Writer<'w> {
             }
         }
         let (count, max) = match format.kind {
-            Kind::Image => (&mut self.images, MAX_IMAGES),
-            Kind::Audio | Kind::Pdf => (&mut self.other_media, MAX_OTHER_MEDIA),
+            MediaKind::Image => (&mut self.images, MAX_IMAGES),
+            MediaKind::Audio | MediaKind::Pdf => (&mut self.other_media, MAX_OTHER_MEDIA),
         };
         if *count == max {
             return Err("there are too many in this turn".into());
@@ -232,7 +233,7 @@ impl Draft {
         if text.trim().is_empty() {
             return;
         }
-        let start = text::start(text, self.text_left);
+        let start = truncate(text, self.text_left);
         self.text_cut += text.len() - start.len();
         // One more for the line break before the next text.
         self.text_left =
@@ -268,7 +269,7 @@ fn failure(error: &Error) -> String {
     }
 }
 
-pub(super) fn cause(error: &Error) -> String {
+pub fn cause(error: &Error) -> String {
     // The message of these can hold a child's stderr, which is not for a model's provider to read.
     match error.kind() {
         ErrorKind::Connect => "its server could not be reached".into(),
@@ -279,8 +280,12 @@ pub(super) fn cause(error: &Error) -> String {
     }
 }
 
+pub fn embed(contents: ResourceContents) -> Content {
+    Content::Resource(EmbeddedResource::new(contents).into())
+}
+
 /// Whether the audience is not named, or has the model in it.
-pub(super) fn is_for_model(annotations: Option<&Annotations>) -> bool {
+pub fn is_for_model(annotations: Option<&Annotations>) -> bool {
     let audience = annotations.and_then(|annotations| annotations.audience.as_ref());
     audience.is_none_or(|roles| roles.is_empty() || roles.contains(&Role::Assistant))
 }
@@ -304,7 +309,7 @@ fn describe_link(link: &Resource) -> String {
         + "]"
 }
 
-/// Whether the blocks of a result say all that its structured content does. Servers mirror it as
+/// Whether the blocks of a result say all that its structured content does. Servers repeat it as
 /// JSON, and SDKs wrap a plain value or list in an object of one member, with a block per item.
 fn repeats(data: &RawJson, result: &CallToolResult) -> bool {
     let Ok(data) = json::to_value(data) else { return false };
@@ -354,4 +359,59 @@ fn without_payloads(data: &RawJson, result: &CallToolResult) -> String {
         let bare = text.split_once(";base64,").map_or(text.as_str(), |(_, data)| data);
         payloads.contains(bare).then(|| format!("{:?}", left_out("a copy", "a block has it")))
     })
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum MediaKind {
+    Image,
+    Audio,
+    Pdf,
+}
+
+/// A format of images, audio or documents that some provider takes.
+#[derive(Debug, Clone, Copy)]
+pub struct Format {
+    pub kind: MediaKind,
+    pub mime_type: &'static str,
+    /// What Bedrock and Chat Completions call it.
+    pub name: &'static str,
+}
+
+impl Format {
+    /// Goes by the bytes of an image or a PDF: servers often mislabel screenshots, and a provider
+    /// refuses the whole request over a label that does not match.
+    pub fn of(bytes: &[u8], label: &str) -> Option<Self> {
+        let (kind, mime_type, name) = match (bytes, label) {
+            ([0x89, b'P', b'N', b'G', ..], _) => (MediaKind::Image, "image/png", "png"),
+            ([0xff, 0xd8, 0xff, ..], _) => (MediaKind::Image, "image/jpeg", "jpeg"),
+            ([b'G', b'I', b'F', b'8', ..], _) => (MediaKind::Image, "image/gif", "gif"),
+            ([b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..], _) => {
+                (MediaKind::Image, "image/webp", "webp")
+            }
+            ([b'%', b'P', b'D', b'F', ..], _) => (MediaKind::Pdf, "application/pdf", "pdf"),
+            ([], _) => return None,
+            (_, "audio/wav" | "audio/wave" | "audio/x-wav") => {
+                (MediaKind::Audio, "audio/wav", "wav")
+            }
+            (_, "audio/mpeg" | "audio/mp3") => (MediaKind::Audio, "audio/mpeg", "mp3"),
+            (_, "audio/ogg") => (MediaKind::Audio, "audio/ogg", "ogg"),
+            _ => return None,
+        };
+        Some(Self { kind, mime_type, name })
+    }
+
+    pub fn is_taken_by(self, api: Api) -> bool {
+        match (self.kind, api) {
+            (MediaKind::Image, Api::Gemini) => self.name != "gif",
+            (MediaKind::Audio, Api::Chat) => self.name != "ogg",
+            (MediaKind::Audio, Api::Anthropic | Api::Bedrock) => false,
+            _ => true,
+        }
+    }
+}
+
+/// Whether a blob of this media type is text in base64.
+fn is_text(mime_type: &str) -> bool {
+    mime_type.starts_with("text/")
+        || ["json", "/xml", "+xml", "yaml"].iter().any(|ending| mime_type.ends_with(ending))
 }

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::keywords::{ANNOTATIONS, describe, for_each_child, into_object, push_all_of, quote};
+use super::keywords::{ANNOTATIONS, describe, for_each_child, push_all_of, quote};
 use super::tidy::{tidy, to_object};
-use crate::model::repair::{Repair, RepairKind};
+use super::{Repair, RepairKind};
+use crate::model::json::into_object;
 use crate::protocol::JsonObject;
 
 /// How deep subschemas may nest.

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::model::repair::{Repair, RepairKind};
+use super::{Repair, RepairKind};
+use crate::model::json::{into_object, take_object, truncate};
 use crate::protocol::JsonObject;
 
 /// Keywords whose value is a schema.
@@ -80,19 +81,6 @@ pub fn strings<'a>(schema: &'a JsonObject, keyword: &str) -> Vec<&'a str> {
     }
 }
 
-/// The members of an object, and none for any other value.
-pub fn into_object(value: Value) -> JsonObject {
-    match value {
-        Value::Object(object) => object,
-        _ => JsonObject::new(),
-    }
-}
-
-/// Removes a keyword whose value is a map.
-pub fn take_map(schema: &mut JsonObject, keyword: &str) -> JsonObject {
-    schema.remove(keyword).map(into_object).unwrap_or_default()
-}
-
 /// Removes a keyword whose value is a list of schemas.
 pub fn take_list(schema: &mut JsonObject, keyword: &str) -> Vec<JsonObject> {
     match schema.remove(keyword) {
@@ -118,7 +106,7 @@ pub fn declare_required(schema: &mut JsonObject) -> bool {
     if missing.is_empty() {
         return false;
     }
-    missing.append(&mut take_map(schema, "properties"));
+    missing.append(&mut take_object(schema, "properties"));
     schema.insert("properties".into(), missing.into());
     true
 }
@@ -134,7 +122,7 @@ pub fn describe(schema: &mut JsonObject, line: &str) {
 /// A value as JSON text of bounded length.
 pub fn quote(value: &Value) -> String {
     let json = value.to_string();
-    match crate::model::text::start(&json, MAX_QUOTE) {
+    match truncate(&json, MAX_QUOTE) {
         start if start.len() < json.len() => format!("{start}…"),
         _ => json,
     }

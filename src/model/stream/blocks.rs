@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::{Assembler, append, malformed, take_object, text_of, update};
+use super::{Assembler, append, malformed, text_of, update};
 use crate::error::Result;
-use crate::model::json::{self, with};
+use crate::model::json::{self, take_object, with};
 use crate::protocol::{JsonObject, RawJson};
 
 #[derive(Default)]

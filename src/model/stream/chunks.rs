@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Assembler, append, malformed, take_object, take_objects, text_of, update};
+use super::{Assembler, append, malformed, take_objects, text_of, update};
 use crate::error::Result;
-use crate::model::json::{self, with};
+use crate::model::json::{self, take_object, with};
 use crate::model::response::{failed, shown_text};
 use crate::protocol::{JsonObject, RawJson};
 

@@ -31,14 +31,15 @@ use crate::protocol::{JsonObject, RawJson};
 /// # Ok(()) }
 /// ```
 pub struct ResponseStream {
-    /// The first error takes its place, so that no response has a hole in it.
+    /// An error replaces the assembler, so that no response is returned with an event missing.
     assembler: Result<Box<dyn Assembler>>,
     /// The line that has not ended, and the data of the event that has not.
     line: Vec<u8>,
     data: Vec<u8>,
     /// The start of the body, for as long as it has had no event.
     other: Option<Vec<u8>>,
-    follows_carriage_return: bool,
+    /// The last byte was a carriage return, so a line feed does not end another line.
+    follows_cr: bool,
 }
 
 /// How much of a body without events is kept, to find a provider's error in it.
@@ -54,7 +55,7 @@ trait Assembler: Send + Sync {
 }
 
 impl ResponseStream {
-    /// A stream that has had no event.
+    /// Starts reading one response of this provider.
     pub fn new(provider: Provider) -> Self {
         let assembler: Box<dyn Assembler> = match provider.api() {
             Api::Chat => Box::<Chat>::default(),
@@ -63,14 +64,8 @@ impl ResponseStream {
             Api::Gemini => Box::<Gemini>::default(),
             Api::Bedrock => Box::<Bedrock>::default(),
         };
-        let (line, data, follows_carriage_return) = Default::default();
-        Self {
-            assembler: Ok(assembler),
-            line,
-            data,
-            other: Some(Vec::new()),
-            follows_carriage_return,
-        }
+        let (line, data, other) = (Vec::new(), Vec::new(), Some(Vec::new()));
+        Self { assembler: Ok(assembler), line, data, other, follows_cr: false }
     }
 
     /// Takes one event, as a `Value`, a `RawJson` or its text, and gives the text that it adds to
@@ -99,7 +94,7 @@ impl ResponseStream {
         }
         let mut text = String::new();
         for &byte in bytes {
-            match (byte, std::mem::replace(&mut self.follows_carriage_return, byte == b'\r')) {
+            match (byte, std::mem::replace(&mut self.follows_cr, byte == b'\r')) {
                 (b'\n', true) => {}
                 (b'\n' | b'\r', _) => text += &self.end_line()?,
                 _ => self.line.push(byte),
@@ -108,7 +103,7 @@ impl ResponseStream {
         Ok(text)
     }
 
-    /// The whole response, for [`Toolbox::run`](super::Toolbox::run). It fails if the stream broke
+    /// Returns the whole response, for [`Toolbox::run`](crate::model::Toolbox::run). It fails if the stream broke
     /// off before the model had stopped, so a part is never taken for the whole.
     pub fn finish(mut self) -> Result<RawJson> {
         // Some endpoints leave out the blank line after the last event.
@@ -140,14 +135,6 @@ impl ResponseStream {
 impl fmt::Debug for ResponseStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseStream").finish_non_exhaustive()
-    }
-}
-
-/// Removes a member that is an object.
-fn take_object(from: &mut JsonObject, key: &str) -> JsonObject {
-    match from.remove(key) {
-        Some(Value::Object(object)) => object,
-        _ => JsonObject::new(),
     }
 }
 

@@ -1,20 +1,28 @@
 //! Offers a source's tools to a model, and runs its calls.
 
+pub mod resources;
+mod schedule;
+mod search_mode;
+pub mod source;
+pub mod turn;
+
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use futures::future::{BoxFuture, FutureExt, pending};
 use serde::Serialize;
+use tokio::sync::OnceCell;
 
-use super::catalog::Catalog;
+use self::source::ToolSource;
+use self::turn::{Action, Outcome, Reply, ToolCall, Turn, Version};
 use super::converter::Converter;
-use super::definitions::Definitions;
+use super::definitions::{Definitions, is_for_model};
+use super::messages::shown;
 use super::provider::Provider;
 use super::response::{self, WrittenCall, invalid};
-use super::source::ToolSource;
-use super::turn::{Action, Outcome, Reply, ToolCall, Turn, Version};
-use super::{json, messages, schedule, search_mode, shown};
+use super::search::Search;
+use super::{json, messages};
 use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
 use crate::protocol::{CallToolResult, ExactObject, RawJson, Tool};
 use crate::util::lock;
@@ -55,11 +63,12 @@ pub struct Toolbox {
     caller: Option<Box<Caller>>,
     ranker: Option<Box<Ranker>>,
     search_tools: Definitions,
-    state: Mutex<State>,
+    last_listing: Mutex<LastListing>,
 }
 
+/// What the toolbox remembers from the last time that it listed the source's tools.
 #[derive(Default)]
-struct State {
+struct LastListing {
     catalog: Option<Arc<Catalog>>,
     /// Whether the last definitions were those of search mode.
     offered_search: Option<bool>,
@@ -77,7 +86,7 @@ impl Toolbox {
             caller: None,
             ranker: None,
             search_tools: Definitions::new(provider, &search_mode::tools()),
-            state: Mutex::default(),
+            last_listing: Mutex::default(),
         }
     }
 
@@ -88,22 +97,22 @@ impl Toolbox {
         self
     }
 
-    /// See [`Converter::max_text_size`].
+    /// Limits the text of one result, as [`Converter::max_text_size`] does.
     pub fn max_text_size(self, bytes: usize) -> Self {
         Self { converter: self.converter.max_text_size(bytes), ..self }
     }
 
-    /// See [`Converter::max_media_size`].
+    /// Limits the media of one result, as [`Converter::max_media_size`] does.
     pub fn max_media_size(self, bytes: usize) -> Self {
         Self { converter: self.converter.max_media_size(bytes), ..self }
     }
 
-    /// See [`Converter::max_image_side`].
+    /// Limits an image's width and height, as [`Converter::max_image_side`] does.
     pub fn max_image_side(self, pixels: usize) -> Self {
         Self { converter: self.converter.max_image_side(pixels), ..self }
     }
 
-    /// See [`Converter::allow_media`].
+    /// Says which media types the model takes, as [`Converter::allow_media`] does.
     pub fn allow_media(self, allows: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         Self { converter: self.converter.allow_media(allows), ..self }
     }
@@ -153,12 +162,12 @@ impl Toolbox {
         self
     }
 
-    /// The `tools` for the next request, from the source's tools as they are now. It fails only
+    /// Returns the `tools` for the next request, from the source's current tools. It fails only
     /// if the source cannot list them.
     pub async fn definitions(&self) -> Result<Definitions> {
         let catalog = self.catalog().await?;
         let searches = catalog.visible.len() > self.search_above;
-        lock(&self.state).offered_search = Some(searches);
+        lock(&self.last_listing).offered_search = Some(searches);
         Ok(if searches { &self.search_tools } else { catalog.definitions(self.provider) }.clone())
     }
 
@@ -189,7 +198,8 @@ impl Toolbox {
         Ok(self.answer(reply, outcomes))
     }
 
-    /// The first step of a turn: reads a response, and finds the tool for each call. It runs none.
+    /// Reads a response and finds the tool for each call, without running any. This is the first
+    /// step of a turn.
     ///
     /// `response` is the whole response: a `Value`, a `RawJson`, or its text. A `Value` has already
     /// rounded any number past 64 bits. The message alone is taken too, but does not say whether
@@ -204,7 +214,7 @@ impl Toolbox {
         Ok(self.reply(response, &catalog).await)
     }
 
-    /// The second step, for one call. Dropping the future cancels it.
+    /// Executes one call. Dropping the future cancels it.
     ///
     /// The tool does not run if it is gone, or if its schema or annotations have changed since the
     /// call was read.
@@ -212,11 +222,11 @@ impl Toolbox {
         Outcome::new(call, self.perform(call, &self.current_catalog(1).await).await)
     }
 
-    /// The second step, for all calls of a reply. Read-only calls run side by side, and any other
-    /// keeps its place among the calls to its server.
+    /// Executes all calls of a reply, which is the second step of a turn. Read-only calls run
+    /// concurrently. Any other call keeps its place among the calls to its server.
     ///
     /// When `stop` ends, the calls that have not finished are cancelled, and their outcomes are
-    /// [`Interrupted`](super::Status::Interrupted). Pass `std::future::pending::<()>()` for none.
+    /// [`Interrupted`](crate::model::Status::Interrupted). Pass `std::future::pending::<()>()` for none.
     pub async fn execute_all(&self, calls: &[ToolCall], stop: impl Future) -> Vec<Outcome> {
         let mut stop = std::pin::pin!(stop);
         match self.catalog_for(calls.len(), &mut stop).await {
@@ -225,8 +235,9 @@ impl Toolbox {
         }
     }
 
-    /// The third step: writes the messages that answer a reply's calls. The outcomes may come in
-    /// any order. A call that has none is answered as interrupted, and as one that may have run.
+    /// Writes the messages that answer a reply's calls, which is the third step of a turn. The
+    /// outcomes may come in any order. A call that has none is answered as interrupted, and as one
+    /// that may have run.
     pub fn answer(&self, reply: Reply, outcomes: impl IntoIterator<Item = Outcome>) -> Turn {
         let mut given: HashMap<_, _> = outcomes
             .into_iter()
@@ -268,28 +279,22 @@ impl Toolbox {
     /// The source's present tools. What was worked out for them is kept while they stay the same.
     async fn catalog(&self) -> Result<Arc<Catalog>> {
         let listed = self.source.tools().await?;
-        let known = lock(&self.state).catalog.clone().filter(|known| known.is_of(&listed));
+        let known = lock(&self.last_listing).catalog.clone().filter(|known| known.is_of(&listed));
         let catalog = known.unwrap_or_else(|| Arc::new(Catalog::new(listed)));
-        lock(&self.state).catalog = Some(Arc::clone(&catalog));
+        lock(&self.last_listing).catalog = Some(Arc::clone(&catalog));
         Ok(catalog)
     }
 
     async fn reply(&self, response: response::Response, catalog: &Result<Arc<Catalog>>) -> Reply {
         let response::Response { messages, text, stop, calls: written, .. } = response;
         let mut calls = Vec::new();
-        for (position, WrittenCall { id, name, arguments, .. }) in written.into_iter().enumerate() {
-            let (tool, action) = (None, Action::Call);
-            let mut call = ToolCall {
-                version: Version,
-                position,
-                id,
-                name,
-                tool,
-                arguments: ExactObject::new(),
-                action,
-            };
+        for (position, written) in written.into_iter().enumerate() {
+            let WrittenCall { id, name, arguments: written, .. } = written;
+            let (version, tool, arguments, action) =
+                (Version, None, ExactObject::new(), Action::Call);
+            let mut call = ToolCall { version, position, id, name, tool, arguments, action };
             call.action = match catalog {
-                Ok(catalog) => (self.understand(&mut call, arguments, catalog).await)
+                Ok(catalog) => (self.resolve_call(&mut call, written, catalog).await)
                     .unwrap_or_else(|error| Action::Reject(error.to_string())),
                 Err(error) => Action::Unavailable(shown::cause(error)),
             };
@@ -299,13 +304,13 @@ impl Toolbox {
     }
 
     /// Sets the call's tool and arguments, as far as they can be known.
-    async fn understand(
+    async fn resolve_call(
         &self,
         call: &mut ToolCall,
         written: Result<RawJson, String>,
         catalog: &Catalog,
     ) -> Result<Action> {
-        let offered_search = lock(&self.state).offered_search;
+        let offered_search = lock(&self.last_listing).offered_search;
         if !offered_search.unwrap_or(catalog.visible.len() > self.search_above) {
             let Some(definition) = catalog.definitions(self.provider).get(&call.name) else {
                 return Err(self.unknown_tool(&call.name, catalog, false).await);
@@ -384,7 +389,7 @@ impl Toolbox {
         if !names.is_empty() {
             message += &format!("; the closest are {}", names.join(", "));
         }
-        Error::new(ErrorKind::InvalidInput, message)
+        invalid(message)
     }
 
     async fn search(&self, arguments: &ExactObject, catalog: &Catalog) -> Result<CallToolResult> {
@@ -406,5 +411,48 @@ impl Toolbox {
 impl fmt::Debug for Toolbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Toolbox").field("provider", &self.provider).finish_non_exhaustive()
+    }
+}
+
+/// One version of a source's tools, with the definitions and the search index built from it.
+pub struct Catalog {
+    listed: Arc<[Tool]>,
+    /// The tools that the model may know of.
+    pub visible: Arc<[Tool]>,
+    definitions: OnceLock<Definitions>,
+    search: OnceCell<Search>,
+}
+
+impl Catalog {
+    pub fn new(listed: Arc<[Tool]>) -> Self {
+        let visible = if listed.iter().all(is_for_model) {
+            Arc::clone(&listed)
+        } else {
+            listed.iter().filter(|tool| is_for_model(tool)).cloned().collect()
+        };
+        Self { listed, visible, definitions: OnceLock::new(), search: OnceCell::new() }
+    }
+
+    pub fn is_of(&self, listed: &Arc<[Tool]>) -> bool {
+        Arc::ptr_eq(&self.listed, listed) || self.listed == *listed
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.visible.iter().find(|tool| tool.name == name)
+    }
+
+    pub fn definitions(&self, provider: Provider) -> &Definitions {
+        self.definitions.get_or_init(|| Definitions::new(provider, self.visible.iter()))
+    }
+
+    /// The index, which is built on first use, off the async threads.
+    pub async fn search(&self) -> Result<&Search> {
+        let build = || {
+            let tools = Arc::clone(&self.visible);
+            tokio::task::spawn_blocking(|| Search::new(tools))
+        };
+        let failed =
+            |cause| Error::new(ErrorKind::Closed, format!("cannot index the tools: {cause}"));
+        self.search.get_or_try_init(build).await.map_err(failed)
     }
 }

@@ -6,15 +6,13 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::response::invalid;
-use super::shown::is_for_model;
-use super::source::ToolSource;
+use super::source::{ToolSource, built_in_tool};
 use crate::Client;
 use crate::error::Result;
-use crate::protocol::{
-    CallToolResult, Content, EmbeddedResource, ExactObject, Resource, ResourceTemplate, Tool,
-    ToolAnnotations,
-};
+use crate::model::json::without_nulls;
+use crate::model::messages::shown::{embed, is_for_model};
+use crate::model::response::invalid;
+use crate::protocol::{CallToolResult, Content, ExactObject, Resource, ResourceTemplate, Tool};
 
 const LIST: &str = "list_resources";
 const READ: &str = "read_resource";
@@ -103,7 +101,6 @@ impl ResourceTools {
                 hub.read_resource_from(&server, &uri).await?
             }
         };
-        let embed = |contents| Content::Resource(EmbeddedResource::new(contents).into());
         Ok(read.contents.into_iter().map(embed).collect())
     }
 }
@@ -117,15 +114,14 @@ impl ToolSource for ResourceTools {
         let is_alone = matches!(self.0, Origin::Client(_));
         let place =
             if is_alone { json!({"uri": uri}) } else { json!({"uri": uri, "server": server}) };
-        let tool = |name, description: &str, properties, required: &[&str]| {
-            let schema = json!({"type": "object", "properties": properties, "required": required});
-            let read_only = ToolAnnotations { read_only_hint: Some(true), ..Default::default() };
-            let (description, annotations) = (Some(description.into()), Some(read_only));
-            Tool { description, annotations, ..Tool::new(name, schema) }
-        };
         Ok(Arc::new([
-            tool(LIST, "Lists the resources that can be read, and templates of URIs.", query, &[]),
-            tool(READ, "Reads a resource from a list or a link.", place, &["uri"]),
+            built_in_tool(
+                LIST,
+                "Lists the resources that can be read, and templates of URIs.",
+                query,
+                &[],
+            ),
+            built_in_tool(READ, "Reads a resource from a list or a link.", place, &["uri"]),
         ]))
     }
 
@@ -173,7 +169,7 @@ fn describe(
         let line = json!({
             key: uri, "name": name, "description": about, "mimeType": mime_type, "server": server,
         });
-        super::messages::without_nulls(line).to_string()
+        without_nulls(line).to_string()
     });
     lines.collect()
 }

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::json;
-use super::response::parse_arguments;
-use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::protocol::{CallToolResult, Content, ExactObject, RawJson, Tool, ToolAnnotations};
+use super::source::built_in_tool;
+use crate::error::{Result, excerpt};
+use crate::model::json;
+use crate::model::response::{invalid, parse_arguments};
+use crate::protocol::{CallToolResult, Content, ExactObject, RawJson, Tool};
 
 pub(super) const SEARCH: &str = "search_tools";
 pub(super) const CALL: &str = "call_tool";
@@ -15,12 +16,6 @@ const MAX_LIMIT: u64 = 25;
 
 /// Their text never changes, so a provider's prompt cache outlives any change of the real tools.
 pub(super) fn tools() -> [Tool; 2] {
-    let tool = |name, description: &str, properties: Value, required: &[&str]| {
-        let schema = json!({"type": "object", "properties": properties, "required": required});
-        let mut tool = Tool::new(name, schema);
-        tool.description = Some(description.into());
-        tool
-    };
     let query = json!({
         "query": {"type": "string", "description": "An action and its object, or a tool's name."},
         "limit": {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT},
@@ -35,9 +30,13 @@ pub(super) fn tools() -> [Tool; 2] {
     });
     let about_search = "Finds tools among the many that are available, and gives the name, \
         description and inputSchema of each. Search before you say that you cannot do something.";
-    let mut search = tool(SEARCH, about_search, query, &["query"]);
-    search.annotations = Some(ToolAnnotations { read_only_hint: Some(true), ..Default::default() });
-    [search, tool(CALL, "Calls a tool that search_tools has found.", call, &["name", "arguments"])]
+    let call = built_in_tool(
+        CALL,
+        "Calls a tool that search_tools has found.",
+        call,
+        &["name", "arguments"],
+    );
+    [built_in_tool(SEARCH, about_search, query, &["query"]), Tool { annotations: None, ..call }]
 }
 
 /// The query and the limit of a search.
@@ -49,7 +48,6 @@ pub(super) fn read_search(arguments: &ExactObject) -> Result<(&str, usize)> {
 
 /// The name and the arguments of the tool to call.
 pub(super) fn read_call(arguments: &ExactObject) -> Result<(String, ExactObject)> {
-    let invalid = |message: String| Error::new(ErrorKind::InvalidInput, message);
     if let Some(stray) = arguments.keys().find(|key| !matches!(key.as_str(), "name" | "arguments"))
     {
         let stray = excerpt(stray);
@@ -61,7 +59,7 @@ pub(super) fn read_call(arguments: &ExactObject) -> Result<(String, ExactObject)
 }
 
 fn text<'a>(arguments: &'a ExactObject, name: &str) -> Result<&'a str> {
-    let missing = || Error::new(ErrorKind::InvalidInput, format!("`{name}` must be a string"));
+    let missing = || invalid(format!("`{name}` must be a string"));
     arguments.get(name).and_then(Value::as_str).ok_or_else(missing)
 }
 

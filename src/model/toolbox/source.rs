@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::future::try_join;
+use serde_json::{Value, json};
 
 use crate::Client;
 use crate::error::Result;
-use crate::protocol::{CallToolResult, ExactObject, Tool};
+use crate::protocol::{CallToolResult, ExactObject, Tool, ToolAnnotations};
 use crate::util::lock;
 
 /// Something that lists and calls tools, as a [`Client`], a `Hub` and a `Registry` do.
@@ -17,21 +18,21 @@ use crate::util::lock;
 /// Implement it around one of those to filter its tools.
 #[async_trait]
 pub trait ToolSource: Send + Sync + 'static {
-    /// The tools as they are now. It is asked before each request to the model, and again before
+    /// Lists the current tools. It is called before each request to the model, and again before
     /// its calls are run.
     async fn tools(&self) -> Result<Arc<[Tool]>>;
 
     /// Calls one of those tools.
     async fn call_tool(&self, name: &str, arguments: ExactObject) -> Result<CallToolResult>;
 
-    /// The server that has a tool. Calls to different servers do not wait for each other. With
+    /// Names the server that has a tool. Calls to different servers do not wait for each other. With
     /// `None`, the default, the tool may share its state with any other.
     fn server_of(&self, tool: &str) -> Option<String> {
         let _ = tool;
         None
     }
 
-    /// The tools of this source, and then those of `other`. Where both have a name, this one's
+    /// Combines this source with `other`. If both have a tool with the same name, this source's
     /// tool is offered.
     fn and(self, other: impl ToolSource) -> Combined
     where
@@ -82,7 +83,7 @@ impl ToolSource for crate::server::Registry {
     }
 }
 
-/// Two sources as one: see [`ToolSource::and`].
+/// Two sources of tools combined into one. [`ToolSource::and`] makes it.
 pub struct Combined {
     first: Box<dyn ToolSource>,
     second: Box<dyn ToolSource>,
@@ -147,5 +148,16 @@ impl ToolSource for Combined {
 impl fmt::Debug for Combined {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Combined").finish_non_exhaustive()
+    }
+}
+
+/// Defines one of this crate's own tools, which is marked as read-only.
+pub(super) fn built_in_tool(name: &str, about: &str, properties: Value, required: &[&str]) -> Tool {
+    let schema = json!({"type": "object", "properties": properties, "required": required});
+    let read_only = ToolAnnotations { read_only_hint: Some(true), ..Default::default() };
+    Tool {
+        description: Some(about.into()),
+        annotations: Some(read_only),
+        ..Tool::new(name, schema)
     }
 }

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::response::Stop;
 use crate::error::{Error, ErrorKind, Result};
+use crate::model::response::Stop;
 use crate::protocol::{CallToolResult, ExactObject, Tool};
 
-/// A model's response, as [`Toolbox::read`](super::Toolbox::read) understood it.
+/// A model's response, as [`Toolbox::read`](crate::model::Toolbox::read) understood it.
 ///
 /// It can be stored as JSON, say while a person decides on its calls.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub struct ToolCall {
 /// What executing a call does.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Action {
+pub enum Action {
     Call,
     Search,
     /// The model's call is wrong in this way.
@@ -115,11 +115,11 @@ pub struct Outcome {
     /// The whole result, whatever the model was shown of it.
     pub result: Result<CallToolResult>,
     /// Whether text was cut or a block was left out of what the model is shown.
-    /// [`Toolbox::answer`](super::Toolbox::answer) sets it.
+    /// [`Toolbox::answer`](crate::model::Toolbox::answer) sets it.
     pub is_partial: bool,
 }
 
-/// How a call went, in short.
+/// The kind of an [`Outcome`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
@@ -137,7 +137,7 @@ pub enum Status {
 struct Interruption;
 
 impl Outcome {
-    /// The outcome of a call that the host has run in its own way.
+    /// Makes the outcome of a call that the host has run itself.
     pub fn new(call: &ToolCall, result: Result<CallToolResult>) -> Self {
         Self {
             position: call.position,
@@ -149,13 +149,13 @@ impl Outcome {
         }
     }
 
-    /// The outcome of a call that the host stopped, after or before it had started.
+    /// Makes the outcome of a call that the host stopped. `has_started` says whether it may have run.
     pub fn interrupted(call: &ToolCall, has_started: bool) -> Self {
         let error = Error::new(ErrorKind::Cancelled, "the turn was interrupted");
         Self::new(call, Err(error.with_may_have_run(has_started).with_detail(Interruption)))
     }
 
-    /// How it went, in short.
+    /// Says whether the call succeeded, failed, was denied or was interrupted.
     pub fn status(&self) -> Status {
         match &self.result {
             Ok(result) if !result.is_error() => Status::Succeeded,
@@ -193,7 +193,7 @@ impl Turn {
 /// The version of a stored reply or call, which is 1.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(into = "u32", try_from = "u32")]
-pub(super) struct Version;
+pub struct Version;
 
 impl From<Version> for u32 {
     fn from(_: Version) -> Self {

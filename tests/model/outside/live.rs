@@ -7,7 +7,7 @@ use mcp_dial::protocol::{Content, CreateMessageRequest, Role, SamplingMessage, T
 use mcp_dial::{Client, Stdio, json, reqwest};
 use serde_json::Value;
 
-use crate::results::PNG;
+use crate::messages::PNG;
 use crate::support::{awkward_tools, client_of, echoing, message, real_servers, setting, tool};
 
 const PROVIDERS: [Provider; 4] = [OpenAiChat, OpenAiChatStrict, OpenAiResponses, Anthropic];

@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use crate::generator::Generator;
 use crate::support::{self, awkward_tools, giving, message, setting, tool};
-use crate::{conversion, results, streams};
+use crate::{converter, messages, streams};
 
 /// One request's tools, the model's message and the answer to it.
 fn case(provider: Provider, tools: &Definitions, message: &Value, replies: &[Value]) -> Value {
@@ -82,7 +82,7 @@ async fn generated_schemas_and_every_kind_of_result() {
     let mut cases =
         definitions_of(&generated.chain([deep]).chain(awkward_tools()).collect::<Vec<_>>());
 
-    let calls: Vec<_> = results::samples().into_iter().map(|result| ("give", result)).collect();
+    let calls: Vec<_> = messages::samples().into_iter().map(|result| ("give", result)).collect();
     for &provider in Provider::ALL {
         let toolbox = giving(provider).allow_media(|_| true);
         cases.push(turn(&toolbox, provider, &calls).await);
@@ -96,7 +96,7 @@ async fn streams_and_sampling_requests() {
     let mut cases = Vec::new();
     for &provider in Provider::ALL {
         let (events, response) = streams::sample(provider);
-        let request = Converter::new(provider).sampling_request(&conversion::request());
+        let request = Converter::new(provider).sampling_request(&converter::request());
         cases.push(json!({
             "provider": provider.to_string(), "events": events, "response": response, "request": request,
         }));
