@@ -24,7 +24,7 @@ use tokio::time::sleep;
 use super::{Era, LIMIT, Record, serve};
 use crate::config;
 
-const CHILD: &str = "APART_CHILD";
+const CHILD: &str = "ISOLATION_CHILD";
 const TEST: &str = "isolation::no_tag_ever_crosses";
 const SERVERS: [&str; 4] = ["stdio-legacy", "stdio-modern", "http-legacy", "http-modern"];
 const ACTS: [&str; 10] =
@@ -212,6 +212,16 @@ async fn no_tag_ever_crosses() {
         gateway.hub().call_tool(tool, arguments)
     });
     let (callers, ()) = join(join_all(callers), hosts_calls).await;
+    // Whether a crash is reported as a restart depends on timing. A reconnect always is.
+    let (tag, seen, client) = &callers[0];
+    for reconnects in [false, false, true, false] {
+        if reconnects {
+            gateway.hub().reconnect("stdio-legacy");
+        }
+        let call =
+            client.call_tool("stdio-legacy__work", json!({"tag": tag, "act": "note", "pause": 0}));
+        seen.push(call.await.map_or_else(|error| error.to_string(), |result| result.text().into()));
+    }
     gateway.close().await;
 
     let callers = Vec::from_iter(callers.iter().map(|(tag, seen, _)| (tag.as_str(), seen.all())));

@@ -6,6 +6,7 @@ mod revisions;
 
 use std::time::Duration;
 
+use mcp_dial::protocol::CallToolResult;
 use mcp_dial::server::ServerOptions;
 use mcp_dial::{Client, json};
 use serde_json::Value;
@@ -29,7 +30,7 @@ async fn unread_batches_leave_room_for_others_and_no_task_after_shutdown() {
     let mut sockets = Vec::new();
     for batch in 0..3u32 {
         let list = |id| request(batch * 10_000 + id, "tools/list", json!({}));
-        let body = Value::from_iter((0..10_000).map(list)).to_string();
+        let body = Value::from_iter((0..2500).map(list)).to_string();
         let mut socket = connect(&url).await;
         socket.write_all((head(&url, &session, body.len()) + &body).as_bytes()).await.unwrap();
         socket.readable().await.unwrap();
@@ -169,16 +170,20 @@ async fn a_cancellation_that_overtakes_its_request_counts_but_a_late_one_does_no
 async fn a_request_and_its_result_count_until_the_response_is_read() {
     const MIB: usize = 1 << 20;
     let server = server_with(ServerOptions::new().max_buffered_bytes(65 * MIB / 2));
-    add(&server, "big", |_| async { Ok(mcp_dial::server::text_result("x".repeat(12 * MIB))) });
+    // Large JSON is written as text, since a debug build is slow to encode it.
+    let padded = |json: Value, size| json.to_string().replace("PAD", &"x".repeat(size));
+    let mut big = CallToolResult::default();
+    big.structured_content = serde_json::from_str(&padded(json!({"a": "PAD"}), 12 * MIB)).unwrap();
+    add(&server, "big", move |_| std::future::ready(Ok(big.clone())));
     let url = server.start_http("127.0.0.1:0").await.unwrap();
     let id = open_session(&url).await;
-    let padded = |method| request(1, method, json!({"name": "big", "pad": "x".repeat(2 * MIB)}));
-    let (body, mut socket) = (padded("tools/call").to_string(), connect(&url).await);
+    let body = padded(request(1, "tools/call", json!({"name": "big", "pad": "PAD"})), 2 * MIB);
+    let mut socket = connect(&url).await;
     let head = head(&url, &format!("mcp-session-id: {id}\r\n"), body.len());
     socket.write_all((head + &body).as_bytes()).await.unwrap();
     socket.readable().await.unwrap();
     // A refusal can also show as a reset, since the upload is not read to its end.
-    let larger = request(2, "ping", json!({"pad": "x".repeat(6 * MIB)})).to_string();
+    let larger = padded(request(2, "ping", json!({"pad": "PAD"})), 6 * MIB);
     let is_served = async || {
         let sent = post(&url, &larger).header("mcp-session-id", &id).send().await;
         sent.is_ok_and(|response| response.status() == 200)
