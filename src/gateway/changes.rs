@@ -55,32 +55,25 @@ fn lists(view: Arc<View>, filter: SubscriptionFilter) -> Changes {
     let changed = move |()| {
         let old = std::mem::replace(&mut told, BTreeMap::from_iter(view.listings()));
         let none = Listing::default();
-        let differ = |is_same: fn(&Listing, &Listing) -> bool| {
-            let mut servers = old.keys().chain(told.keys());
-            servers.any(|server| {
+        let changed = |wanted: Option<bool>, method, is_same: fn(&Listing, &Listing) -> bool| {
+            let differs = |server| {
                 !is_same(old.get(server).unwrap_or(&none), told.get(server).unwrap_or(&none))
-            })
+            };
+            (wanted == Some(true) && old.keys().chain(told.keys()).any(differs))
+                .then(|| Notification::new(method, None))
         };
         let lists = [
-            (
-                filter.tools_list_changed,
-                method::TOOLS_CHANGED,
-                differ(|a, b| same(&a.tools, &b.tools)),
-            ),
-            (
-                filter.prompts_list_changed,
-                method::PROMPTS_CHANGED,
-                differ(|a, b| same(&a.prompts, &b.prompts)),
-            ),
-            (
-                filter.resources_list_changed,
-                method::RESOURCES_CHANGED,
-                differ(|a, b| same(&a.resources, &b.resources)),
-            ),
+            changed(filter.tools_list_changed, method::TOOLS_CHANGED, |a, b| {
+                same(&a.tools, &b.tools)
+            }),
+            changed(filter.prompts_list_changed, method::PROMPTS_CHANGED, |a, b| {
+                same(&a.prompts, &b.prompts)
+            }),
+            changed(filter.resources_list_changed, method::RESOURCES_CHANGED, |a, b| {
+                same(&a.resources, &b.resources)
+            }),
         ];
-        let changed =
-            lists.into_iter().filter(|(wanted, _, differs)| *wanted == Some(true) && *differs);
-        stream::iter(changed.map(|(_, method, _)| Notification::new(method, None)))
+        stream::iter(lists.into_iter().flatten())
     };
     wakes.flat_map(changed).boxed()
 }

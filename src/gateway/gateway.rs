@@ -279,8 +279,8 @@ fn capabilities(kept: Option<ServerCapabilities>, is_alone: bool) -> ServerCapab
     }
     offered.extra.retain(|name, _| passes(name));
     if is_open {
-        offered.tools = Some(announced());
-        offered.prompts = Some(announced());
+        offered.tools = Some(ListCapability::new());
+        offered.prompts = Some(ListCapability::new());
         offered.resources =
             Some(ResourcesCapability { subscribe: Some(true), ..Default::default() });
         offered.completions = Some(JsonObject::new());
@@ -293,8 +293,4 @@ fn capabilities(kept: Option<ServerCapabilities>, is_alone: bool) -> ServerCapab
         .for_each(|list| list.list_changed = Some(true));
     offered.resources.iter_mut().for_each(|resources| resources.list_changed = Some(true));
     offered
-}
-
-fn announced() -> ListCapability {
-    ListCapability { list_changed: Some(true), ..ListCapability::new() }
 }

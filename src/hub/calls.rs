@@ -13,7 +13,7 @@ use super::servers::table::invalid;
 use super::servers::usage::Lease;
 use crate::Call;
 use crate::error::{Result, excerpt};
-use crate::protocol::{CallToolResult, GetPromptResult, RawJson, ReadResourceResult, Tool};
+use crate::protocol::{CallToolResult, RawJson, Tool};
 use crate::util::lock;
 
 pub(crate) fn call_tool(
@@ -32,27 +32,6 @@ pub(crate) fn call_tool(
         }))
     });
     call.unwrap_or_else(Call::failed)
-}
-
-pub(crate) fn get_prompt(
-    servers: &Arc<Servers>,
-    server: &str,
-    name: &str,
-    arguments: impl Serialize,
-) -> Call<GetPromptResult> {
-    let name = name.to_owned();
-    encode(arguments).map_or_else(Call::failed, |arguments| {
-        once_ready(servers, server.into(), |_, lease| Ok(lease.client.get_prompt(name, arguments)))
-    })
-}
-
-pub(crate) fn read_resource(
-    servers: &Arc<Servers>,
-    server: &str,
-    uri: &str,
-) -> Call<ReadResourceResult> {
-    let uri = uri.to_owned();
-    once_ready(servers, server.into(), |_, lease| Ok(lease.client.read_resource(uri)))
 }
 
 /// With pins, has a call sent only on a connection that has the approved definition of its tool.
@@ -134,7 +113,7 @@ pub(crate) async fn lease(servers: &Servers, server: &str) -> Result<Lease> {
 }
 
 /// A call that takes a lease when it is first polled, and holds that until it ends.
-fn once_ready<T: Send + 'static>(
+pub(crate) fn once_ready<T: Send + 'static>(
     servers: &Arc<Servers>,
     server: String,
     make: impl FnOnce(&Servers, &Lease) -> Result<Call<T>> + Send + 'static,
@@ -147,7 +126,7 @@ fn once_ready<T: Send + 'static>(
     limit.into_iter().fold(call, Call::request_timeout)
 }
 
-fn encode(arguments: impl Serialize) -> Result<RawJson> {
+pub(crate) fn encode(arguments: impl Serialize) -> Result<RawJson> {
     RawJson::new(&arguments)
         .map_err(|cause| invalid(format!("cannot encode the arguments: {cause}")))
 }

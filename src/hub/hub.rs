@@ -323,7 +323,11 @@ impl Hub {
         name: &str,
         arguments: impl Serialize,
     ) -> Call<GetPromptResult> {
-        calls::get_prompt(&self.servers, server, name, arguments)
+        let (name, arguments) = (name.to_owned(), calls::encode(arguments));
+        arguments.map_or_else(Call::failed, |arguments| {
+            let get = |_: &_, lease: &Lease| Ok(lease.client.get_prompt(name, arguments));
+            calls::once_ready(&self.servers, server.into(), get)
+        })
     }
 
     /// The resources of each server that has any, by server name. This sends no request.
@@ -354,7 +358,10 @@ impl Hub {
 
     /// Reads a resource from the server of that name.
     pub fn read_resource_from(&self, server: &str, uri: &str) -> Call<ReadResourceResult> {
-        calls::read_resource(&self.servers, server, uri)
+        let uri = uri.to_owned();
+        calls::once_ready(&self.servers, server.into(), |_, lease| {
+            Ok(lease.client.read_resource(uri))
+        })
     }
 
     fn each_listing<T>(&self, part: impl Fn(&Listing) -> Option<T>) -> BTreeMap<String, T> {

@@ -199,11 +199,8 @@ impl<T: Item> Index<T> {
 
 impl<T> FromIterator<Arc<Named<T>>> for Index<T> {
     fn from_iter<I: IntoIterator<Item = Arc<Named<T>>>>(items: I) -> Self {
-        Self {
-            items: Vec::from_iter(items),
-            by_name: OnceLock::new(),
-            by_own_name: OnceLock::new(),
-        }
+        let (by_name, by_own_name) = Default::default();
+        Self { items: Vec::from_iter(items), by_name, by_own_name }
     }
 }
 

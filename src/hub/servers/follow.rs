@@ -29,24 +29,14 @@ const POLLS: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(
 pub(crate) type Ttls = [Ttl; 3];
 
 pub(crate) struct Follower {
-    reporter: Reporter,
-    client: Client,
-    signals: Arc<Signals>,
-    losses: Losses,
-    startup_timeout: Duration,
+    pub reporter: Reporter,
+    pub client: Client,
+    pub signals: Arc<Signals>,
+    pub losses: Losses,
+    pub startup_timeout: Duration,
 }
 
 impl Follower {
-    pub fn new(
-        reporter: Reporter,
-        client: Client,
-        signals: Arc<Signals>,
-        startup_timeout: Duration,
-    ) -> Self {
-        let losses = signals.report_to(&reporter);
-        Self { reporter, client, signals, losses, startup_timeout }
-    }
-
     /// Connects, lists everything, and reports the server as ready.
     pub async fn list_all(&self, login: Login) -> Result<Ttls> {
         let began = Instant::now();

@@ -114,7 +114,8 @@ impl Supervisor {
             }
         };
         let startup_timeout = self.settings.startup_timeout(server, self.source.options());
-        Ok(Follower::new(reporter, client, signals, startup_timeout))
+        let losses = signals.report_to(&reporter);
+        Ok(Follower { reporter, client, signals, losses, startup_timeout })
     }
 }
 

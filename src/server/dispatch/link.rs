@@ -123,10 +123,6 @@ impl ServerCore {
         }
     }
 
-    pub fn with_options(self, options: ServerOptions) -> Self {
-        Self { options: Arc::new(options), ..self }
-    }
-
     pub fn chosen_registry(&self) -> Option<&Registry> {
         match &self.audience {
             Audience::Chosen(registry) => Some(registry),

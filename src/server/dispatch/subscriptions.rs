@@ -21,15 +21,10 @@ pub async fn listen(link: &Link, request: &Request) -> Outcome {
     let offered = backend.describe(caller).await?.capabilities;
     let resources = offered.resources.unwrap_or_default();
     let both = |asked: Option<bool>, offered| asked.filter(|asked| *asked && offered == Some(true));
+    let (tools, prompts) = (offered.tools.unwrap_or_default(), offered.prompts.unwrap_or_default());
     let mut agreed = SubscriptionFilter {
-        tools_list_changed: both(
-            asked.tools_list_changed,
-            offered.tools.and_then(|tools| tools.list_changed),
-        ),
-        prompts_list_changed: both(
-            asked.prompts_list_changed,
-            offered.prompts.and_then(|prompts| prompts.list_changed),
-        ),
+        tools_list_changed: both(asked.tools_list_changed, tools.list_changed),
+        prompts_list_changed: both(asked.prompts_list_changed, prompts.list_changed),
         resources_list_changed: both(asked.resources_list_changed, resources.list_changed),
         resource_subscriptions: asked
             .resource_subscriptions

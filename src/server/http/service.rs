@@ -79,7 +79,7 @@ impl StreamableHttpService {
     /// Replaces the settings. Clones that were made earlier keep theirs.
     #[must_use]
     pub fn with_options(self, options: ServerOptions) -> Self {
-        let core = self.endpoint.core.clone().with_options(options);
+        let core = ServerCore { options: Arc::new(options), ..self.endpoint.core.clone() };
         Self { endpoint: Arc::new(self.endpoint.with_core(core)), ..self }
     }
 

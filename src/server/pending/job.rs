@@ -90,18 +90,8 @@ impl Job {
         own_ttl: watch::Receiver<Option<Duration>>,
     ) -> Result<Self> {
         let (collected, state) = Default::default();
-        let (id, created) = (random_id()?, SystemTime::now());
-        Ok(Self {
-            id,
-            owner,
-            session_id,
-            created,
-            collected,
-            options,
-            started: Instant::now(),
-            own_ttl,
-            state,
-        })
+        let (id, created, started) = (random_id()?, SystemTime::now(), Instant::now());
+        Ok(Self { id, owner, session_id, created, collected, options, started, own_ttl, state })
     }
 
     pub async fn expired(&self) {

@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use self::catalog::{Catalog, Change};
-use self::handler::{HandlerResult, boxed};
+use self::handler::{Handler, HandlerResult, boxed};
 use self::prompt::{PromptCall, PromptDefinition, PromptEntry, invalid_prompt};
 use self::resource::{
     ResourceCall, ResourceDefinition, ResourceEntry, ResourceTemplateDefinition, TemplateEntry,
@@ -72,7 +72,7 @@ impl Registry {
         H: Fn(ToolCall) -> F + Send + Sync + 'static,
         F: Future<Output = ToolResult> + Send + 'static,
     {
-        self.insert_tool(&definition, Some(definition.compile()?), handler)
+        self.insert_tool(&definition, Some(definition.compile()?), boxed(handler))
     }
 
     /// [Adds](Self::add_tool) a tool from its name, description and input schema.
@@ -201,7 +201,7 @@ impl Registry {
         H: Fn(ToolCall) -> F + Send + Sync + 'static,
         F: Future<Output = ToolResult> + Send + 'static,
     {
-        self.insert_tool(&tool.into(), None, handler)
+        self.insert_tool(&tool.into(), None, boxed(handler))
     }
 
     /// Replaces all tools at once with those that `other` has now. Clients are told only if the
@@ -265,18 +265,13 @@ impl Registry {
         ours.include(theirs).then_some(()).ok_or_else(circle)
     }
 
-    fn insert_tool<H, F>(
+    fn insert_tool(
         &self,
         definition: &ToolDefinition,
         validator: Option<Validator>,
-        handler: H,
-    ) -> Result<()>
-    where
-        H: Fn(ToolCall) -> F + Send + Sync + 'static,
-        F: Future<Output = ToolResult> + Send + 'static,
-    {
-        let entry =
-            ToolEntry { tool: definition.tool().clone(), validator, handler: boxed(handler) };
+        handler: Handler<ToolCall, CallToolResult>,
+    ) -> Result<()> {
+        let entry = ToolEntry { tool: definition.tool().clone(), validator, handler };
         let added = self.0.insert(&definition.tool().name, entry);
         if added { Ok(()) } else { Err(definition.invalid("name", "is taken by another tool")) }
     }

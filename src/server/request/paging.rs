@@ -3,8 +3,9 @@
 //! A cursor holds the position and the key of the next entry. It is looked up by key, so entries
 //! that come and go between two pages make no other entry repeat or go missing.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
-use serde::ser::{SerializeMap, Serializer};
 
 use crate::protocol::{RawJson, RpcError, method};
 use crate::server::error::{invalid_params, unknown_method};
@@ -40,22 +41,14 @@ pub fn page<T: Serialize>(
     };
     let rest = entries.get(start..).unwrap_or_default();
     let next_cursor = rest.get(size).map(|next| format!("{}:{}", start + size, key(next)));
-    raw::encode(&Page { member, entries: rest.get(..size).unwrap_or(rest), next_cursor })
+    raw::encode(&Page { list: [(member, rest.get(..size).unwrap_or(rest))].into(), next_cursor })
 }
 
+#[derive(Serialize)]
 struct Page<'a, T> {
-    member: &'static str,
-    entries: &'a [&'a T],
+    /// One member, whose name depends on the method.
+    #[serde(flatten)]
+    list: BTreeMap<&'static str, &'a [&'a T]>,
+    #[serde(rename = "nextCursor", skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
-}
-
-impl<T: Serialize> Serialize for Page<'_, T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry(self.member, self.entries)?;
-        if let Some(cursor) = &self.next_cursor {
-            map.serialize_entry("nextCursor", cursor)?;
-        }
-        map.end()
-    }
 }
