@@ -52,25 +52,52 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 // Nothing that a peer sends may cause a panic.
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing))]
+// What only child processes use is left to the linker to remove.
+#![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
+
+#[cfg(all(
+    target_family = "wasm",
+    any(
+        feature = "blocking",
+        feature = "config",
+        feature = "oauth",
+        feature = "record",
+        feature = "server",
+        feature = "socks",
+        feature = "system-proxy"
+    )
+))]
+compile_error!(
+    "on WebAssembly, mcp-dial has no threads, files, processes or sockets, so turn off its features \
+     blocking, config, hub, keyring, oauth, record, server, socks and system-proxy"
+);
 
 #[cfg(feature = "blocking")]
+#[cfg(not(target_family = "wasm"))]
 pub mod blocking;
 #[cfg(feature = "config")]
+#[cfg(not(target_family = "wasm"))]
 pub mod config;
 #[cfg(any(feature = "hub", feature = "oauth", feature = "record"))]
+#[cfg(not(target_family = "wasm"))]
 pub mod files;
 #[cfg(feature = "hub")]
+#[cfg(not(target_family = "wasm"))]
 pub mod hub;
 pub mod intercept;
 #[cfg(feature = "model")]
 pub mod model;
 #[cfg(feature = "oauth")]
+#[cfg(not(target_family = "wasm"))]
 pub mod oauth;
+#[cfg(not(target_family = "wasm"))]
 pub mod oneshot;
 pub mod protocol;
 #[cfg(feature = "record")]
+#[cfg(not(target_family = "wasm"))]
 pub mod record;
 #[cfg(feature = "server")]
+#[cfg(not(target_family = "wasm"))]
 pub mod server;
 #[cfg(feature = "skills")]
 pub mod skills;
@@ -81,8 +108,11 @@ mod client;
 mod connection;
 mod error;
 #[cfg(all(feature = "hub", feature = "server"))]
+#[cfg(not(target_family = "wasm"))]
 mod gateway;
+mod runtime;
 #[cfg(any(feature = "hub", feature = "server"))]
+#[cfg(not(target_family = "wasm"))]
 mod uri_template;
 mod util;
 #[cfg(feature = "validate")]
@@ -95,14 +125,19 @@ pub use client::{
     Notifications, Origin, RootsHandler, SamplingHandler, TaskHandle, Watch,
 };
 #[cfg(feature = "config")]
+#[cfg(not(target_family = "wasm"))]
 pub use config::Config;
 pub use error::{BoxError, Error, ErrorKind, Result};
 #[cfg(feature = "hub")]
+#[cfg(not(target_family = "wasm"))]
 pub use hub::Hub;
+#[cfg(not(target_family = "wasm"))]
 pub use oneshot::OneShot;
 pub use serde_json::json;
-pub use transport::{Http, InProcess, Io, Sse, Stdio, StreamableHttp};
-pub use {bytes, futures, http, http_body, reqwest, serde_json, url};
+pub use transport::{Http, InProcess, Io, Sse, StreamableHttp};
+pub use {bytes, futures, http, http_body, serde_json, url};
+#[cfg(not(target_family = "wasm"))]
+pub use {reqwest, transport::Stdio};
 
 /// Compiles the code in the manual.
 #[cfg(all(doctest, feature = "blocking", feature = "hub", feature = "oauth", feature = "server"))]
@@ -123,5 +158,6 @@ mod manual {
     #[cfg(all(feature = "model", feature = "skills"))]
     pages!(models skills);
     #[cfg(feature = "record")]
+    #[cfg(not(target_family = "wasm"))]
     pages!(extending);
 }

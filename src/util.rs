@@ -5,11 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::runtime::Handle;
-use tokio::task::JoinHandle;
-use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 use url::{Host, Url};
+
+use crate::runtime::{AbortOnDropHandle, Handle, Instant, JoinHandle};
 
 /// Locks a mutex. None guards state that a caller's panic could leave half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use crate::protocol::{Notification, method};
+use crate::runtime::Instant;
 use crate::util::{later, lock};
 use crate::wire::{Members, Response};
 

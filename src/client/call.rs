@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
 
 use crate::connection::CallOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{Progress, RawJson};
+use crate::runtime::{Instant, timeout};
 use crate::wire::headers;
 
 /// A request to the server: set its options, then await it.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::call::Call;
 use super::client::Client;
@@ -13,6 +12,7 @@ use super::steps::{Plan, perform};
 use crate::connection::{Request, Tap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{NotificationKind, SubscriptionFilter, method};
+use crate::runtime::AbortOnDropHandle;
 use crate::util::spawn;
 
 impl Client {

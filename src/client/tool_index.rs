@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use crate::connection::Effect;
 use crate::error::{Result, excerpt};
 use crate::protocol::{TaskSupport, Tool};
+use crate::runtime::Instant;
 use crate::util::{later, lock};
 use crate::wire::headers::Mirror;
 

@@ -5,7 +5,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures::stream::{BoxStream, Stream, StreamExt};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::call::Call;
 use super::client::Client;
@@ -15,6 +14,7 @@ use super::steps::watch::{Change, Running, WatchSlot, unacknowledged};
 use crate::connection::Request;
 use crate::error::Result;
 use crate::protocol::{SubscriptionFilter, method};
+use crate::runtime::AbortOnDropHandle;
 use crate::util::lock;
 
 impl Client {

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use http::HeaderMap;
-use tokio::time::Instant;
 
 use super::time::Pauses;
 use crate::intercept::Relay;
 use crate::protocol::{ExactObject, Progress, method};
+use crate::runtime::Instant;
 use crate::util::{contain, lock};
 use crate::wire::Secrets;
 

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use futures::future::{BoxFuture, FutureExt};
 use scopeguard::{ScopeGuard, guard};
-use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::call::CallState;
@@ -17,6 +16,7 @@ use super::state::{ConnectionState, Start};
 use super::subscriptions::Subscriptions;
 use super::time::{Limit, Pauses, Questions, Timer};
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::{Instant, timeout};
 use crate::transport::{Inbox, Outgoing, Receiver, Response, Transport};
 use crate::util::lock;
 

@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::runtime::{Handle, timeout};
 use crate::util::{lock, spawn_on};
 
 /// How long closing waits for work that is under way.
@@ -59,7 +59,7 @@ impl CleanupTasks {
     pub async fn finish(&self) {
         if let Some(tasks) = self.tasks.get() {
             tasks.tracker.close();
-            let _ = tokio::time::timeout(CLOSE_GRACE, tasks.tracker.wait()).await;
+            let _ = timeout(CLOSE_GRACE, tasks.tracker.wait()).await;
             tasks.stop.cancel();
         }
     }

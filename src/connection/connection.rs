@@ -8,7 +8,6 @@ use std::time::Duration;
 use futures::future::{BoxFuture, FutureExt, Shared, join, join_all};
 use http::header::AUTHORIZATION;
 use scopeguard::{ScopeGuard, guard};
-use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
 use super::call::{CallOptions, CallState};
@@ -29,6 +28,7 @@ use super::time::Limit;
 use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{ProtocolVersion, RpcError, method};
+use crate::runtime::{Instant, sleep, sleep_until, spawn_detached};
 use crate::transport::{Receiver, Transport};
 use crate::util::later;
 use crate::wire::Response;
@@ -329,7 +329,7 @@ impl Connection {
                     negotiation.await;
                 } else {
                     // In a task it serves all who wait, however soon any of them gives up.
-                    tokio::spawn(negotiation.in_current_span());
+                    spawn_detached(negotiation.in_current_span());
                 }
                 attempt
             }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures::future::{BoxFuture, Either, FutureExt};
 use http::HeaderMap;
 use scopeguard::guard;
-use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{Instrument, Span};
 
 use super::call::CallState;
@@ -20,6 +19,7 @@ use super::{progress, stateless, trace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::intercept::Direction;
 use crate::protocol::{NotificationKind, keys, method};
+use crate::runtime::{Instant, sleep, timeout_at};
 use crate::transport::Outgoing;
 use crate::util::later;
 use crate::wire::{self, Members, Response, headers};

@@ -10,8 +10,6 @@ use http::HeaderMap;
 use scopeguard::guard;
 use serde_json::json;
 use serde_json::value::RawValue;
-use tokio::task::AbortHandle;
-use tokio::time::Instant;
 
 use super::call::CallState;
 use super::channel::Channel;
@@ -22,6 +20,7 @@ use crate::intercept::Direction;
 use crate::protocol::{
     InputRequest, Notification, NotificationKind, Progress, RawJson, RequestId, RpcError, method,
 };
+use crate::runtime::{AbortHandle, Instant};
 use crate::transport::{Inbox, Outgoing, Pause, Pending, Receiver};
 use crate::util::{contain, lock};
 use crate::wire::{self, Message, Secrets, headers};

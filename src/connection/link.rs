@@ -3,7 +3,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use http::{HeaderValue, StatusCode};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::call::LinkId;
 use super::era::Era;
@@ -14,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{
     InitializeResult, ProtocolVersion, RpcError, SubscriptionFilter, keys, method,
 };
+use crate::runtime::AbortOnDropHandle;
 use crate::transport::{Properties, Transport};
 use crate::wire::{Members, headers};
 

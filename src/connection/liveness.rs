@@ -7,8 +7,6 @@ use std::time::Duration;
 
 use http::StatusCode;
 use scopeguard::guard;
-use tokio::time::{Instant, sleep_until};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::call::{CallOptions, CallState};
 use super::channel::Channel;
@@ -18,6 +16,7 @@ use super::request::Expects;
 use super::time::Limit;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{RpcError, method};
+use crate::runtime::{AbortOnDropHandle, Instant, sleep_until};
 use crate::util::{later, lock, spawn_on};
 
 /// The longest that a failed call waits to learn whether its session is gone.

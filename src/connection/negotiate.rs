@@ -9,8 +9,6 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use http::StatusCode;
 use scopeguard::{ScopeGuard, guard};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, sleep_until};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::call::{CallOptions, CallState};
 use super::channel::Channel;
@@ -26,6 +24,7 @@ use crate::protocol::{
     ClientCapabilities, DiscoverResult, ElicitationCapability, InitializeResult, ProtocolVersion,
     RpcError, method,
 };
+use crate::runtime::{AbortOnDropHandle, Instant, sleep, sleep_until};
 use crate::transport::NoChallenge;
 use crate::util::spawn;
 
@@ -412,8 +411,11 @@ fn is_answer(error: &Error) -> bool {
 
 fn means_legacy(error: &Error) -> bool {
     use ErrorKind::*;
+    // A browser fails so where a legacy server's CORS rules do not allow the probe's headers.
+    let may_be_cors = error.kind() == Connect && error.may_have_run();
+    let went_unanswered = matches!(error.kind(), Timeout | ConnectionLost | SessionExpired);
     !error.rpc().is_some_and(RpcError::is_modern)
-        && (is_answer(error) || matches!(error.kind(), Timeout | ConnectionLost | SessionExpired))
+        && (is_answer(error) || went_unanswered || may_be_cors)
 }
 
 fn mismatch(ours: &[ProtocolVersion], theirs: &[ProtocolVersion]) -> Error {

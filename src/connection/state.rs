@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use tokio::sync::SetOnce;
-use tokio::time::Instant;
 
 use super::link::Link;
 use super::restart::Restart;
 use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
 use crate::error::{Error, Result};
 use crate::protocol::ProtocolVersion;
+use crate::runtime::Instant;
 use crate::util::later;
 
 /// How one negotiation ends, for all who wait for it.

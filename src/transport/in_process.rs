@@ -4,6 +4,7 @@ use tokio::io::DuplexStream;
 
 use super::{Inbox, Io, Outgoing, Response, Transport};
 use crate::error::Result;
+use crate::runtime::spawn_detached;
 
 const BUFFER_SIZE: usize = 64 * 1024;
 
@@ -24,7 +25,7 @@ impl InProcess {
     pub fn new(server: impl InProcessServer) -> Self {
         Self(Io::dial(move || {
             let (ours, theirs) = tokio::io::duplex(BUFFER_SIZE);
-            tokio::spawn(server.serve(theirs));
+            spawn_detached(server.serve(theirs));
             std::future::ready(Ok(ours))
         }))
     }

@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::outbox::Writer;
 use super::pipe::{Pipe, ended};
 use super::while_started::WhileStarted;
 use super::{Inbox, Outgoing, Response, Transport};
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::{AbortOnDropHandle, timeout};
 use crate::util::{lock, spawn};
 
 /// How long the other side gets to read what is left and hang up.
@@ -98,7 +98,7 @@ impl Transport for Io {
     async fn close(&self) -> Result<()> {
         if let Some((pipe, pump)) = self.running.take() {
             pipe.close();
-            let _ = tokio::time::timeout(CLOSE_TIMEOUT, pump).await;
+            let _ = timeout(CLOSE_TIMEOUT, pump).await;
         }
         Ok(())
     }

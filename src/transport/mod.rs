@@ -19,6 +19,7 @@ mod multiplexer;
 mod outbox;
 mod outgoing;
 mod pipe;
+#[cfg(not(target_family = "wasm"))]
 mod stdio;
 mod while_started;
 
@@ -28,7 +29,7 @@ pub(crate) use self::http::NoChallenge;
 pub use self::http::{
     Attempt, Authorizer, Http, HttpBody, HttpStack, Sse, StreamableHttp, Verdict,
 };
-#[cfg(feature = "oauth")]
+#[cfg(all(feature = "oauth", not(target_family = "wasm")))]
 pub(crate) use self::http::{Configure, client_builder as http_client_builder, retry_after};
 pub use crate::util::is_loopback;
 pub use crate::wire::Response;
@@ -40,6 +41,7 @@ pub use io::Io;
 pub use multiplexer::Multiplexer;
 pub use outgoing::Outgoing;
 pub(crate) use outgoing::Pending;
+#[cfg(not(target_family = "wasm"))]
 pub use stdio::Stdio;
 
 use crate::error::Result;

@@ -7,13 +7,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use scopeguard::{ScopeGuard, guard};
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
 
 use super::framing::final_object;
 use super::inbox::Inbox;
 use super::outgoing::Outgoing;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{RequestId, RpcError, method};
+use crate::runtime::{sleep, spawn_detached, timeout};
 use crate::util::lock;
 use crate::wire::{Message, Response, classify};
 
@@ -209,7 +209,7 @@ impl Multiplexer {
         {
             if doubtful {
                 let this = self.clone();
-                tokio::spawn(async move {
+                spawn_detached(async move {
                     sleep(IDLESS_ERROR_DELAY).await;
                     lock(&this.0.state).answer(id, reply);
                 });

@@ -13,10 +13,10 @@ use std::sync::Mutex;
 use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::AsyncWrite;
-use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::outgoing::Outgoing;
+use crate::runtime::Handle;
 use crate::util::lock;
 
 /// How many lines may wait for the stream before their senders wait too.

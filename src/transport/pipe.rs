@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use scopeguard::guard;
 use tokio::io::AsyncRead;
-use tokio::time::timeout;
 
 use super::framing::{Frame, Framing};
 use super::outbox::{Outbox, Writer};
 use super::{Inbox, Multiplexer, Outgoing};
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::timeout;
 use crate::wire::{Line, LineReader, Response};
 
 /// How long replies that are already on their way get, once the other side is known to be gone.

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::time::{Instant, timeout_at};
+
+use crate::runtime::{Instant, timeout_at};
 
 /// Reads start small, so that an idle connection holds little, and grow while they are filled.
 const SMALLEST_READ: usize = 512;

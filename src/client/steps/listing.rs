@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use futures::future::{BoxFuture, FutureExt};
-use tokio::time::Instant;
 
 use super::cached;
 use crate::client::scope::Scope;
@@ -15,6 +14,7 @@ use crate::protocol::{
     ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListTasksResult,
     ListToolsResult, Prompt, Resource, ResourceTemplate, RpcError, Task, Tool, method,
 };
+use crate::runtime::Instant;
 use crate::wire::Response;
 
 pub(in crate::client) trait Page: Lenient + Send + 'static {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use tokio::time::{Instant, sleep};
 
 use crate::backoff::Backoff;
 use crate::client::scope::Scope;
@@ -13,6 +12,7 @@ use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::{
     ElicitAction, ElicitRequest, ElicitResult, InputRequest, InputRequiredResult, RawJson, method,
 };
+use crate::runtime::{Instant, sleep};
 use crate::wire::{Members, Response, ResultType};
 
 /// Between rounds, while the user is on a page that the server named.

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use scopeguard::{ScopeGuard, guard};
-use tokio::time::{Instant, sleep, timeout};
 
 use super::rounds;
 use crate::backoff::Backoff;
@@ -13,6 +12,7 @@ use crate::client::scope::Scope;
 use crate::connection::{Expects, Request};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::{Task, TaskStatus, method};
+use crate::runtime::{Instant, sleep, timeout};
 use crate::wire::Response;
 
 /// For a server that names no interval.

@@ -7,8 +7,6 @@ use std::sync::{Arc, Mutex};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use scopeguard::guard;
 use tokio::sync::{broadcast, oneshot};
-use tokio::time::{Instant, sleep, timeout};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::subscribe;
 use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
@@ -16,6 +14,7 @@ use crate::client::scope::Scope;
 use crate::connection::{AT_ONCE, CallOptions, Host, Link, Request, Tap};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{NotificationKind, SubscriptionFilter, Task, method};
+use crate::runtime::{AbortOnDropHandle, Instant, sleep, timeout};
 use crate::util::{lock, spawn};
 use crate::wire::Response;
 

@@ -449,7 +449,7 @@ impl Catalog {
     pub async fn search(&self) -> Result<&Search> {
         let build = || {
             let tools = Arc::clone(&self.visible);
-            tokio::task::spawn_blocking(|| Search::new(tools))
+            crate::runtime::spawn_blocking(|| Search::new(tools))
         };
         let failed =
             |cause| Error::new(ErrorKind::Closed, format!("cannot index the tools: {cause}"));

@@ -8,11 +8,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use http::HeaderValue;
-use tokio::time::timeout;
 
 use super::failure::broken_body;
 use super::stack::HttpBody;
 use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::runtime::{spawn_detached, timeout};
 use crate::transport::Pending;
 use crate::wire::Secrets;
 
@@ -74,7 +74,7 @@ impl Body {
     pub fn release(mut self) {
         if !matches!(self.next().now_or_never(), Some(None)) {
             let drain = async move { while let Some(Ok(_)) = self.next().await {} };
-            tokio::spawn(timeout(RELEASE_TIME, drain));
+            spawn_detached(timeout(RELEASE_TIME, drain));
         }
     }
 }

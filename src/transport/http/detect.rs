@@ -53,12 +53,14 @@ impl Http {
 
     /// All that tells the server who calls, and the secrets in that. `None` if it is not known
     /// until a request is sent.
-    #[cfg(feature = "hub")]
+    #[cfg(all(feature = "hub", not(target_family = "wasm")))]
     pub(crate) fn credentials(&self) -> Option<(String, crate::wire::Secrets)> {
         let endpoint = &self.streamable.endpoint;
-        let Options { headers, header_fn, configure, client, stack, authorizer, .. } =
+        let Options { headers, header_fn, default_stack, stack, authorizer, .. } =
             &endpoint.options;
-        let has_own_client = !configure.is_empty() || client.is_some() || stack.is_some();
+        let has_own_client = !default_stack.configure.is_empty()
+            || default_stack.client.is_some()
+            || stack.is_some();
         let headers = Vec::from_iter(headers.iter().map(|(name, value)| (name, value.as_bytes())));
         (header_fn.is_none() && authorizer.is_none() && !has_own_client)
             .then(|| (format!("{} {headers:?}", endpoint.address.url), endpoint.fixed_secrets()))

@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use super::address::{Address, advice_on};
 use super::authorizer::{Attempt, Authorizer, Verdict};
-use super::default_stack::{self, DefaultStack};
+use super::default_stack;
 use super::failure::network_error;
 use super::options::Options;
 use super::reply::Reply;
@@ -99,18 +99,8 @@ impl Endpoint {
         if let Some(stack) = self.options.stack.as_ref().or(self.default_stack.get()) {
             return Ok(&**stack);
         }
-        let Options { client, configure, .. } = &self.options;
-        match (client, &self.address.socket) {
-            (Some(client), None) => Ok(client),
-            (Some(_), Some(_)) => {
-                let message = "a ready-made client cannot reach a socket; use `configure_reqwest`";
-                Err(Error::new(ErrorKind::InvalidInput, message))
-            }
-            (None, _) => {
-                let stack = DefaultStack::new(&self.address, configure)?;
-                Ok(&**self.default_stack.get_or_init(|| Arc::new(stack)))
-            }
-        }
+        let stack = default_stack::build(&self.address, &self.options.default_stack)?;
+        Ok(&**self.default_stack.get_or_init(|| stack))
     }
 
     pub fn properties(&self, cancels_by_drop: bool) -> Properties {
@@ -175,7 +165,11 @@ impl Endpoint {
                 redirected = Some(Address::resolve(url, location, &reply.body.secrets)?);
             } else {
                 let target = location.and_then(|location| url.join(location).ok());
-                reply.unfollowed = target.map(|it| advice_on(&it, url, &reply.body.secrets));
+                if let Some(target) = target {
+                    let target = advice_on(&target, url, &reply.body.secrets);
+                    reply.advice =
+                        Some(format!("this redirect is not followed, and leads to {target}"));
+                }
                 reply.has_authorizer = authorizer.is_some();
                 reply.identity = identity;
                 reply.redirected_to = redirected.map(|to| Box::new(to.url)).or(reply.redirected_to);
@@ -209,7 +203,7 @@ impl Endpoint {
         fill(&self.options.headers);
         let is_foreign = self.options.stack.is_some();
         if is_foreign {
-            headers.entry(USER_AGENT).or_insert(default_stack::USER_AGENT);
+            headers.entry(USER_AGENT).or_insert(super::stack::USER_AGENT);
         }
         if is_foreign || !cfg!(feature = "gzip") {
             // Saying nothing would allow any encoding.

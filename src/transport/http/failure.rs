@@ -4,6 +4,7 @@
 use std::io;
 
 use super::address::Address;
+use super::default_stack::classify;
 use crate::error::{BoxError, Error, ErrorKind};
 use crate::wire::Secrets;
 
@@ -13,7 +14,7 @@ pub(super) fn network_error(cause: BoxError, to: &Address, secrets: &Secrets) ->
         Ok(ours) => return *ours,
         Err(cause) => cause,
     };
-    let (origin, kind) = (to.origin(), kind_of(&cause));
+    let (origin, (kind, cause)) = (to.origin(), classify(cause));
     let what = match kind {
         ErrorKind::Connect => format!("cannot connect to {origin}"),
         ErrorKind::InvalidInput => format!("cannot use {origin}"),
@@ -30,33 +31,19 @@ pub(super) fn network_error(cause: BoxError, to: &Address, secrets: &Secrets) ->
 
 /// The response's body ended early, so its request has reached the server.
 pub(super) fn broken_body(cause: BoxError, secrets: &Secrets) -> Error {
-    let timed_out = kind_of(&cause) == ErrorKind::Timeout;
-    let kind = if timed_out { ErrorKind::Timeout } else { ErrorKind::ConnectionLost };
+    let (kind, cause) = classify(cause);
+    let kind = if kind == ErrorKind::Timeout { kind } else { ErrorKind::ConnectionLost };
     Error::caused_by(kind, "the response broke off", blanked(cause, |text| secrets.redact(text)))
-}
-
-fn kind_of(cause: &BoxError) -> ErrorKind {
-    match cause.downcast_ref::<reqwest::Error>() {
-        Some(cause) if cause.is_connect() => ErrorKind::Connect,
-        Some(cause) if cause.is_builder() => ErrorKind::InvalidInput,
-        // The system's own timeout is how TCP reports a peer that has gone.
-        Some(cause) if cause.is_timeout() && !innermost(cause).is::<io::Error>() => {
-            ErrorKind::Timeout
-        }
-        _ => ErrorKind::ConnectionLost,
-    }
 }
 
 /// A copy of the innermost cause, with its kind and without its secrets.
 fn blanked(cause: BoxError, blank: impl Fn(&str) -> String) -> io::Error {
-    let cause =
-        cause.downcast::<reqwest::Error>().map_or_else(|it| it, |it| it.without_url().into());
     let cause = innermost(&*cause);
     let kind = cause.downcast_ref().map_or(io::ErrorKind::Other, io::Error::kind);
     io::Error::new(kind, blank(&cause.to_string()))
 }
 
-fn innermost<'a>(
+pub(super) fn innermost<'a>(
     cause: &'a (dyn std::error::Error + 'static),
 ) -> &'a (dyn std::error::Error + 'static) {
     std::iter::successors(Some(cause), |cause| cause.source()).last().unwrap_or(cause)

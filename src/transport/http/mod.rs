@@ -8,11 +8,14 @@ mod authorizer;
 mod body;
 #[cfg(feature = "cookies")]
 mod cookies;
+#[cfg_attr(target_family = "wasm", path = "fetch_stack.rs")]
+#[cfg_attr(not(target_family = "wasm"), path = "reqwest_stack.rs")]
 mod default_stack;
 mod detect;
 mod endpoint;
 mod events;
 mod failure;
+#[cfg(not(target_family = "wasm"))]
 mod pool;
 mod reply;
 mod socket;
@@ -21,7 +24,7 @@ mod stack;
 mod streamable;
 
 pub use authorizer::{Attempt, Authorizer, Verdict};
-#[cfg(feature = "oauth")]
+#[cfg(all(feature = "oauth", not(target_family = "wasm")))]
 pub(crate) use default_stack::{Configure, client_builder};
 pub use detect::Http;
 pub(crate) use reply::NoChallenge;

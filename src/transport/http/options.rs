@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderValue};
 
 use super::authorizer::Authorizer;
-use super::default_stack::Configure;
+use super::default_stack::StackOptions;
 use super::stack::HttpStack;
 use crate::error::{BoxError, Error};
 
@@ -18,8 +18,7 @@ pub(super) struct Options {
     /// The `Authorization` of the one user whom this transport was made for.
     pub personal: Option<HeaderValue>,
     pub header_fn: Option<Arc<HeaderFn>>,
-    pub configure: Vec<Arc<Configure>>,
-    pub client: Option<reqwest::Client>,
+    pub default_stack: StackOptions,
     pub stack: Option<Arc<dyn HttpStack>>,
     pub authorizer: Option<Arc<dyn Authorizer>>,
     /// A bad header, which is reported on connecting so that the setters can be chained.
@@ -66,6 +65,7 @@ macro_rules! http_options {
         /// authority or a client certificate, say. A `timeout` set here also cuts streams that
         /// are meant to stay open, so prefer the limits on the client's builder.
         #[doc(alias = "WithHTTPTimeout")]
+        #[cfg(not(target_family = "wasm"))]
         pub fn configure_reqwest(
             mut self,
             configure: impl Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder
@@ -73,7 +73,7 @@ macro_rules! http_options {
             + Sync
             + 'static,
         ) -> Self {
-            self.options().configure.push(std::sync::Arc::new(configure));
+            self.options().default_stack.configure.push(std::sync::Arc::new(configure));
             self
         }
 
@@ -83,8 +83,9 @@ macro_rules! http_options {
         /// session id along to other origins. Build it with `redirect(Policy::none())`: redirects
         /// within the origin are still followed then.
         #[doc(alias = "WithHTTPBasicClient")]
+        #[cfg(not(target_family = "wasm"))]
         pub fn reqwest_client(mut self, client: reqwest::Client) -> Self {
-            self.options().client = Some(client);
+            self.options().default_stack.client = Some(client);
             self
         }
 

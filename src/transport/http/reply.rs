@@ -1,18 +1,18 @@
 //! An HTTP response, and the error that one which is no success stands for.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
-use tokio::time::timeout;
 use url::Url;
 
 use super::body::Body;
-use super::stack::HttpBody;
+use super::stack::{Advice, HttpBody};
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::RpcError;
+use crate::runtime::{timeout, wall_clock};
 use crate::transport::Inbox;
 use crate::wire::{Secrets, decode};
 
@@ -28,8 +28,8 @@ pub(super) struct Reply {
     pub headers: HeaderMap,
     pub body: Body,
     pub redirected_to: Option<Box<Url>>,
-    /// Where a redirect that was not followed leads, and what to do about it.
-    pub unfollowed: Option<String>,
+    /// What to add to the error, such as where a redirect that was not followed leads.
+    pub advice: Option<String>,
     pub has_authorizer: bool,
     /// Whom the request was sent for. See [`Authorizer::identity`](super::Authorizer::identity).
     pub identity: u64,
@@ -45,7 +45,7 @@ impl Reply {
             headers: head.headers,
             body: Body::new(body, coding, secrets),
             redirected_to: head.extensions.remove().map(Box::new),
-            unfollowed: None,
+            advice: head.extensions.remove().map(|Advice(advice)| advice),
             has_authorizer: false,
             identity: 0,
         }
@@ -122,9 +122,7 @@ impl Reply {
                     self.has_authorizer || self.headers.contains_key(WWW_AUTHENTICATE);
                 if is_challenge { error } else { error.with_detail(NoChallenge) }
             }
-            _ => self.unfollowed.into_iter().fold(error, |error, advice| {
-                error.and(format_args!("this redirect is not followed, and leads to {advice}"))
-            }),
+            _ => self.advice.into_iter().fold(error, Error::and),
         }
     }
 }
@@ -135,7 +133,7 @@ pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => {
             let date = httpdate::parse_http_date(value).ok()?;
-            Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+            Some(date.duration_since(wall_clock()).unwrap_or_default())
         }
     }
 }

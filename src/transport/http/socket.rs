@@ -1,6 +1,6 @@
 //! HTTP over a Unix socket or a Windows named pipe, with URLs as VS Code writes them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -24,13 +24,4 @@ pub(super) fn split(url: &Url) -> Result<(PathBuf, Url), String> {
     let request = url.fragment().unwrap_or_default().trim_start_matches('/');
     let request = Url::parse(&format!("http://localhost/{request}")).map_err(|_| invalid())?;
     Ok((socket.into(), request))
-}
-
-/// Sends all of the client's requests to `socket`.
-pub(super) fn connect_to(builder: reqwest::ClientBuilder, socket: &Path) -> reqwest::ClientBuilder {
-    #[cfg(unix)]
-    let builder = builder.unix_socket(socket);
-    #[cfg(windows)]
-    let builder = builder.windows_named_pipe(socket);
-    builder
 }

@@ -7,13 +7,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{Stream, TryFutureExt};
 use http::{HeaderMap, HeaderValue, StatusCode};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
 use super::endpoint::{Endpoint, HttpRequest};
 use super::events::{Bookmark, Event, Events};
 use super::options::Options;
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::AbortOnDropHandle;
 use crate::transport::while_started::WhileStarted;
 use crate::transport::{Inbox, Multiplexer, Outgoing, Properties, Response, Transport};
 use crate::util::spawn;

@@ -1,4 +1,4 @@
-//! The trait that sends every HTTP request. `default_stack.rs` implements it with reqwest.
+//! The trait that sends every HTTP request. `reqwest_stack.rs` and `fetch_stack.rs` implement it.
 
 use std::fmt;
 use std::pin::Pin;
@@ -10,6 +10,13 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 
 use crate::error::BoxError;
+
+pub(super) const USER_AGENT: http::HeaderValue =
+    http::HeaderValue::from_static(concat!("mcp-dial/", env!("CARGO_PKG_VERSION")));
+
+/// An extension of a response: what to add to the error that it stands for.
+#[derive(Clone)]
+pub(super) struct Advice(pub String);
 
 /// Sends HTTP requests. `reqwest::Client` is one; pass your own to
 /// [`http_stack`](crate::Http::http_stack).

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
-use tokio::time::{Instant, sleep};
 
 use super::session::Session;
 use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::{Instant, sleep};
 use crate::transport::http::body::Body;
 use crate::transport::http::events::{Bookmark, Event, Events};
 use crate::transport::http::reply::Reply;

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use scopeguard::guard;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout};
 
 use super::session::Session;
 use crate::backoff::Backoff;
 use crate::error::{Error, Result};
+use crate::runtime::{Instant, sleep, timeout};
 use crate::transport::http::events::{Bookmark, Event, Events};
 use crate::transport::http::reply::Reply;
 

@@ -12,14 +12,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http::{HeaderValue, StatusCode};
 use tokio::sync::oneshot;
-use tokio::time::timeout;
-use tokio_util::task::AbortOnDropHandle;
 
 use self::session::Session;
 use super::endpoint::{Endpoint, secret};
 use super::options::Options;
 use crate::error::{ErrorKind, Result};
 use crate::protocol::{ProtocolVersion, method};
+use crate::runtime::{AbortOnDropHandle, timeout};
 use crate::transport::while_started::WhileStarted;
 use crate::transport::{Inbox, Outgoing, Properties, Response, Transport};
 use crate::util::spawn;

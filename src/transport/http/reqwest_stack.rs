@@ -1,28 +1,25 @@
 //! reqwest as an [`HttpStack`], and how its client is set up.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{HeaderValue, Uri};
+use http::Uri;
 use reqwest::redirect::Policy;
 use url::Url;
 
 use super::address::Address;
+use super::failure::innermost;
 use super::pool::{Pool, UNANNOUNCED_IDLE};
-use super::socket;
-use super::stack::{HttpBody, HttpStack};
+use super::stack::{HttpBody, HttpStack, USER_AGENT};
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::util::is_loopback;
-use crate::util::lock;
+use crate::util::{is_loopback, lock};
 
 pub(crate) type Configure = dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync;
 
 type Sent = Result<http::Response<HttpBody>, BoxError>;
-
-pub(super) const USER_AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("mcp-dial/", env!("CARGO_PKG_VERSION")));
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,22 +29,58 @@ const HTTP2_PING: Duration = Duration::from_secs(45);
 #[cfg(feature = "http2")]
 const HTTP2_PING_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) struct DefaultStack {
+/// What the caller has said about the reqwest client.
+#[derive(Clone, Default)]
+pub(super) struct StackOptions {
+    pub configure: Vec<Arc<Configure>>,
+    pub client: Option<reqwest::Client>,
+}
+
+pub(super) fn build(address: &Address, options: &StackOptions) -> Result<Arc<dyn HttpStack>> {
+    match (&options.client, &address.socket) {
+        (Some(client), None) => Ok(Arc::new(client.clone())),
+        (Some(_), Some(_)) => {
+            let message = "a ready-made client cannot reach a socket; use `configure_reqwest`";
+            Err(Error::new(ErrorKind::InvalidInput, message))
+        }
+        (None, _) => Ok(Arc::new(DefaultStack::new(address, &options.configure)?)),
+    }
+}
+
+/// The kind of a stack's error, and that error without the URL, which may hold a key.
+pub(super) fn classify(cause: BoxError) -> (ErrorKind, BoxError) {
+    let cause = match cause.downcast::<reqwest::Error>() {
+        Ok(cause) => cause.without_url(),
+        Err(other) => return (ErrorKind::ConnectionLost, other),
+    };
+    let kind = if cause.is_connect() {
+        ErrorKind::Connect
+    } else if cause.is_builder() {
+        ErrorKind::InvalidInput
+    // The system's own timeout is how TCP reports a peer that has gone.
+    } else if cause.is_timeout() && !innermost(&cause).is::<std::io::Error>() {
+        ErrorKind::Timeout
+    } else {
+        ErrorKind::ConnectionLost
+    };
+    (kind, cause.into())
+}
+
+struct DefaultStack {
     pool: Pool,
-    /// reqwest wants a `Url`, and parsing the same one for each request would be dear.
+    /// reqwest wants a `Url`, and parsing the same one for each request would be slow.
     last_target: Mutex<Option<(Uri, Url)>>,
 }
 
 impl DefaultStack {
-    pub fn new(address: &Address, configure: &[Arc<Configure>]) -> Result<Self> {
+    fn new(address: &Address, configure: &[Arc<Configure>]) -> Result<Self> {
         let Address { url, uri, basic_auth, socket, .. } = address;
         let target = basic_auth.is_none().then(|| (uri.clone(), url.clone()));
         let (url, socket, configure) = (url.clone(), socket.clone(), configure.to_vec());
         let pool = Pool::new(move |idle_timeout| {
             let builder =
                 configured(defaults(&url).pool_idle_timeout(idle_timeout), &url, &configure)?;
-            let builder =
-                socket.iter().fold(builder, |builder, path| socket::connect_to(builder, path));
+            let builder = socket.iter().fold(builder, |builder, path| connect_to(builder, path));
             builder.build().map_err(unusable)
         })?;
         Ok(Self { pool, last_target: target.into() })
@@ -146,6 +179,15 @@ fn defaults(url: &Url) -> reqwest::ClientBuilder {
         builder.http2_keep_alive_interval(HTTP2_PING).http2_keep_alive_timeout(HTTP2_PING_TIMEOUT);
     // Bypass proxies for localhost: they would reach their own machine.
     if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+/// Sends all of the client's requests to `socket`.
+fn connect_to(builder: reqwest::ClientBuilder, socket: &Path) -> reqwest::ClientBuilder {
+    #[cfg(unix)]
+    let builder = builder.unix_socket(socket);
+    #[cfg(windows)]
+    let builder = builder.windows_named_pipe(socket);
+    builder
 }
 
 /// Loading the system's root certificates takes milliseconds, so it is done once.
