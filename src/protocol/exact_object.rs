@@ -28,8 +28,10 @@ use super::{JsonObject, RawJson};
 #[derive(Clone, Default)]
 pub struct ExactObject {
     values: JsonObject,
-    /// The text of each member that a `Value` may not hold exactly.
-    texts: BTreeMap<String, RawJson>,
+    /// The text of each member that a `Value` may not hold exactly. Few objects have one, and
+    /// every protocol type holds an object, so this is kept small.
+    #[expect(clippy::box_collection)]
+    texts: Option<Box<BTreeMap<String, RawJson>>>,
 }
 
 impl ExactObject {
@@ -40,7 +42,7 @@ impl ExactObject {
 
     /// Decodes the object into a type of your own, from its numbers as they were written.
     pub fn parse<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        if self.texts.is_empty() {
+        if self.texts.is_none() {
             return T::deserialize(&self.values);
         }
         RawJson::new(self)?.parse()
@@ -62,10 +64,10 @@ impl ExactObject {
         let parsed = json.parse::<Value>();
         let is_exact = parsed.as_ref().is_ok_and(|value| !has_float(value));
         let value = parsed.unwrap_or_else(|_| as_received(json.as_str()));
-        if is_exact {
-            self.texts.remove(&name);
-        } else {
-            self.texts.insert(name.clone(), json);
+        if !is_exact {
+            self.texts.get_or_insert_default().insert(name.clone(), json);
+        } else if let Some(texts) = &mut self.texts {
+            texts.remove(&name);
         }
         self.values.insert(name, value);
     }
@@ -78,7 +80,7 @@ impl ExactObject {
     }
 
     fn unchanged_text(&self, name: &str, value: &Value) -> Option<&RawJson> {
-        self.texts.get(name).filter(|text| as_received(text.as_str()) == *value)
+        self.texts.as_ref()?.get(name).filter(|text| as_received(text.as_str()) == *value)
     }
 }
 
@@ -108,7 +110,7 @@ impl DerefMut for ExactObject {
 
 impl From<JsonObject> for ExactObject {
     fn from(values: JsonObject) -> Self {
-        Self { values, texts: BTreeMap::new() }
+        Self { values, texts: None }
     }
 }
 
@@ -149,7 +151,7 @@ impl<'a> IntoIterator for &'a ExactObject {
 
 impl PartialEq for ExactObject {
     fn eq(&self, other: &Self) -> bool {
-        let mut names = self.texts.keys().chain(other.texts.keys());
+        let mut names = self.texts.iter().chain(&other.texts).flat_map(|texts| texts.keys());
         self.values == other.values && names.all(|name| self.get_raw(name) == other.get_raw(name))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use http::header::CONNECTION;
-use http::{HeaderMap, Version};
+use http::{HeaderMap, HeaderName, Version};
 
 use crate::error::Result;
 use crate::util::lock;
@@ -88,7 +88,8 @@ impl Current {
 
 /// The `timeout` of `Keep-Alive: timeout=75, max=100`.
 fn announced_limit(headers: &HeaderMap) -> Option<Duration> {
-    let mut parameters = headers.get("keep-alive")?.to_str().ok()?.split(',');
+    let mut parameters =
+        headers.get(const { HeaderName::from_static("keep-alive") })?.to_str().ok()?.split(',');
     let seconds = parameters.find_map(|parameter| parameter.trim().strip_prefix("timeout="))?;
     seconds.parse().ok().map(Duration::from_secs)
 }
