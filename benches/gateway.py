@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 HERE = Path(__file__).resolve().parent
-CONNECTIONS, IDLE_CALLERS = 64, 1000
+CONNECTIONS, IDLE_CALLERS, NEW_CALLERS = 64, 1000, 30
 # For each tool: how many calls are timed, and the least size of an answer.
 WORKLOADS = {"small": (10_000, 64), "1m": (512, 1 << 20)}
 CASES = [f"{tool}:{era}" for era in ("modern", "legacy") for tool in WORKLOADS]
@@ -74,13 +74,14 @@ def upstream(era: str) -> Iterator[Endpoint]:
 
 
 @contextmanager
-def proxy(name: str, server: Endpoint) -> Iterator[Endpoint]:
+def proxy(name: str, server: Endpoint, as_child: bool = False) -> Iterator[Endpoint]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port: int = free.getsockname()[1]
     url, address = f"http://127.0.0.1:{server.port}/mcp", f"127.0.0.1:{port}"
     with TemporaryDirectory() as folder:
         config, nginx = Path(folder, "mcp.json"), Path(folder, "nginx.conf")
-        config.write_text(json.dumps({"mcpServers": {"up": {"type": "http", "url": url}}}))
+        entry = {"command": options.server, "args": ["stdio", "--list-workloads", "--legacy"]}
+        config.write_text(json.dumps({"mcpServers": {"up": entry if as_child else {"url": url}}}))
         template = (HERE / "gateway/nginx.conf").read_text()
         nginx.write_text(template.replace("UPSTREAM", str(server.port)).replace("LISTEN", address))
         arguments = {
@@ -209,6 +210,36 @@ def idle(name: str) -> None:
     print(f"{'idle':14}{name:9}{before:12.1f}{after:22.1f}{after - before:14.1f}", flush=True)
 
 
+def first_call_ms(endpoint: Endpoint) -> float:
+    """Opens a 2025-11-25 session, which the gateway takes for a new caller, and times its first call."""
+    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+    with connect(endpoint) as connection:
+
+        def post(message: dict[str, object]) -> bytes:
+            connection.request("POST", endpoint.path, json.dumps({"jsonrpc": "2.0", **message}), headers)
+            response = connection.getresponse()
+            headers.setdefault("Mcp-Session-Id", response.headers["Mcp-Session-Id"])
+            return response.read()
+
+        post({"id": 1, "method": "initialize", "params": hello})
+        post({"method": "notifications/initialized"})
+        began = time.perf_counter()
+        answer = post({"id": 2, "method": "tools/call", "params": {"name": endpoint.tool_prefix + "small"}})
+        if b'"content"' not in answer or b'"isError":true' in answer:
+            sys.exit(f"{endpoint.name} answered {answer!r}")
+        return (time.perf_counter() - began) * 1000
+
+
+def new_callers(name: str, as_child: bool) -> None:
+    with upstream("legacy") as server, proxy(name, server, as_child) as endpoint:
+        content(endpoint, "small")
+        before = resident_mib(endpoint.pid)
+        wait = median(first_call_ms(endpoint) for _ in range(NEW_CALLERS))
+        each = (resident_mib(endpoint.pid) - before) * 1024 / NEW_CALLERS
+    print(f"{'stdio' if as_child else 'http':14}{name:9}{wait:12.1f}{each:22.0f}", flush=True)
+
+
 def main() -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -227,6 +258,10 @@ def main() -> None:
     print(f"\n{'':23}{'MiB before':>12}{f'with {IDLE_CALLERS} callers':>22}{'growth':>14}")
     for name in names:
         idle(name)
+    print(f"\n{'a new caller':23}{'first ms':>12}{'KiB':>22}")
+    for name in [name for name in names if name in ("example", "cli")]:
+        for as_child in (False, True):
+            new_callers(name, as_child)
 
 
 main()
