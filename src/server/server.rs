@@ -1,6 +1,7 @@
 //! The server as its owner sees it.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
@@ -34,6 +35,7 @@ use crate::util::lock;
 pub struct Server<B = Registry> {
     /// Each transport starts with a copy, and so with the options of that moment.
     core: Arc<Mutex<ServerCore>>,
+    has_options: Arc<AtomicBool>,
     backend: Arc<B>,
 }
 
@@ -83,8 +85,18 @@ impl<B: Backend> Server<B> {
     /// Replaces the settings of this server and all of its clones. Call it before serving: a
     /// transport that has started, and a service from [`http_service`](Self::http_service), keep
     /// the settings that they were made with.
+    ///
+    /// # Panics
+    ///
+    /// If the server has clones and was given settings before, since a clone could lose its tokens.
+    /// For two sets of settings, make two servers [from one registry](Server::from_registry).
     #[must_use]
+    #[track_caller]
     pub fn with_options(self, options: ServerOptions) -> Self {
+        assert!(
+            !self.has_options.swap(true, Relaxed) || Arc::strong_count(&self.core) == 1,
+            "a server's clones share its options; for other options, make another server"
+        );
         lock(&self.core).options = Arc::new(options);
         self
     }
@@ -152,6 +164,7 @@ impl<B: Backend> Server<B> {
         let backend = Arc::new(backend);
         Self {
             core: Arc::new(Mutex::new(ServerCore::new(info, backend.clone(), audience))),
+            has_options: Arc::default(),
             backend,
         }
     }
@@ -173,7 +186,11 @@ impl<B> Deref for Server<B> {
 
 impl<B> Clone for Server<B> {
     fn clone(&self) -> Self {
-        Self { core: self.core.clone(), backend: self.backend.clone() }
+        Self {
+            core: self.core.clone(),
+            has_options: self.has_options.clone(),
+            backend: self.backend.clone(),
+        }
     }
 }
 

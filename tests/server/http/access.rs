@@ -111,7 +111,8 @@ async fn only_a_named_origin_gets_cors_headers() {
 
 #[tokio::test]
 async fn options_that_are_given_after_cloning_protect_every_transport() {
-    let early = server();
+    let early = mcp_dial::server::Server::new("test", "1");
+    add(&early, "echo", ok);
     let _ = early.clone().with_options(guarded().max_message_size(1000));
 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -132,4 +133,12 @@ async fn options_that_are_given_after_cloning_protect_every_transport() {
     let client = Client::connect(mcp_dial::InProcess::new(early)).await.unwrap();
     let refused = client.call_tool("echo", &long["arguments"]).await.unwrap_err();
     assert!(refused.to_string().contains("max_message_size"), "{refused}");
+}
+
+#[test]
+#[should_panic = "clones share its options"]
+fn a_clone_cannot_take_the_tokens_of_another_away() {
+    let open = mcp_dial::server::Server::new("test", "1");
+    let _guarded = open.clone().with_options(guarded());
+    let _ = open.with_options(ServerOptions::new());
 }
