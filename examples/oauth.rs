@@ -4,8 +4,8 @@
 //! cargo run --example oauth -- [status|login|logout] [--headless] [--keyring] URL
 //! ```
 //!
-//! `--headless` logs in with no browser on this machine. `--keyring` encrypts the tokens, and needs
-//! the feature of that name. With `CLIENT_ID`, `CLIENT_SECRET` and `ISSUER` set, it acts as a
+//! `--headless` logs in with no browser on this machine. `--keyring` encrypts the tokens.
+//! With `CLIENT_ID`, `CLIENT_SECRET` and `ISSUER` set, it acts as a
 //! machine, with no person.
 
 use std::env;

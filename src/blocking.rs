@@ -29,6 +29,9 @@ use crate::{Change, ClientBuilder, Lagged};
 /// without a runtime around it. Clones share the connection, and may call at the same time.
 /// Callbacks and handlers run on that thread, where a blocking call fails with an error.
 ///
+/// Inside an async runtime a call blocks that thread, so a server that needs the same thread cannot
+/// answer. A handler can await its context's client in place of a blocking call.
+///
 /// ```no_run
 /// let client = mcp_dial::blocking::Client::connect("http://127.0.0.1:8080/mcp")?;
 /// for tool in client.iter_tools() {

@@ -1,6 +1,5 @@
-//! What the callbacks of [`ClientBuilder::intercept`](crate::ClientBuilder::intercept) and
-//! [`ClientBuilder::on_message`](crate::ClientBuilder::on_message) are given, and the [`Relay`] of
-//! a forwarded request.
+#![doc = include_str!("guide/links.md")]
+#![doc = include_str!("../docs/guide/extending.md")]
 
 use std::any::Any;
 use std::borrow::Cow;

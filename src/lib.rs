@@ -1,4 +1,4 @@
-//! A client for the [Model Context Protocol](https://modelcontextprotocol.io): one flat
+//! A client for the [Model Context Protocol](https://modelcontextprotocol.io): one
 //! [`Client`] for every transport and every revision from 2024-11-05 to 2026-07-28.
 //!
 //! ```no_run
@@ -16,12 +16,14 @@
 //! }
 //! ```
 //!
+//! **New here? Read the [`guide`].**
+//!
 //! | To | See |
 //! | --- | --- |
 //! | start a program, or send a token | [`Stdio`], [`Http`], and the rest of [`transport`] |
-//! | set limits, or answer a server's questions | [`ClientBuilder`] |
+//! | set limits, or answer input requests | [`ClientBuilder`] |
 //! | get progress, time out or cancel | [`Call`] |
-//! | hear of changes | [`Client::watch`], [`Client::on_notification`] |
+//! | follow changes | [`Client::watch`], [`Client::on_notification`] |
 //! | approve, log or rewrite requests | [`ClientBuilder::intercept`] |
 //! | know whether a failed call ran | [`Error`] |
 //! | make one quick call from a CLI | [`OneShot`] |
@@ -50,6 +52,18 @@
 //! versions need no matching. The exceptions are `serde` 1 and `tokio` 1: depend on those yourself.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
+#![cfg_attr(docsrs, doc(auto_cfg(hide(target_family = "wasm"))))]
+// The guide links to the modules of these features.
+#![cfg_attr(
+    not(all(
+        feature = "hub",
+        feature = "model",
+        feature = "oauth",
+        feature = "record",
+        feature = "server"
+    )),
+    allow(rustdoc::broken_intra_doc_links)
+)]
 // Nothing that a peer sends may cause a panic.
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing))]
 // What only child processes use is left to the linker to remove.
@@ -81,6 +95,8 @@ pub mod config;
 #[cfg(any(feature = "hub", feature = "oauth", feature = "record"))]
 #[cfg(not(target_family = "wasm"))]
 pub mod files;
+#[cfg(any(doc, doctest))]
+pub mod guide;
 #[cfg(feature = "hub")]
 #[cfg(not(target_family = "wasm"))]
 pub mod hub;
@@ -138,26 +154,3 @@ pub use transport::{Http, InProcess, Io, Sse, StreamableHttp};
 pub use {bytes, futures, http, http_body, serde_json, url};
 #[cfg(not(target_family = "wasm"))]
 pub use {reqwest, transport::Stdio};
-
-/// Compiles the code in the manual.
-#[cfg(all(doctest, feature = "blocking", feature = "hub", feature = "oauth", feature = "server"))]
-mod manual {
-    macro_rules! pages {
-        ($($page:ident)*) => {$(
-            #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
-            mod $page {}
-        )*};
-    }
-
-    #[doc = include_str!("../README.md")]
-    mod readme {}
-
-    pages!(architecture authorization blocking calls changes config connecting hub input migrating);
-    pages!(authorization_reference gateway);
-    pages!(oneshot performance reliability server specification tasks testing tracing);
-    #[cfg(all(feature = "model", feature = "skills"))]
-    pages!(models skills);
-    #[cfg(feature = "record")]
-    #[cfg(not(target_family = "wasm"))]
-    pages!(extending);
-}

@@ -24,6 +24,10 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(20);
 ///
 /// It holds no connection: each [`call_tool`](Self::call_tool) makes its own.
 ///
+/// A name lookup cannot be interrupted, and a Tokio runtime waits for one when it is dropped. If a
+/// stalled resolver must not delay your exit either, end with `Runtime::shutdown_background` or
+/// `std::process::exit`.
+///
 /// ```no_run
 /// # use mcp_dial::oneshot::OneShot;
 /// # use serde_json::json;
@@ -67,6 +71,9 @@ impl OneShot {
     }
 
     /// The time that each call has for everything. The default is 1.5 s.
+    ///
+    /// The probe for the revision gets half of it. Closing gets what is left, up to 250 ms, and
+    /// never costs you the answer.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -101,6 +108,8 @@ impl OneShot {
 
     /// Sends your program's version with every call, as the argument `forVersion`. A payload whose
     /// `served_for` names another version is then a [`VersionMismatch`].
+    ///
+    /// A payload without that field passes.
     pub fn version_lock(mut self, version: impl Into<String>) -> Self {
         self.locked_version = Some(version.into());
         self
@@ -121,6 +130,9 @@ impl OneShot {
     ///
     /// A result marked `isError`, or a payload with a string in `error`, fails with
     /// [`ErrorKind::Tool`] and a [`ToolError`] as its [`detail`](Error::detail).
+    ///
+    /// A payload that is not JSON, or does not fit your type, fails with
+    /// [`ErrorKind::InvalidResponse`].
     pub async fn call_tool<T: DeserializeOwned>(
         &self,
         name: &str,

@@ -137,6 +137,13 @@ impl ClientBuilder {
 
     /// Sets how long one request may go without an answer or progress. Time in an input handler
     /// or a login does not count. The default is 60 s.
+    ///
+    /// Progress restarts this time, and keep-alives do not. A step that many calls share, such as
+    /// listing the tools that they need, gets one such time in all. An acknowledged `listen` has no
+    /// limit.
+    ///
+    /// Over stdio, a legacy server does not say which call its input request belongs to. While your
+    /// handler runs, the client suspends the timeout of one call: its best guess.
     pub fn request_timeout(mut self, timeout: Duration) -> Self {
         self.settings.request_timeout = timeout;
         self
@@ -149,6 +156,8 @@ impl ClientBuilder {
     }
 
     /// Sets the size in bytes of the largest message, after decompression. The default is 64 MiB.
+    ///
+    /// The field names of a server-sent event may add 8 KiB.
     pub fn max_message_size(mut self, bytes: usize) -> Self {
         self.settings.max_message_size = bytes;
         self
@@ -170,6 +179,8 @@ impl ClientBuilder {
     }
 
     /// Sets how many pages one listing may have. The default is 10,000.
+    ///
+    /// A cursor that repeats fails the listing at once.
     pub fn max_pages(mut self, pages: usize) -> Self {
         self.settings.max_pages = pages;
         self
@@ -184,6 +195,13 @@ impl ClientBuilder {
 
     /// Sets how many bytes of listings and resources are kept for as long as the server's `ttlMs`
     /// allows. Zero turns the cache off. The default is 16 MiB.
+    ///
+    /// When the cache is full, the entry that expires soonest makes room. A change notification, a
+    /// lost connection or new credentials empty it. A 2026-07-28 server sends such notifications
+    /// only during a [`watch`](Client::watch).
+    ///
+    /// The cache is not used for a call with a header or `_meta` that you or an interceptor added,
+    /// for a transport with a `header_fn`, or for a result that took an input round.
     pub fn cache_size(mut self, bytes: usize) -> Self {
         self.settings.cache_size = bytes;
         self
@@ -198,6 +216,9 @@ impl ClientBuilder {
 
     /// Sets whether `call_tool` checks a structured result against the tool's `outputSchema`. It
     /// then lists the tools first, unless it has a listing whose `ttlMs` has not passed. Off by default.
+    ///
+    /// A schema is JSON Schema 2020-12, unless its `$schema` names draft 4, 6, 7 or 2019-09. A
+    /// `$ref` to another document is an error, and is never fetched.
     #[cfg(feature = "validate")]
     pub fn validate_output(mut self, validate: bool) -> Self {
         self.settings.validate_output = validate;
@@ -273,6 +294,9 @@ impl ClientBuilder {
     /// Answers the server's requests that no other handler is for, such as those of an extension.
     /// It is run like an [`ElicitationHandler`]. Refuse a method that you do not know with
     /// [`RpcError::METHOD_NOT_FOUND`](crate::protocol::RpcError::METHOD_NOT_FOUND).
+    ///
+    /// It declares no capability, so name your extension in
+    /// [`client_capabilities`](Self::client_capabilities).
     pub fn on_request<F>(
         mut self,
         handler: impl Fn(InputRequest, Context) -> F + Send + Sync + 'static,
@@ -297,6 +321,10 @@ impl ClientBuilder {
     /// listing passes page by page. An error that is not this crate's becomes one of kind
     /// [`Refused`](ErrorKind::Refused), and [`may_have_run`](Error::may_have_run) stays true to
     /// what was really sent.
+    ///
+    /// Rewritten arguments agree with the headers that mirror them. Notifications do not pass, and
+    /// neither do the client's own requests, such as those that negotiate. Your own error is the
+    /// [`detail`](Error::detail) of the caller's, as a `BoxError`.
     ///
     /// ```
     /// let builder = mcp_dial::Client::builder().intercept(|mut request, next| async move {

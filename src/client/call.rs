@@ -28,6 +28,14 @@ use crate::wire::headers;
 ///     .await?;
 /// # Ok(()) }
 /// ```
+///
+/// # Cancelling
+///
+/// Dropping a call, or its timing out, tells the server to stop. A request that is still waiting
+/// behind a full pipe is never sent, and no line is ever written in part. If a tool call may have
+/// become a task whose id has not arrived, the client waits for the id in the background and then
+/// cancels the task. It waits until `request_timeout` after sending, or for 2 s on 2026-07-28
+/// Streamable HTTP, where waiting keeps the stream open.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Call<T>(Stage<T>);
 

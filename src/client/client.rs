@@ -98,12 +98,19 @@ impl Client {
     /// Fails the calls that are under way, and ends the session or the child process. It is final
     /// for every clone, and doing it twice is harmless. Tasks on the server are not cancelled: for
     /// that, drop their `call_tool` first.
+    ///
+    /// Dropping the last clone does the same in the background. A `Call`, a listing stream and a
+    /// `Watch` each count as a clone. If the runtime ends first, an HTTP session is left to expire,
+    /// and a child ends as it does when your program ends.
     #[doc(alias = "Close")]
     pub async fn close(&self) -> Result<()> {
         self.core.close(false).await
     }
 
     /// Like [`close`](Self::close), but leaves an HTTP session for [`resume`](Self::resume).
+    ///
+    /// To hand the session to another client, keep [`session_id`](Self::session_id) and
+    /// [`protocol_version`](Self::protocol_version).
     pub async fn detach(&self) -> Result<()> {
         self.core.close(true).await
     }

@@ -21,6 +21,24 @@ use crate::protocol::{
 ///
 /// An error or a panic fails a modern call. A legacy server is told only that the handler failed,
 /// unless the error is an [`RpcError`](crate::protocol::RpcError), which it gets as it is.
+///
+/// The future is also dropped if the connection is lost, or if the call that led to the request is
+/// given up.
+///
+/// A handler is declared for both forms and URLs. To narrow that, override `capability`. A mode
+/// that was not declared is refused.
+///
+/// # URLs
+///
+/// A 2026-07-28 server may ask for the same page in every round until the user has finished there.
+/// Once the handler has accepted a URL, the client repeats that answer, at up to 3 s apart, until
+/// `max_request_time`. The handler is asked about every other URL. If only the query or the
+/// fragment differs, `context.is_likely_repeat()` is true. None of these rounds counts toward
+/// `max_input_round_trips`.
+///
+/// A 2025-11-25 server may instead fail a call until the user has visited a page. The error's
+/// `rpc().required_elicitations()` lists the pages, and `NotificationKind::ElicitationComplete` may
+/// say when a visit is over. Then make the call again.
 #[async_trait]
 pub trait ElicitationHandler: Send + Sync + 'static {
     /// Asks the user.

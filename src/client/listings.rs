@@ -15,6 +15,8 @@ impl Client {
     ///
     /// Over HTTP in 2026-07-28, a tool with an invalid `x-mcp-header` is left out.
     ///
+    /// If the connection is replaced between two pages, the listing starts again.
+    ///
     /// ```no_run
     /// # async fn run(client: mcp_dial::Client) -> mcp_dial::Result<()> {
     /// for tool in client.list_tools().await? {

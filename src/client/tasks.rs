@@ -25,6 +25,15 @@ impl Client {
     /// Polls a task until it is over, answering its requests for input, and returns its last
     /// state. `fallback_interval` counts only where the server names no interval of its own.
     /// Dropping the call leaves the task running.
+    ///
+    /// Polling goes on through an outage no longer than `request_timeout`, and only
+    /// [`Call::timeout`] limits the whole wait. Each input request goes to the handler once,
+    /// however many calls wait for the task.
+    ///
+    /// A 2025-11-25 server sends its input requests during a `tasks/result`, which it answers only
+    /// when the task is over. That request has no time limit, so the client polls the task after
+    /// each `request_timeout`. Once the task is over, the result gets one more `request_timeout`. A
+    /// server that answers no poll for `max_request_time` fails the call.
     #[doc(alias = "WaitForTask")]
     pub fn wait_for_task(&self, id: impl AsRef<str>, fallback_interval: Duration) -> Call<Task> {
         let request = Request::about(method::GET_TASK, id.as_ref());
@@ -32,6 +41,8 @@ impl Client {
     }
 
     /// Waits like [`wait_for_task`](Self::wait_for_task), and returns what the tool gave.
+    ///
+    /// It polls at the server's interval, or else every 500 ms.
     #[doc(alias = "TaskResult")]
     pub fn task_result(&self, id: impl AsRef<str>) -> Call<CallToolResult> {
         self.result_of_task(id.as_ref(), None)
@@ -57,6 +68,11 @@ impl Client {
 
 /// A tool call that runs on the server, from [`Client::call_tool_as_task`]. Dropping it leaves the
 /// task running. While it lives, that call's [`on_progress`](Call::on_progress) hears the task.
+///
+/// In 2026-07-28 the server may make any call a task, and any client with the same authorization
+/// can pick the task up. In 2025-11-25 the tool's `taskSupport` decides, so the client lists the
+/// tools first, and usually only the same session can pick the task up. Older revisions have no
+/// tasks, and the task methods fail as `Unsupported`.
 #[derive(Clone)]
 pub struct TaskHandle {
     client: Client,

@@ -21,6 +21,9 @@ impl Client {
     /// Subscribes to changes, and once the server is sending them, returns their stream. They
     /// reach the [`on_notification`](Self::on_notification) callbacks too.
     ///
+    /// A temporary failure at the start, such as a 500, is tried up to four times. A reader that
+    /// falls 256 changes behind gets [`Change::Missed`].
+    ///
     /// ```no_run
     /// use mcp_dial::futures::TryStreamExt;
     /// use mcp_dial::protocol::SubscriptionFilter;

@@ -76,6 +76,14 @@ impl Loader {
     /// name is, along with the other files of its own project folder.
     ///
     /// An untrusted file can switch servers and tools off, and can add or change nothing.
+    ///
+    /// The files are config and settings files, in parent folders too, the env files that the host
+    /// loads, and any file in the project that an entry names with `envFile` or `{file:PATH}`.
+    /// Scripts that a server runs are not covered, and a host's own record of approvals is not
+    /// read.
+    ///
+    /// An entry that needs a value from an untrusted file is invalid, and its error names the file.
+    /// A trusted file lifts a restriction only where the host allows that.
     pub fn trust(mut self, approve: impl Fn(&Path, &str) -> bool + Send + Sync + 'static) -> Self {
         self.approve = Some(Arc::new(approve));
         self

@@ -1,6 +1,5 @@
-//! Reads the lists of servers that MCP hosts keep, each as its own [`Host`] would.
-//!
-//! Loading reads files and nothing else: it starts no process and opens no connection.
+#![doc = include_str!("../guide/links.md")]
+#![doc = include_str!("../../docs/reference/hosts.md")]
 
 mod dialect;
 mod document;
@@ -40,6 +39,27 @@ use crate::protocol::JsonObject;
 /// assert!(matches!(config.servers["broken"], Entry::Invalid(_)));
 /// # Ok::<(), mcp_dial::Error>(())
 /// ```
+///
+/// # Mistakes
+///
+/// A file is UTF-8, and at most 16 MiB. A BOM and CRLF are fine, and so are comments and trailing
+/// commas in JSON. `null` counts as absent, and of two equal keys in JSON or YAML the last counts.
+///
+/// Loading fails if the file cannot be read or parsed. It also fails if the file has keys but no
+/// list of servers, unless it holds a host's general settings. The error names a Markdown fence, a
+/// no-break space or curly quotes that a paste has left behind.
+///
+/// One of the host's other files that cannot be parsed fails the load too if it holds settings,
+/// since it may switch tools off. If it only lists servers, its error is in `Config::skipped`.
+///
+/// A mistake in one entry makes it an `Entry::Invalid`, which a hub reports as a failed server:
+///
+/// ```text
+/// mcp.json:7: server "github": `env.TOKEN`: ${GITHUB_TOKEN} is not set
+/// ```
+///
+/// Neither errors nor `Debug` show arguments, the path of a URL, or the values of headers, `env`,
+/// `oauth` and other keys.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Config {
@@ -63,6 +83,11 @@ pub struct Config {
 impl Config {
     /// Reads a file, and fills in its variables from the environment. If it is a host's, the
     /// restrictions in that host's other files hold too.
+    ///
+    /// Naming a file counts as trusting it, the files that its entries name, and the host's other
+    /// files in the same project folder. If the file lies at the host's own path and the host
+    /// merges entries, they also take the values of earlier files. JSON whose host is known only
+    /// from its keys is read alone.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Loader::new().load(path)
     }

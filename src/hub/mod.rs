@@ -1,4 +1,5 @@
-//! Many servers behind one list of tools. Start with [`Hub`].
+#![doc = include_str!("../guide/links.md")]
+#![doc = include_str!("../../docs/guide/hub.md")]
 
 mod builder;
 mod calls;

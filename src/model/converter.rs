@@ -33,6 +33,32 @@ use crate::protocol::{
 /// messages.extend(converter.prompt(&client.get_prompt("summarize", ()).await?));
 /// # Ok(()) }
 /// ```
+///
+/// # Content
+///
+/// - Structured content is added, with every digit, unless the blocks already say the same. A copy
+///   of an image or other media in it is replaced by a note.
+/// - A block whose `audience` does not include the assistant is left out, and so is its copy in
+///   structured content.
+/// - A link becomes a line of text. An embedded resource gives its URI, and then its text or media.
+/// - An image or PDF is sent as the type that its bytes have, whatever its label says.
+/// - What cannot be sent becomes a placeholder: `[Left out: image/bmp of 5120 bytes, as this format
+///   cannot be shown.]` That includes a block that cannot be read, an image with a damaged header,
+///   and for Anthropic and Bedrock media in an error.
+///
+/// | Limit | Default | Set by |
+/// | --- | --- | --- |
+/// | Text in one result, cut at a character and followed by a notice | 50,000 bytes | `max_text_size` |
+/// | Media in one result, in base64 | 5,000,000 bytes | `max_media_size`; 0 suits a model that reads only text |
+/// | Media types | only images for Chat Completions, no audio for Responses, otherwise all | `allow_media` |
+/// | An image's width or height | 8,000 pixels; no limit for Responses and Gemini | `max_image_side` |
+/// | Media in one turn | 20 images and 5 others | |
+///
+/// `Outcome::is_partial` says that the model saw less than `Outcome::result` holds.
+///
+/// A toolbox sees one turn, and does not know the model. Limits on a whole conversation are yours
+/// to keep. For one, Claude takes only 2,000 pixels a side once a request has more than 20 images,
+/// so drop old images or set `max_image_side(2000)`.
 #[derive(Clone)]
 #[must_use]
 pub struct Converter {
@@ -110,6 +136,12 @@ impl Converter {
 
     /// Converts a server's sampling request into the body of a request to the provider. Add the
     /// model's name to it. Tools are offered without strict mode.
+    ///
+    /// The body has the messages, system prompt, tools, tool choice and token limit. It has the
+    /// stop sequences except for Responses, which has none, and the temperature except for
+    /// Anthropic, whose newer models refuse it. For Chat Completions the limit is
+    /// `max_completion_tokens`; rename it for an endpoint that knows only `max_tokens`. Choosing
+    /// the model, and asking the user, are up to you.
     pub fn sampling_request(&self, request: &CreateMessageRequest) -> Value {
         request_body(self.provider.plain(), self.writer(), request)
     }

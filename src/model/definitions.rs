@@ -27,6 +27,46 @@ use crate::protocol::{ExactObject, JsonObject, RawJson, Tool};
 /// let repairs = definitions.get("label").unwrap().repairs();
 /// assert_eq!(repairs[0].to_string(), "/properties/tags: added `items`");
 /// ```
+///
+/// # Repairs
+///
+/// One schema that a provider refuses fails the whole request, so each is repaired.
+///
+/// | In the tool | In the definition |
+/// | --- | --- |
+/// | A name that is refused | The closest one, with a hash: `1st__find` starts with `_1st__find_` for Gemini. Calls are mapped back. |
+/// | A parameter name that is refused | The closest one, and it is mapped back too. |
+/// | No description | The title, or the name. |
+/// | `anyOf`, `oneOf` or `allOf` at the top | One object with the properties of all branches. The description lists the branches. |
+/// | An array without `items` | `items: {}` |
+/// | Draft 4 or 7, OpenAPI's `nullable` | The same in 2020-12. |
+/// | `oneOf`, `allOf` or `const`, for Chat Completions and Gemini | `anyOf`, one merged schema, and `enum`. |
+/// | A keyword that the provider lacks, or one with an invalid value | A line of the description, such as `minLength: 2`, of up to 4,000 bytes. |
+/// | What llama.cpp cannot compile: a bound past 2⁵³, a length or count past 100, or a pattern that is not simple | The same. A simple pattern has both anchors, and between them only ASCII characters, lists such as `[a-z]`, groups and repetitions. |
+/// | `$ref` | Its target. |
+/// | A `$ref` that is recursive, or not a pointer into the schema | Any value of its type, with a note. Nothing is fetched. |
+/// | Over 24 levels, or references that would add 64 KiB more than the schema's own size | The same, for the deepest levels. |
+/// | `$schema`, `$id`, `$comment`, `$defs`, a keyword set to `null` | Dropped, with no record. |
+///
+/// Arguments that fit the tool's own schema can be written for the repaired one, as long as the
+/// schema (in a union, the branch that they fit) declares them. They are not validated: the server
+/// does that. Properties come out sorted by name, unless your build has `serde_json`'s
+/// `preserve_order`.
+///
+/// # Strict mode
+///
+/// `OpenAiChatStrict` and `OpenAiResponsesStrict` close every object and require every member.
+/// `Toolbox::read`, or `Definition::restore`, converts the arguments back.
+///
+/// | In the tool | The model writes |
+/// | --- | --- |
+/// | An optional member | `null` to leave it out. |
+/// | An optional member that may be `null`, where that is not its default | `{"send_null": true}` for a real `null`. So a model that means "no change" does not clear a field. |
+/// | A map, a value of any type, a union whose branches cannot be told apart, an eleventh level | A string of JSON text. |
+///
+/// A tool whose top level is a map, or which has over 5,000 properties, 1,000 `enum` values or
+/// 120,000 characters of those, is offered without strict mode. Fine-tuned models take fewer
+/// keywords, so use the plain providers for them.
 #[derive(Debug, Clone)]
 pub struct Definitions {
     provider: Provider,

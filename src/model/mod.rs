@@ -1,13 +1,5 @@
-//! From MCP tools to a model and back, as plain JSON. Nothing here talks to a model's API.
-//!
-//! | To | See |
-//! | --- | --- |
-//! | offer the tools of a client or hub, and run the model's calls | [`Toolbox`] |
-//! | combine sources of tools, or let a model read resources | [`ToolSource`], [`ResourceTools`] |
-//! | show a streamed response as it comes | [`ResponseStream`] |
-//! | give a model a prompt or a resource, or answer a sampling request | [`Converter`] |
-//! | convert a list of tools, and see what was repaired | [`Definitions`] |
-//! | find tools in a list by words | [`Search`] |
+#![doc = include_str!("../guide/links.md")]
+#![doc = include_str!("../../docs/guide/models.md")]
 
 mod converter;
 mod definitions;

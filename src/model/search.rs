@@ -27,6 +27,9 @@ const MAX_QUERY_WORDS: usize = 64;
 ///
 /// Names are split at case and punctuation, and English words match by their stems.
 ///
+/// The ranking is BM25. Names count twice, and parameters at 0.3 of the weight. Other languages
+/// than English match by their words or syllables.
+///
 /// ```
 /// use mcp_dial::{json, model::Search, protocol::Tool};
 ///

@@ -59,6 +59,38 @@ const RESERVED_PARAMETERS: [&str; 7] = [
 /// let client = Client::connect(Http::new("https://mcp.example.com/mcp")?.authorizer(oauth)).await?;
 /// # Ok(()) }
 /// ```
+///
+/// # Errors and limits
+///
+/// | `ErrorKind` | Meaning |
+/// | --- | --- |
+/// | `Unauthorized` | A login is needed, was denied or timed out; a server refused; or a check above failed |
+/// | `Connect` | The authorization server could not be reached or is failing, or a JWT callback timed out, so try later |
+/// | `Io` | The store failed. A token that could not be saved stays in use, and later calls try to save it |
+///
+/// A failure is shared with the calls that need the same thing within the next second.
+///
+/// | Limit | Default |
+/// | --- | --- |
+/// | `login_timeout` | 5 min |
+/// | `request_timeout`: one HTTP request, one JWT callback, or one use of the store (four times as long for its lock) | 30 s |
+/// | Refusals of one request that are acted on, step-ups included (fixed) | 5 |
+/// | `Retry-After`: the longest that a call waits out; tries; the longest that is honoured (all fixed) | 5 s; 3; 1 h |
+/// | One answer; redirects of metadata; the token file (all fixed) | 1 MiB; 3; 16 MiB |
+///
+/// After a `Retry-After` on a 408, 429 or 5xx, that origin gets no authorization request until the
+/// time is up. A longer pause than a call waits out fails the call, with the rest in
+/// `Error::retry_after`. Closing a client starts no refresh.
+///
+/// # Faults that need no setting
+///
+/// | In | Accepted |
+/// | --- | --- |
+/// | Metadata, registrations and tokens | A number or boolean as a string, a list as a string, and a string as a list. A member that cannot be read counts as absent. |
+/// | A challenge | Values with no quotes or with single quotes, and missing commas |
+/// | Resource metadata | Several `resource`s, of which one must pass the check below |
+/// | A registration | A secret with no method; or with `none`, if the server offers only methods that need a secret |
+/// | A token response | A form in place of JSON, any 2xx status, any `token_type`, commas between scopes, and an error with status 200 |
 #[derive(Clone)]
 pub struct OAuth(Arc<OAuthInner>);
 
@@ -138,6 +170,9 @@ impl OAuth {
     /// Deals with this authorization server only. Without it, a registered client's secret or a
     /// workload's JWT goes to the first one that an MCP server names, and then to no other for as
     /// long as the store has a token from that one.
+    ///
+    /// A public client is tied to a stored issuer for each server alone, since unrelated providers
+    /// may use the same id. To move to another issuer, set it here.
     #[must_use]
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
         self.edit(|settings| settings.issuer = Some(issuer.into()))
@@ -223,6 +258,8 @@ impl OAuth {
     /// Uses PKCE with S256 although the provider's metadata lists no PKCE method, as Entra ID's and
     /// Cognito's do not. **This waives a check**: if the provider ignores PKCE, a stolen code can be
     /// redeemed. Set it on a value that serves only that provider.
+    ///
+    /// Metadata that lists only other methods is still refused.
     #[must_use]
     pub fn assume_pkce(self, assume: bool) -> Self {
         self.edit(|settings| settings.assume_pkce = assume)

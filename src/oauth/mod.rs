@@ -1,18 +1,5 @@
-//! Authorization for protected HTTP servers.
-//!
-//! Give a transport an [`OAuth`] and connect as usual. The server's first 401 sets off discovery,
-//! registration and the login, and tokens are renewed from then on. A later run sends the stored
-//! token with its first request.
-//!
-//! ```no_run
-//! use mcp_dial::oauth::{Browser, FileStore, OAuth};
-//! use mcp_dial::{Client, Http};
-//!
-//! # async fn run() -> mcp_dial::Result<()> {
-//! let oauth = OAuth::interactive(Browser::new()).store(FileStore::new("tokens.json"));
-//! let client = Client::connect(Http::new("https://mcp.example.com/mcp")?.authorizer(oauth)).await?;
-//! # Ok(()) }
-//! ```
+#![doc = include_str!("../guide/links.md")]
+#![doc = include_str!("../../docs/guide/login.md")]
 
 mod authorizer;
 mod client;

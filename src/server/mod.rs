@@ -1,24 +1,5 @@
-//! An MCP server: to offer tools, prompts and resources, or to stand in for a server in tests.
-//!
-//! A [`Server`] speaks every protocol revision over stdio, Streamable HTTP, legacy SSE and
-//! in-process. A [`Registry`] holds what it offers, and [`streamable_http_handler`] serves a
-//! registry of its own to each caller. A [`Backend`] answers requests as they come instead.
-//!
-//! ```
-//! use mcp_dial::server::{JsonSchema, JsonSchemaProperty, Server, text_result};
-//!
-//! # #[tokio::main] async fn main() -> mcp_dial::Result<()> {
-//! let server = Server::new("greeter", "1.0");
-//! let schema = JsonSchema::new().required("name", JsonSchemaProperty::string());
-//! server.add_tool_fn("greet", "Says hello.", schema, |call| async move {
-//!     Ok(text_result(format!("Hello, {}!", call.arg_str_required("name")?)))
-//! })?;
-//!
-//! let url = server.start_http("127.0.0.1:0").await?;
-//! println!("serving {url}");
-//! server.shutdown().await;
-//! # Ok(()) }
-//! ```
+#![doc = include_str!("../guide/links.md")]
+#![doc = include_str!("../../docs/guide/server.md")]
 
 mod auth;
 mod backend;

@@ -14,8 +14,45 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Verification shows that a file is the one that its entry describes. Both come from the server,
-//! so it does not show that either can be trusted.
+//! A skill is a directory with a `SKILL.md` at its top.
+//!
+//! # What is checked
+//!
+//! An entry that breaks a rule is left out of a listing, with an error in `refused`, and fails
+//! `get`:
+//!
+//! - Its URI ends in `/SKILL.md`, in a directory of the skill's name, and it has a description.
+//! - It lists `SKILL.md`, and each file once, inside that directory, with a size and a SHA-256
+//!   digest.
+//! - It has at most 512 files and 16 MiB. This error is a `Limit`.
+//!
+//! A file that differs from the entry is never returned. The error is `InvalidResponse`, and
+//! `error.detail::<Mismatch>()` says how it differs:
+//!
+//! | `Mismatch` | Cause |
+//! | --- | --- |
+//! | `Size`, `Digest` | The bytes are not the listed ones. |
+//! | `Frontmatter` | The YAML 1.2 at the start of `SKILL.md` is missing or invalid, or a field differs from the entry's. |
+//! | `Unlisted` | The entry does not list the file. No request is sent. |
+//!
+//! Most often the skill has changed on the server, and `get` gives its new entry. A path that
+//! leaves the skill's directory is `InvalidInput`.
+//!
+//! A **dynamic** skill lists no files, so `files()` is `None`. Only its front matter is verified,
+//! each read goes to the server, and the two limits apply to what has been read. Its `read_dir`
+//! asks the server, which must declare `directoryRead`.
+//!
+//! # What is left to the host
+//!
+//! Digests come from the same server as the files. They show that the two agree, and not that
+//! either can be trusted. The extension requires these of a host:
+//!
+//! | Requirement | How |
+//! | --- | --- |
+//! | Tell skills apart by server and URI | Key them by your own name for the server and `uri()`. `name()` is not unique. |
+//! | Show the model where a skill comes from | Put that name beside what `load` gives, and treat the text as untrusted. |
+//! | Bind a stored approval to the content | Store `fingerprint()` with it, and ask again when that differs. A dynamic skill has none. |
+//! | Grant nothing because a skill asks | Ignore `allowed-tools`, hooks and scripts unless the user approves them for that skill. A nested skill needs its own approval. |
 
 mod entry;
 mod requests;
@@ -53,6 +90,8 @@ impl Skills {
 
     /// The skills of each connected server of a hub that declares the extension, by the hub's name
     /// for the server. This sends no request.
+    ///
+    /// An idle lazy server is left out.
     #[cfg(feature = "hub")]
     pub fn of_hub(hub: &crate::Hub) -> std::collections::BTreeMap<String, Self> {
         let with_skills = |server: String| {

@@ -67,6 +67,8 @@ impl Skill {
 
     /// A digest of the URIs and digests of all its files, to store with a user's approval. It is
     /// the same in every release. `None` for a dynamic skill, which no stored approval may cover.
+    ///
+    /// It is `sha256:` and the hash of a compact JSON list of `[uri, digest]` pairs, sorted by URI.
     pub fn fingerprint(&self) -> Option<String> {
         let files: BTreeSet<_> =
             self.files()?.iter().map(|file| (&file.uri, &file.digest)).collect();

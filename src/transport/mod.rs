@@ -1,13 +1,5 @@
-//! The ways to reach a server, and the trait for adding your own.
-//!
-//! | Transport | Reaches |
-//! | --- | --- |
-//! | [`Http`] | a URL, finding out which of the next two it is |
-//! | [`StreamableHttp`] | a Streamable HTTP endpoint |
-//! | [`Sse`] | an HTTP+SSE endpoint of 2024-11-05 |
-//! | [`Stdio`] | a program, started as a child process |
-//! | [`Io`] | any byte stream, such as a socket |
-//! | [`InProcess`] | a server in the same program |
+#![doc = include_str!("../guide/links.md")]
+#![doc = include_str!("../../docs/guide/connecting.md")]
 
 mod definition;
 mod framing;

@@ -19,6 +19,9 @@ use crate::protocol::{JsonObject, RawJson};
 /// Takes the events of one streamed response, gives its text as it comes, and at the end gives the
 /// response that the provider would have sent without streaming.
 ///
+/// To interrupt the model, drop the stream. Only the first of several choices is read, and Vertex's
+/// `streamFunctionCallArguments` is refused.
+///
 /// ```no_run
 /// use mcp_dial::model::{Provider, ResponseStream, Toolbox};
 ///

@@ -39,6 +39,10 @@ type Ranker =
 /// [`execute_all`](Self::execute_all) and [`answer`](Self::answer). A toolbox holds no
 /// conversation, so many can share it.
 ///
+/// `definitions`, `read` and the methods that execute each ask the source for its tools. A hub
+/// answers from memory. A client sends `tools/list`, unless the server lets it cache that. A tool
+/// that MCP Apps keeps from the model is not offered, found or called.
+///
 /// ```no_run
 /// use mcp_dial::model::{Provider, Toolbox};
 /// use mcp_dial::{json, serde_json::Value};
@@ -120,6 +124,10 @@ impl Toolbox {
     /// With more tools than this, the model is offered only `search_tools` and `call_tool`. The
     /// default is the most that the provider takes: 128 for Chat Completions, 512 for Gemini, and
     /// otherwise no limit.
+    ///
+    /// A search gives the name, description and original schema of the five best tools, or of up to
+    /// 25 if the model asks. The two definitions never change, and each search sees the current
+    /// tools.
     pub fn search_above(mut self, tools: usize) -> Self {
         self.search_above = tools;
         self
@@ -208,6 +216,22 @@ impl Toolbox {
     /// It fails if the provider answered with an error, if the response is malformed, or if the
     /// model was stopped before it wrote anything. A wrong call has a
     /// [`problem`](ToolCall::problem) instead.
+    ///
+    /// | The response | What `read` gives |
+    /// | --- | --- |
+    /// | An error, a failed generation, or JSON of another shape | `Err`, with the provider's message |
+    /// | Cut off or filtered, with no text and no call | `Err` |
+    /// | Cut off by the token limit | `Stop::Length`. The last call is answered, and not run. |
+    /// | Refused or filtered | `Stop::Refused`. No call is run. |
+    /// | Paused (Anthropic's `pause_turn`) | `Stop::Paused`. The turn is not final, so the loop asks again. |
+    /// | Stopped for an unknown reason | `Stop::Other`, treated like `Length` |
+    ///
+    /// The reply's `messages` has the model's message, with its reasoning and signatures untouched,
+    /// but without what would make an endpoint refuse every later request. Broken arguments become
+    /// `{}`, a name that the provider refuses is replaced, and blank text and empty messages are
+    /// dropped. So is a last reasoning item of Responses that led to nothing. Where arguments are
+    /// an object, a number that a `Value` cannot hold is kept as a string of its digits; the tool
+    /// gets the number.
     pub async fn read(&self, response: &(impl Serialize + ?Sized)) -> Result<Reply> {
         let response = response::read(self.provider, &json::given(response)?)?;
         let catalog = self.current_catalog(response.calls.len()).await;
@@ -227,6 +251,10 @@ impl Toolbox {
     ///
     /// When `stop` ends, the calls that have not finished are cancelled, and their outcomes are
     /// [`Interrupted`](crate::model::Status::Interrupted). Pass `std::future::pending::<()>()` for none.
+    ///
+    /// If a call finds that its server has crashed or restarted, the later calls that may write are
+    /// answered without being run. Calls ask for progress, so a tool that reports it does not time
+    /// out.
     pub async fn execute_all(&self, calls: &[ToolCall], stop: impl Future) -> Vec<Outcome> {
         let mut stop = std::pin::pin!(stop);
         match self.catalog_for(calls.len(), &mut stop).await {
@@ -238,6 +266,18 @@ impl Toolbox {
     /// Writes the messages that answer a reply's calls, which is the third step of a turn. The
     /// outcomes may come in any order. A call that has none is answered as interrupted, and as one
     /// that may have run.
+    ///
+    /// | What happened | `status()` | The model reads |
+    /// | --- | --- | --- |
+    /// | An unknown name | `Failed` | `The tool did not run: there is no tool named "notes"; the closest are find_notes` |
+    /// | Broken JSON | `Failed` | `The tool did not run: the arguments are not valid JSON: …` |
+    /// | The tool's own error | `Failed` | `The tool was called, and reported an error:` and its content |
+    /// | A crash or a timeout | `Failed` | `The tool may have run, so check before you call it again: …` |
+    /// | `deny`, an interceptor's refusal, or `ErrorKind::Refused` from `call_with` | `Denied` | `The tool did not run:` and your reason |
+    /// | The turn was stopped | `Interrupted` | That the tool did not run or, if it had started, that it may have |
+    ///
+    /// Of a failure to connect, a lost connection, a restart and a timeout, the model learns only
+    /// the kind, since the error can hold a child's stderr.
     pub fn answer(&self, reply: Reply, outcomes: impl IntoIterator<Item = Outcome>) -> Turn {
         let mut given: HashMap<_, _> = outcomes
             .into_iter()

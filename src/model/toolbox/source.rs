@@ -84,6 +84,9 @@ impl ToolSource for crate::server::Registry {
 }
 
 /// Two sources of tools combined into one. [`ToolSource::and`] makes it.
+///
+/// Where both have a tool of the same name, the first source's is offered, with a warning in
+/// `tracing`.
 pub struct Combined {
     first: Box<dyn ToolSource>,
     second: Box<dyn ToolSource>,

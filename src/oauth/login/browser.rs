@@ -21,6 +21,8 @@ use crate::oauth::grant::{Callback, DEFAULT_REDIRECT, parse_redirect, with_port}
 
 /// Prints the login page's URL to stderr, opens it in the user's browser, and waits on loopback
 /// for the browser to come back.
+///
+/// On Windows and WSL, no shell gets the URL.
 #[derive(Clone)]
 pub struct Browser {
     show: Arc<dyn Fn(&Url) + Send + Sync>,

@@ -1,4 +1,4 @@
-//! The token file. docs/authorization_reference.md states its format, which every later release must read.
+//! The token file. docs/reference/formats.md states its format, which every later release must read.
 
 use std::fmt;
 use std::fs::{self, File, TryLockError};

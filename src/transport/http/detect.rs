@@ -23,6 +23,31 @@ use crate::transport::{Inbox, Outgoing, Properties, Response, Transport};
 /// let client = Client::connect(Http::new("https://example.com/mcp")?.bearer_token(token)).await?;
 /// # Ok(()) }
 /// ```
+///
+/// # Defaults
+///
+/// These hold for [`StreamableHttp`](crate::StreamableHttp) and [`Sse`](crate::Sse) too.
+///
+/// - Up to 5 redirects are followed, within the origin only, and for a POST only on 307 and 308.
+/// - Opening a connection may take 10 s. To change that, set `connect_timeout` in
+///   `configure_reqwest`.
+/// - `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY` are honoured, but never for a loopback host. For an
+///   `http://` server no root certificates are loaded, so an `https://` proxy then needs
+///   `configure_reqwest`. The feature `socks` adds SOCKS proxies, and `system-proxy` the settings
+///   of macOS and Windows.
+/// - Cookies go back to the server that set them, as load balancers need (default feature
+///   `cookies`). Each transport keeps its own, up to 50, in memory. A 2026-07-28 request with a
+///   `Call::header` or under a `header_fn` may be another user's, so it neither sends nor stores
+///   them.
+/// - An idle connection is used again for up to 50 s on HTTP/2, and on HTTP/1.1 for a second less
+///   than the server announces in `Keep-Alive`. Where it announces nothing, that is 4 s, because a
+///   tool call that meets a closing connection cannot be sent again. nginx announces its limit with
+///   `keepalive_timeout 75s 75s`. If you know that a server waits longer, set `pool_idle_timeout`
+///   in `configure_reqwest`.
+/// - Each client has its own connection pool, and all share one copy of the system's root
+///   certificates. Pass one `reqwest_client` to several to share a pool too.
+/// - Cookies, a session and the cache belong to one user. They end at a logout or a new login, but
+///   not when a token is refreshed.
 #[must_use]
 pub struct Http {
     streamable: StreamableHttp,

@@ -23,7 +23,45 @@ pub(super) struct Advice(pub String);
 ///
 /// Sessions, resumption, limits, cookies, redirects and authorization all work above it, so it
 /// should follow no redirect and send nothing twice. Requests say `Accept-Encoding: identity`:
-/// replace that if you decode responses. The extending page of the manual has an example.
+/// replace that if you decode responses. TLS, proxies and pooling are up to the stack.
+///
+/// # Example
+///
+/// This stack is hyper on a Unix socket:
+///
+/// ```no_run
+/// # #[cfg(unix)] mod unix {
+/// use http_body_util::Full;
+/// use hyper::client::conn::http1::handshake;
+/// use hyper_util::rt::TokioIo;
+/// use mcp_dial::bytes::Bytes;
+/// use mcp_dial::http::{HeaderValue, Request, Response};
+/// use mcp_dial::transport::{HttpBody, HttpStack};
+/// use mcp_dial::{BoxError, Client, Error, ErrorKind, Http, async_trait};
+/// use tokio::net::UnixStream;
+///
+/// struct Socket(&'static str);
+///
+/// #[async_trait]
+/// impl HttpStack for Socket {
+///     async fn send(&self, mut request: Request<Bytes>) -> Result<Response<HttpBody>, BoxError> {
+///         let socket = UnixStream::connect(self.0).await;
+///         let socket = socket.map_err(|cause| Error::new(ErrorKind::Connect, cause.to_string()))?;
+///         let (mut sender, connection) = handshake(TokioIo::new(socket)).await?;
+///         tokio::spawn(connection);
+///
+///         let path = request.uri().path_and_query().ok_or("no path")?.clone();
+///         *request.uri_mut() = path.into();
+///         request.headers_mut().insert("host", HeaderValue::from_static("localhost"));
+///         Ok(sender.send_request(request.map(Full::new)).await?.map(HttpBody::new))
+///     }
+/// }
+///
+/// async fn connect() -> mcp_dial::Result<Client> {
+///     Client::connect(Http::new("http://localhost/mcp")?.http_stack(Socket("/run/notes.sock"))).await
+/// }
+/// # }
+/// ```
 #[async_trait]
 pub trait HttpStack: Send + Sync + 'static {
     /// Sends one request, and returns once the response's head is in, whatever its status.

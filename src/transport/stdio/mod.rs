@@ -41,6 +41,61 @@ use crate::wire::Secrets;
 /// let client = Client::connect(server).await?;
 /// # Ok(()) }
 /// ```
+///
+/// # Starting
+///
+/// A bare name is looked up on the child's `PATH`, and a relative path starts from its
+/// `current_dir`. On Windows, `npx` finds `npx.cmd`, and no console window opens.
+///
+/// If the child dies, the error has its exit status and the last 20 lines of its standard error. If
+/// that happens while it is starting, or the start times out, the error quotes its standard output
+/// too, where a prompt to sign in would be.
+///
+/// On Unix a child has no terminal, even if your program has one. Ctrl-C therefore reaches only
+/// your program, and a launcher such as `bash -ic '…'` works. A child that would prompt on
+/// `/dev/tty`, as ssh does for a password, fails at once, and the error quotes its complaint.
+///
+/// Starting a child does not fork your program, so it takes no longer in a large one. There are two
+/// exceptions: a program that runs in a terminal on a system without a `setsid` command, such as
+/// macOS; and a child with `configure_command`, if it has a bare name or your program runs in a
+/// terminal.
+///
+/// # The environment
+///
+/// A child inherits only these variables. Any other needs `env` or `inherit_env(true)`.
+///
+/// | Purpose | Variables |
+/// | --- | --- |
+/// | Unix | `HOME`, `LANG`, `LC_ALL`, `LOGNAME`, `PATH`, `SHELL`, `TERM`, `TMPDIR`, `TZ`, `USER` |
+/// | Windows | `PATH`, `PATHEXT`, `COMSPEC`, the standard folders such as `APPDATA`, `PROGRAMDATA`, `TEMP` and `WINDIR`, and those that describe the user and the machine |
+/// | Certificates | `CURL_CA_BUNDLE`, `NODE_EXTRA_CA_CERTS`, `REQUESTS_CA_BUNDLE`, `SSL_CERT_DIR`, `SSL_CERT_FILE` |
+/// | Proxies | `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`, also in lower case, and `NODE_USE_ENV_PROXY` |
+///
+/// A proxy's password is blanked out of errors and traces. A proxy variable that you set with `env`
+/// replaces the inherited one in both spellings, so an empty value keeps that proxy from the child.
+///
+/// # What ends with a child
+///
+/// On Unix a child leads a process group, which always ends with it. If the child has to be
+/// terminated, so are its descendants in other groups and sessions, such as a headless browser. If
+/// it ends by itself, what it has detached is left alone, since that may be the user's own browser,
+/// opened for a login.
+///
+/// On Windows a child and all that it starts are in one job object, and they end together. Windows
+/// cannot tell a child to terminate, so that step is only more time.
+///
+/// # When your program ends
+///
+/// No child outlives your program, whether that returns, exits, aborts or is killed.
+///
+/// On Unix each child has a watchdog: a sleeping `/bin/sh`, listed as `mcp-dial-watchdog`, that
+/// notices your program's end. The child's input has then closed. If its group is still there 1 s
+/// later, the watchdog sends SIGTERM, and after another 3 s SIGKILL. Both waits scale with
+/// `shutdown_timeout`. On Linux a watchdog takes about 100 KiB of private memory and under 2 ms of
+/// CPU time, measured with dash. It needs `ps` and `awk` to find descendants outside the group. A
+/// container without `/bin/sh` has no watchdog, and its processes end with the container.
+///
+/// On Windows the system kills the job at once.
 #[must_use]
 #[doc(alias = "NewStdioMCPClient")]
 pub struct Stdio {
@@ -73,6 +128,8 @@ impl Stdio {
     /// This returns at once. The first child to start waits for the shell, for up to 10 s, and the
     /// answer is kept. If there is none, children get your program's own `PATH`, and the error for
     /// a missing program says why. On Windows this does nothing.
+    ///
+    /// Folders that only your program's own `PATH` has come after those of the shell.
     pub fn use_login_shell_path() {
         platform::use_login_path();
     }
@@ -126,6 +183,9 @@ impl Stdio {
     /// Adjusts the command at every start, after the arguments, environment and directory are set.
     /// It may also replace it. The three standard streams, the process group and on Windows the
     /// creation flags are set afterwards.
+    ///
+    /// A new `Command` inherits your whole environment unless you call `env_clear`. Secrets among
+    /// the arguments and variables that are set here are blanked out like any others.
     pub fn configure_command(
         mut self,
         configure: impl Fn(&mut std::process::Command) + Send + Sync + 'static,
