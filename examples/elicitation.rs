@@ -1,4 +1,4 @@
-//! A tool asks a question in the middle of a call, and you answer it in the terminal.
+//! A tool asks for a form in the middle of a call, and you fill it in at the terminal.
 //!
 //! `cargo run --example elicitation`
 

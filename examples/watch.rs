@@ -1,4 +1,4 @@
-//! Follows a server's tool list as it changes. The same code works in both protocol eras.
+//! Follows a server's tool list as it changes. The same code works in every protocol revision.
 //!
 //! `cargo run --example watch`
 

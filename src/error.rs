@@ -17,7 +17,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why something failed.
 ///
-/// The message is complete by itself: it names the method, the cause and the server's own words.
+/// The message is complete by itself: it names the method, the cause and the server's message.
 /// Secrets that the server was given, such as tokens and session ids, are blanked out of it.
 /// [`source`](std::error::Error::source) gives the cause to a program: an [`std::io::Error`] for a
 /// failure of the network, a file or a process, and the error that a callback of yours returned.
@@ -166,7 +166,7 @@ impl Error {
         self.0.retry_after
     }
 
-    /// Whether the cause may pass, so that trying later could work. Whether that is *safe* is
+    /// Whether the failure may be temporary, so that a retry could work. Whether that is *safe* is
     /// another matter: see [`may_have_run`](Self::may_have_run).
     pub fn is_retryable(&self) -> bool {
         use ErrorKind::*;

@@ -28,7 +28,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// The method, such as `tools/call`. It is the same in both eras: a ping is always `ping`.
+    /// The method, such as `tools/call`. It is the same in every revision: a ping is always `ping`.
     pub fn method(&self) -> &str {
         &self.method
     }
@@ -123,13 +123,13 @@ impl fmt::Debug for Next {
 /// Stands for the other client, whose request is [forwarded](crate::Client::forward).
 ///
 /// It gets what the wire ties to that request. What it does not tie, such as a legacy server's
-/// questions on stdio, goes to the client's own handlers and callbacks.
+/// input requests on stdio, goes to the client's own handlers and callbacks.
 #[async_trait]
 pub trait Relay: Any + Send + Sync {
     /// What a 2026-07-28 request declares, in place of the client's own capabilities.
     fn capabilities(&self) -> ClientCapabilities;
 
-    /// Answers a question in place of the client's handlers. Neither it nor the answer is checked.
+    /// Answers an input request in place of the client's handlers. Neither side is checked.
     async fn answer(&self, question: InputRequest) -> Result<RawJson, RpcError>;
 
     /// Takes a log message, the end of an elicitation or a notification outside the specification,

@@ -1,4 +1,4 @@
-//! Which questions of a task have been answered.
+//! Which input requests of a task have been answered.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
@@ -10,7 +10,7 @@ type Keys = tokio::sync::Mutex<HashSet<String>>;
 /// The keys of a task's input requests that have been answered. Whoever is asking holds the lock.
 pub(super) type AnsweredKeys = Arc<Keys>;
 
-/// Shares those keys among all who wait for the same task, so that each question is put once.
+/// Shares those keys among all who wait for the same task, so that the handler gets each once.
 #[derive(Default)]
 pub(super) struct Answered(Mutex<HashMap<String, Weak<Keys>>>);
 

@@ -128,7 +128,7 @@ impl ClientBuilder {
 
     /// Sets how long the probe waits before the handshake is tried. The default is 5 s.
     ///
-    /// A server that has both eras but starts more slowly than this is spoken to in the legacy one.
+    /// A server that starts more slowly than this gets a legacy revision, even if it has both.
     #[doc(alias = "WithDiscoverTimeout")]
     pub fn discover_timeout(mut self, timeout: Duration) -> Self {
         self.settings.discover_timeout = timeout;
@@ -232,7 +232,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Like [`Client::on_notification`], but in time to hear what comes while connecting.
+    /// Like [`Client::on_notification`], but in time for what arrives while connecting.
     pub fn on_notification(
         mut self,
         callback: impl Fn(&Notification) + Send + Sync + 'static,
@@ -241,7 +241,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Answers the server's questions to the user with a closure, for forms and URLs alike.
+    /// Answers the server's elicitation requests with a closure, for forms and URLs alike.
     #[doc(alias = "ElicitationHandlerFunc")]
     pub fn on_elicitation<F>(
         self,
@@ -253,7 +253,7 @@ impl ClientBuilder {
         self.elicitation_handler(FromFn(handler))
     }
 
-    /// Answers the server's questions to the user.
+    /// Answers the server's elicitation requests.
     #[doc(alias = "WithElicitationHandler")]
     pub fn elicitation_handler(mut self, handler: impl ElicitationHandler) -> Self {
         self.handlers.set_elicitation(Arc::new(handler));

@@ -23,7 +23,7 @@ use crate::wire::Response;
 /// A connection to one MCP server, of any protocol revision and over any transport.
 ///
 /// Clones share the connection, and any number of calls can run at once. A connection that is lost
-/// is healed by the next call. Dropping the last clone closes it in the background; call
+/// is replaced by the next call. Dropping the last clone closes it in the background; call
 /// [`close`](Self::close) to wait for that.
 ///
 /// ```no_run

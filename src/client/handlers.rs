@@ -13,11 +13,11 @@ use crate::protocol::{
     JsonObject, RequestId, Root, SamplingCapability,
 };
 
-/// Puts a server's questions to the user. For a closure, see
+/// Asks the user on a server's behalf. For a closure, see
 /// [`ClientBuilder::on_elicitation`](crate::ClientBuilder::on_elicitation).
 ///
 /// One handler serves a legacy server's requests, a modern server's input rounds and a task's
-/// input alike. It may call the client. Its future is dropped if the question is withdrawn.
+/// input alike. It may call the client. Its future is dropped if the request is withdrawn.
 ///
 /// An error or a panic fails a modern call. A legacy server is told only that the handler failed,
 /// unless the error is an [`RpcError`](crate::protocol::RpcError), which it gets as it is.
@@ -133,7 +133,7 @@ impl Context {
         &self.id
     }
 
-    /// The call that led to the question, where the wire tells it: always in 2026-07-28, and
+    /// The call that led to this request, if that is known: always in 2026-07-28, and
     /// before that over Streamable HTTP.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_ref()
@@ -147,7 +147,7 @@ impl Context {
     }
 }
 
-/// The call that a server's question belongs to.
+/// The call that an input request belongs to.
 #[derive(Clone)]
 pub struct Origin(pub(super) Arc<CallState>);
 

@@ -152,7 +152,7 @@ fn params<T: Lenient>(request: &InputRequest) -> Result<T, BoxError> {
     wire::decode_lenient(json.as_bytes()).map_err(invalid)
 }
 
-/// The answer to a task's question must name the task too.
+/// The answer to a task's input request must name the task too.
 fn name_task(question: &InputRequest, mut meta: Option<ExactObject>) -> Option<ExactObject> {
     #[derive(Deserialize)]
     struct Params {

@@ -1,4 +1,4 @@
-//! Who hears notifications and losses.
+//! The callbacks for notifications and lost connections.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

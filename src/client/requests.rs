@@ -108,7 +108,7 @@ impl Client {
     }
 
     /// Sends another client's request, as a gateway does. The parameters and the result pass as
-    /// they are written, and `relay` gets the server's questions and log messages about it.
+    /// they are written, and `relay` gets the server's input requests and log messages about it.
     ///
     /// A tool call gets its mirrored headers, and is followed through its task. `_meta` is left out
     /// of `params`: use [`Call::meta`].

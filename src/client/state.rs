@@ -85,7 +85,7 @@ impl Host for ClientState {
     }
 }
 
-/// A handler's own words may hold what the server is not meant to see.
+/// A handler's error message may hold what the server is not meant to see.
 fn for_server(cause: BoxError) -> RpcError {
     cause.downcast().map(|rpc| *rpc).unwrap_or_else(|cause| {
         tracing::warn!(%cause, "an input handler failed");

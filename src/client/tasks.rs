@@ -67,7 +67,7 @@ impl Client {
 }
 
 /// A tool call that runs on the server, from [`Client::call_tool_as_task`]. Dropping it leaves the
-/// task running. While it lives, that call's [`on_progress`](Call::on_progress) hears the task.
+/// task running. While it lives, that call's [`on_progress`](Call::on_progress) is called.
 ///
 /// In 2026-07-28 the server may make any call a task, and any client with the same authorization
 /// can pick the task up. In 2025-11-25 the tool's `taskSupport` decides, so the client lists the
@@ -81,7 +81,7 @@ pub struct TaskHandle {
     starter: Scope,
     response: Response,
     task: Option<Box<Task>>,
-    /// Remembers between waits which questions have been answered.
+    /// Remembers between waits which input requests have been answered.
     _answered: Option<AnsweredKeys>,
 }
 

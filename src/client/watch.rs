@@ -1,4 +1,4 @@
-//! Changes as a stream that works in both eras and heals itself.
+//! Changes as a stream that works in every revision and subscribes again after a break.
 
 use std::fmt;
 use std::pin::Pin;
@@ -49,7 +49,7 @@ impl Client {
 /// The [`Stream`] of [`Client::watch`]. Dropping it ends the subscription.
 ///
 /// After a break it subscribes again by itself, and yields [`Change::Missed`]. An error that
-/// waiting cannot mend is yielded once, and ends it. Closing the client ends it too.
+/// is not temporary is yielded once, and ends it. Closing the client ends it too.
 #[must_use = "dropping a watch ends it"]
 pub struct Watch {
     changes: BoxStream<'static, Result<Result<Change>, Lagged>>,

@@ -31,7 +31,7 @@ pub(super) struct Channel {
     /// Those that hold up every request.
     pub pauses: Pauses,
     pub questions: Questions,
-    /// Counts the signs that the server is working: responses, progress and questions.
+    /// Counts the signs that the server is working: responses, progress and input requests.
     pub signs_of_life: AtomicU64,
     receiver: Weak<dyn Receiver>,
     state: Mutex<ConnectionState>,

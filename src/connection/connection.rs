@@ -280,7 +280,7 @@ impl Connection {
         error.is_retryable() && (self.settings().healing || self.live_link().is_some())
     }
 
-    /// The link to send on. If there is none, it is negotiated or healed first.
+    /// The link to send on. If there is none, it is negotiated or replaced first.
     pub async fn link(&self, call: &CallState) -> Result<Arc<Link>> {
         if self.silence.is_suspected()
             && !self.inbound.is_answering()

@@ -247,7 +247,7 @@ impl Inbound {
         });
     }
 
-    /// The server's silence counts only from the end of its question.
+    /// The server's silence counts only from the end of its input request.
     fn take_handler(&self, id: &RequestId) -> Option<AbortHandle> {
         self.note_life();
         lock(&self.handlers).remove(id)

@@ -21,7 +21,7 @@ impl Restart {
         (link.has_run_a_tool() && link.is_stateful && !link.version.is_modern()).then(restart)
     }
 
-    /// Fails a tool call that must hear of the restart. `now` is a new id.
+    /// Fails a tool call that must report the restart. `now` is a new id.
     pub fn admit(
         &mut self,
         call: &CallState,

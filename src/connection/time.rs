@@ -67,7 +67,7 @@ impl Timer<'_> {
         self.all_pauses().map(Pauses::total).sum()
     }
 
-    /// Returns `false` at once if no open question accounts for the delay.
+    /// Returns `false` at once if no open input request accounts for the delay.
     async fn wait_for_answer(&self) -> bool {
         let Some(released) = self.questions.and_then(|(all, rank)| all.claim(rank)) else {
             return false;
@@ -111,7 +111,7 @@ impl Pauses {
     }
 }
 
-/// How likely a request is to be what a question is about: a lookup is least so, and then the
+/// How likely a request is to be the cause of an input request. A lookup is least likely, then the
 /// newer the likelier.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
@@ -119,9 +119,9 @@ pub(super) struct Rank {
     pub id: i64,
 }
 
-/// The server's questions on a shared channel, where nothing says which request each is about.
+/// The input requests on a shared channel, where the server does not say which call each is for.
 ///
-/// An open question excuses one overdue request, the likeliest of those that were sent before it.
+/// Each suspends the timeout of one overdue call: the best guess among those sent before it.
 /// The others time out.
 #[derive(Default)]
 pub(super) struct Questions {
@@ -147,7 +147,7 @@ impl Questions {
         lock(&self.open).remove(&id);
     }
 
-    /// Takes a question that nobody has claimed, or else takes one from a less likely request.
+    /// Takes an unclaimed input request, or else takes one from a less likely call.
     fn claim(&self, rank: Rank) -> Option<oneshot::Receiver<()>> {
         let holder = |claim: &Option<Claim>| {
             claim.as_ref().filter(|claim| !claim.release.is_closed()).map(|claim| claim.rank)

@@ -21,7 +21,9 @@ macro_rules! pages {
     ($($(#[$condition:meta])* $folder:ident/$page:ident)*) => {$(
         $(#[$condition])*
         #[doc = include_str!("links.md")]
-        #[doc = include_str!(concat!("../../docs/", stringify!($folder), "/", stringify!($page), ".md"))]
+        #[doc = include_str!(
+            concat!("../../docs/", stringify!($folder), "/", stringify!($page), ".md")
+        )]
         pub mod $page {}
     )*};
 }
@@ -37,6 +39,7 @@ pages! {
     reference/migrating
     reference/providers
     reference/reliability
+    #[cfg(all(feature = "hub", feature = "server"))]
     reference/serving
     reference/specification
 }

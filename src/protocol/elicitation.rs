@@ -3,7 +3,7 @@ use serde_json::Value;
 use super::{ExactObject, FormField, RawJson};
 
 object! {
-    /// A server's question to the user: a form to fill in, or a page to visit.
+    /// A server's request to the user: a form to fill in, or a page to visit.
     ElicitRequest {
         /// What to tell the user.
         message: String,
@@ -79,14 +79,14 @@ impl ElicitResult {
         Self::new(ElicitAction::Decline)
     }
 
-    /// The user dismissed the question.
+    /// The user dismissed the request.
     pub fn cancel() -> Self {
         Self::new(ElicitAction::Cancel)
     }
 }
 
 open_enum! {
-    /// What a user did with a question.
+    /// What a user did with an elicitation request.
     ElicitAction {
         /// Agreed.
         Accept = "accept",

@@ -72,7 +72,7 @@ pub fn name_parameter(method: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether the request only reads what the server has at hand, and so seldom leads to a question.
+/// Whether the request is a lookup, which seldom leads to an input request.
 pub fn is_lookup(method: &str) -> bool {
     is_repeatable(method) && !matches!(method, GET_PROMPT | READ_RESOURCE | TASK_RESULT)
 }

@@ -1,5 +1,5 @@
 object! {
-    /// Which changes to hear about.
+    /// Which changes to subscribe to.
     ///
     /// ```
     /// # use mcp_dial::protocol::SubscriptionFilter;

@@ -79,7 +79,7 @@ impl Inbox {
     }
 
     /// The inbox for a stream that belongs to one request, so that the client knows which call a
-    /// server's question is about.
+    /// server's input request is about.
     #[must_use]
     pub fn for_request(&self, request: &Outgoing) -> Self {
         Self { pending: request.pending.clone(), ..self.clone() }

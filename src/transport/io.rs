@@ -36,7 +36,7 @@ pub struct Io {
 }
 
 impl Io {
-    /// Uses a stream that is open already. Once that ends, the client cannot heal.
+    /// Uses a stream that is open already. Once that ends, the client cannot reconnect.
     pub fn new(
         reader: impl AsyncRead + Send + Unpin + 'static,
         writer: impl AsyncWrite + Send + Unpin + 'static,

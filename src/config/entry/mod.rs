@@ -69,7 +69,7 @@ impl Entry {
         self.transport_with(|stdio| stdio, |_, http| Ok(http))
     }
 
-    /// Like [`transport`](Self::transport), but lets you adjust it: to hear a child's stderr, say,
+    /// Like [`transport`](Self::transport), but lets you adjust it: to read a child's stderr, say,
     /// or to add an authorizer. Only the function that fits the entry is called.
     pub fn transport_with(
         &self,

@@ -1,4 +1,4 @@
-//! The token file. docs/reference/formats.md states its format, which every later release must read.
+//! The token file. Every later release must read its format, which is in docs/reference/formats.md.
 
 use std::fmt;
 use std::fs::{self, File, TryLockError};

@@ -58,7 +58,8 @@ pub(super) struct Advice(pub String);
 /// }
 ///
 /// async fn connect() -> mcp_dial::Result<Client> {
-///     Client::connect(Http::new("http://localhost/mcp")?.http_stack(Socket("/run/notes.sock"))).await
+///     let http = Http::new("http://localhost/mcp")?.http_stack(Socket("/run/notes.sock"));
+///     Client::connect(http).await
 /// }
 /// # }
 /// ```
