@@ -98,8 +98,8 @@ impl Client {
         self.worker.run(call)?
     }
 
-    /// Ends the session or the child process in good order. Dropping the last clone instead kills
-    /// a child at once.
+    /// Ends the session or the child process in good order. If you drop the last clone instead, a
+    /// child ends [as it does with your program](crate::Stdio#when-your-program-ends).
     pub fn close(&self) -> Result<()> {
         let client = self.inner.clone();
         self.wait(async move { client.close().await })
