@@ -1,5 +1,5 @@
-//! The one writer of stored files: tokens, the hub's catalogue and recordings. A token store of
-//! your own can use it too.
+//! Writes stored files: tokens, the hub's catalogue and recordings. Your own token store can use
+//! it too.
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::{BuildHasher, RandomState};
