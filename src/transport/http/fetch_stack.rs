@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{Stream, stream};
-use http::header::{ACCEPT, CONTENT_ENCODING};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING};
 use http::{HeaderMap, HeaderName, StatusCode};
 use js_sys::{Array, Uint8Array};
 use send_wrapper::SendWrapper;
@@ -18,7 +18,7 @@ use web_sys::{
 };
 
 use super::address::Address;
-use super::stack::{Advice, HttpBody, HttpStack};
+use super::stack::{Advice, HttpBody, HttpStack, USER_AGENT};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::wire::headers::{METHOD, SESSION_ID};
 
@@ -54,8 +54,12 @@ impl Drop for Abort {
 impl HttpStack for Fetch {
     async fn send(
         &self,
-        request: http::Request<Bytes>,
+        mut request: http::Request<Bytes>,
     ) -> Result<http::Response<HttpBody>, BoxError> {
+        // A browser sends its own, and CORS would have to allow ours. Workers send none.
+        if page_origin().is_none() {
+            request.headers_mut().entry(http::header::USER_AGENT).or_insert(USER_AGENT);
+        }
         SendWrapper::new(self.fetch(request)).await
     }
 }
@@ -117,9 +121,8 @@ impl Fetch {
             "mcp-protocol-version",
             "mcp-session-id",
         ];
-        names.extend(
-            request.headers().keys().filter(|name| *name != ACCEPT).map(HeaderName::as_str),
-        );
+        let needs_permission = |name: &&HeaderName| ![ACCEPT, ACCEPT_ENCODING].contains(name);
+        names.extend(request.headers().keys().filter(needs_permission).map(HeaderName::as_str));
         names.sort_unstable();
         names.dedup();
         error.and(format_args!(
