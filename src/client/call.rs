@@ -39,7 +39,7 @@ use crate::wire::headers;
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Call<T>(Stage<T>);
 
-#[expect(clippy::large_enum_variant, reason = "every call starts as the large one")]
+#[allow(clippy::large_enum_variant, reason = "every call starts as the large one")]
 enum Stage<T> {
     Planned(CallOptions, Start<T>),
     Running(BoxFuture<'static, Result<T>>),
