@@ -264,7 +264,11 @@ impl Servers {
         let offer = policy.offer(&server, source.options(), &listing, &admitted);
 
         self.update(|table| {
-            let replaced = table.remove(&server, is_patient.then(|| settings.drain_timeout()));
+            // The calls that waited for a login are about to be sent again.
+            let old = table.records.get(&server);
+            let drains =
+                is_patient || old.is_some_and(|old| matches!(old.state, State::NeedsLogin(_)));
+            let replaced = table.remove(&server, drains.then(|| settings.drain_timeout()));
             let state = match (entry, table.same_prefix(&server)) {
                 (Some(Entry::Disabled), _) => State::Disabled,
                 (Some(Entry::Invalid(error)), _) => State::Failed(error.clone()),

@@ -143,7 +143,9 @@ impl Table {
 
     /// Fails a server until it is reconnected. Returns the offer that it had.
     pub fn give_up(&mut self, server: &str, error: Error) -> Offer {
-        self.close_made(server, None);
+        // Calls may be waiting for the login that the hub's own request could not start.
+        let needs_login = error.kind() == ErrorKind::Unauthorized;
+        self.close_made(server, needs_login.then_some(Duration::MAX));
         self.set_state(server, State::after(error));
         if let Some(record) = self.records.get_mut(server) {
             (record.id, record.client) = (tick(), None);
