@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, Either, FutureExt};
 use http::HeaderMap;
+use memchr::memmem;
 use scopeguard::guard;
+use serde::Deserialize;
 use tracing::{Instrument, Span};
 
 use super::call::CallState;
@@ -15,10 +17,11 @@ use super::in_flight::InFlight;
 use super::link::Link;
 use super::request::{Expects, Request, Tap};
 use super::time::{Limit, Rank, Timer};
-use super::{progress, stateless, trace};
+use super::trace::{Facts, Operation, Side};
+use super::{negotiate, progress, stateless, trace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::intercept::Direction;
-use crate::protocol::{NotificationKind, keys, method};
+use crate::protocol::{NotificationKind, RpcError, keys, method};
 use crate::runtime::{Instant, sleep, timeout_at};
 use crate::transport::Outgoing;
 use crate::util::later;
@@ -56,10 +59,12 @@ impl Exchange<'_> {
         let Self { channel, link, call } = self;
         let (id, in_flight) = (channel.new_id(), InFlight::new(call));
         let is_request = !matches!(request.expects, Expects::Nothing);
-        let span = if is_request { trace::span(id, request, &link.version) } else { Span::none() };
-        let mut message = self.encode(is_request.then_some(id), request, &span);
+        let mut operation =
+            Operation::start(Side::Client, || self.facts(is_request.then_some(id), request));
+        let span = &operation.span;
+        let mut message = self.encode(is_request.then_some(id), request, span);
         message.pending = Some(in_flight.clone());
-        trace::payload(&channel.settings, &span, "sent", &message.body);
+        trace::payload(&channel.settings, span, "sent", &message.body);
 
         let _tapped = match &request.expects {
             Expects::Subscription(tap) => Some(tap_listen(channel, id, tap, &in_flight)),
@@ -93,12 +98,54 @@ impl Exchange<'_> {
             !outcome.as_ref().is_err_and(|e| e.may_have_run() && e.status().is_none());
 
         let outcome =
-            outcome.and_then(|it| if is_request { self.receive(it, &span) } else { Ok(it) });
+            outcome.and_then(|it| if is_request { self.receive(it, span) } else { Ok(it) });
+        if operation.is_recorded() {
+            self.record(&mut operation, method, &outcome);
+        }
         outcome.map_err(|error| {
             let was_refused = link.was_refused(&error, channel.transport.properties());
             let may_have_run = error.may_have_run() && !was_refused;
-            trace::failed(&span, error.during(method).with_may_have_run(may_have_run))
+            error.during(method).with_may_have_run(may_have_run)
         })
+    }
+
+    fn facts<'r>(&'r self, id: Option<i64>, request: &'r Request) -> Facts<'r> {
+        Facts {
+            id: id.map(|id| id.to_string()),
+            method: &request.method,
+            name: request.name.as_deref(),
+            version: &self.link.version,
+            server_name: self.link.server.as_ref().map(|server| &*server.server_info.name),
+            network: trace::network(self.channel.transport.location()),
+        }
+    }
+
+    #[cold]
+    fn record(self, operation: &mut Operation, method: &str, outcome: &Result<Response>) {
+        #[derive(Deserialize)]
+        struct Flag {
+            #[serde(rename = "isError")]
+            is_error: bool,
+        }
+
+        // The negotiation asks in order to learn the server's revision, so a refusal is an answer.
+        let is_probe = method == method::DISCOVER && self.call.options.method == method::INITIALIZE;
+        let tells_revision = |error: &Error| {
+            negotiate::means_legacy(error)
+                || error.rpc().and_then(RpcError::supported_versions).is_some()
+        };
+        match outcome {
+            Err(error) if is_probe && tells_revision(error) => {}
+            Err(error) => operation.failed(error),
+            Ok(response)
+                if matches!(method, method::CALL_TOOL | method::TASK_RESULT)
+                    && memmem::find(response.as_bytes(), b"\"isError\"").is_some()
+                    && response.result().is_ok_and(|flag: Flag| flag.is_error) =>
+            {
+                operation.tool_failed();
+            }
+            Ok(_) => {}
+        }
     }
 
     fn timer<'t>(&'t self, id: i64, method: &str, own: &'t InFlight, silence: Limit) -> Timer<'t> {
@@ -163,6 +210,7 @@ impl Exchange<'_> {
     }
 
     /// The part of `_meta` that differs from request to request.
+    #[cfg_attr(not(feature = "opentelemetry"), expect(unused_variables))]
     fn meta(self, request: &Request, span: &Span) -> Members {
         let own = &self.call.options.meta;
         let token = progress::token(self.call).filter(|_| self.call.is_for(&request.method));
@@ -183,7 +231,13 @@ impl Exchange<'_> {
         {
             meta = meta.with(keys::LOG_LEVEL, &level);
         }
-        trace::propagate(span, own, meta)
+        #[cfg(feature = "opentelemetry")]
+        for (key, value) in trace::otel::context_members(span) {
+            if !own.contains_key(&key) {
+                meta = meta.with(&key, &value);
+            }
+        }
+        meta
     }
 }
 

@@ -34,6 +34,8 @@ pub(crate) struct Link {
     pub(super) initialized: Option<AbortOnDropHandle<()>>,
     has_served: AtomicBool,
     has_run_a_tool: AtomicBool,
+    #[cfg(feature = "opentelemetry")]
+    duration: Option<super::trace::otel::Stopwatch>,
 }
 
 /// What an HTTP server keeps for a link, and can lose.
@@ -69,6 +71,8 @@ impl Link {
             initialized: None,
             has_served: AtomicBool::new(false),
             has_run_a_tool: AtomicBool::new(false),
+            #[cfg(feature = "opentelemetry")]
+            duration: None,
         }
     }
 
@@ -79,6 +83,12 @@ impl Link {
             let (gone, last_check) = Default::default();
             Box::new(SessionHealth { has_id, gone, last_check })
         });
+        #[cfg(feature = "opentelemetry")]
+        if !self.version.is_modern() {
+            use super::trace::{Side, network, otel::Stopwatch};
+            let network = network(transport.location());
+            self.duration = Some(Stopwatch::session(Side::Client, &self.version, network));
+        }
     }
 
     pub(super) fn note_success(&self, method: &str) {

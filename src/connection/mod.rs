@@ -23,7 +23,7 @@ mod state;
 mod stateless;
 mod subscriptions;
 mod time;
-mod trace;
+pub(crate) mod trace;
 
 pub(crate) use self::call::{CallOptions, CallState, LinkId};
 pub(crate) use self::connection::{Connection, StaleCursor};

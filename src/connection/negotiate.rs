@@ -409,7 +409,7 @@ fn is_answer(error: &Error) -> bool {
         && error.retry_after().is_none()
 }
 
-fn means_legacy(error: &Error) -> bool {
+pub(super) fn means_legacy(error: &Error) -> bool {
     use ErrorKind::*;
     // A browser fails so where a legacy server's CORS rules do not allow the probe's headers.
     let may_be_cors = error.kind() == Connect && error.may_have_run();

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::mailbox::Owner;
 use super::relay::{Relayed, for_caller, without_task};
@@ -68,7 +69,7 @@ pub async fn forward(
     let is_modern = request.caller().protocol_version().is_modern();
     // Between input rounds this future is not polled, and the server may end the request meanwhile.
     let outcome = if is_modern && !target.is_modern {
-        let outcome = AbortOnDropHandle::new(tokio::spawn(sent)).await;
+        let outcome = AbortOnDropHandle::new(tokio::spawn(sent.in_current_span())).await;
         outcome.map_err(|_| internal_error("the handler panicked"))?
     } else {
         sent.await
@@ -147,6 +148,12 @@ fn prepare(
             passed.push((key.to_owned(), value));
         }
     });
+    // Where the gateway has spans of its own, the client sends their context in place of the caller's.
+    #[cfg(feature = "opentelemetry")]
+    {
+        let own = crate::connection::trace::otel::context_members(&tracing::Span::current());
+        passed.retain(|(key, _)| !own.contains_key(key));
+    }
     for (key, value) in passed {
         call = call.meta_raw(key, raw::from_text(value.to_owned())?);
     }

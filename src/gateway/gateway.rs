@@ -4,22 +4,27 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::{OptionFuture, join};
 use futures::stream::BoxStream;
+use scopeguard::guard;
 use serde::de::IgnoredAny;
 use serde_json::value::to_raw_value;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::callers::Callers;
 use super::changes;
 use super::forward::{forward, set_log_level};
+use super::log::LogEntry;
 use super::mailbox::{Owner, SessionLine, Upstreams, any_capabilities};
 use super::options::GatewayOptions;
 use super::relay::Relayed;
 use super::view::{GatewayState, PROMPT, TOOL, View};
-use crate::hub::{Hub, HubBuilder, Withheld};
+use crate::hub::{Hub, HubBuilder, State, Withheld};
 use crate::intercept;
 use crate::protocol::{
     JsonObject, ListCapability, Notification, RawJson, Reference, ResourcesCapability, RpcError,
@@ -31,6 +36,10 @@ use crate::server::{Backend, Caller, Description, Request};
 /// Of the protocol's own extensions, these need nothing but requests and results. The others name
 /// requests or tasks by ids, which differ on the two sides of a gateway.
 const PASSING_EXTENSIONS: [&str; 2] = ["ui", "skills"];
+
+/// A handshake has the instructions of the servers that are ready. On stdio it arrives just as they
+/// start, so in this first part of the gateway's life it waits for them.
+const INSTRUCTIONS_WAIT: Duration = Duration::from_secs(1);
 
 /// Offers all that a [`Hub`]'s servers have to other clients, as the [`Backend`] of a server.
 ///
@@ -44,7 +53,6 @@ const PASSING_EXTENSIONS: [&str; 2] = ["ui", "skills"];
 ///
 /// # async fn run(config: mcp_dial::Config) -> mcp_dial::Result<()> {
 /// let gateway = Hub::builder().deny("github", "delete_*").gateway(config, GatewayOptions::new());
-/// gateway.hub().settled().await;
 /// let server = Server::from_backend("gateway", "1.0", gateway.clone());
 /// let url = server.start_http("127.0.0.1:8080").await?;
 /// # Ok(()) }
@@ -54,6 +62,9 @@ pub struct Gateway {
     common: Arc<GatewayState>,
     /// Absent with a single caller.
     callers: Option<Arc<Callers>>,
+    started: Instant,
+    /// Set once the first listing has waited for the servers.
+    has_waited: Arc<OnceCell<()>>,
 }
 
 impl Gateway {
@@ -65,7 +76,8 @@ impl Gateway {
         let upstreams = Upstreams::new(builder.clone(), capabilities, owner);
         let common = Arc::new(GatewayState { options, upstreams });
         let has_many = common.options.single_caller.is_none();
-        Self { callers: has_many.then(|| Arc::new(Callers::new(common.clone(), builder))), common }
+        let callers = has_many.then(|| Arc::new(Callers::new(common.clone(), builder)));
+        Self { common, callers, started: Instant::now(), has_waited: Arc::default() }
     }
 
     /// The hub, to follow its states and to change its servers, filters and pins. Callers' own
@@ -98,6 +110,12 @@ impl Gateway {
         join(callers, self.hub().close()).await;
     }
 
+    async fn wait_for_servers(&self) {
+        let settled =
+            async || _ = timeout(self.common.options.startup_wait, self.hub().settled()).await;
+        self.has_waited.get_or_init(settled).await;
+    }
+
     /// The caller's view of the hub's own connections.
     fn hub_view(&self, caller: &Caller) -> Result<View, RpcError> {
         if let Owner::Session(line) = &self.common.upstreams.mailbox.owner
@@ -122,6 +140,8 @@ impl Gateway {
 impl Backend for Gateway {
     async fn describe(&self, caller: &Caller) -> Result<Description, RpcError> {
         let view = self.hub_view(caller)?;
+        let wait = INSTRUCTIONS_WAIT.min(self.common.options.startup_wait);
+        let _ = timeout_at(self.started + wait, self.hub().settled()).await;
         let listings = view.listings();
         let kept =
             view.kept().and_then(|server| self.hub().client(server).ok()?.server_capabilities());
@@ -139,7 +159,14 @@ impl Backend for Gateway {
     async fn handle(&self, request: Request) -> Result<RawJson, RpcError> {
         let view = self.view(request.caller())?;
         if let Some(list) = changes::list_of(request.method()) {
+            self.wait_for_servers().boxed().await;
             changes::refresh(&view, list).boxed().await;
+        } else if request.method() == method::READ_RESOURCE
+            && !self.has_waited.initialized()
+            && self.hub().route_resource(request.name()).is_err()
+        {
+            // The resource may be that of a server which has not listed it yet.
+            self.wait_for_servers().boxed().await;
         }
         match request.method() {
             method::LIST_TOOLS => request.page(&view.all(&TOOL), |tool| &tool.name),
@@ -170,7 +197,12 @@ impl Backend for Gateway {
                 }
                 Ok(serde_json::json!({}).into())
             }
-            _ => pass_on(&view, &request).await,
+            _ => {
+                let mut entry = guard(LogEntry::new(&request), LogEntry::write);
+                let outcome = pass_on(&view, &request, &mut entry.server).await;
+                entry.note(&outcome);
+                outcome
+            }
         }
     }
 
@@ -183,6 +215,11 @@ impl Backend for Gateway {
         // A session's subscriptions outlast its client, and so do not count as use.
         view.in_use.take_if(|_| caller.session().is_some());
         changes::watch(view, filter).await
+    }
+
+    /// One server that works is enough, since the others' failures cost only their own tools.
+    fn is_ready(&self) -> bool {
+        self.hub().states().values().any(|state| matches!(state, State::Ready | State::Idle))
     }
 
     fn notified(&self, caller: &Caller, notification: Notification) {
@@ -206,10 +243,15 @@ impl fmt::Debug for Gateway {
     }
 }
 
-async fn pass_on(view: &View, request: &Request) -> Result<RawJson, RpcError> {
+/// `routed` is set to the request's server as soon as that is known.
+async fn pass_on(
+    view: &View,
+    request: &Request,
+    routed: &mut Option<Arc<str>>,
+) -> Result<RawJson, RpcError> {
     let reference =
         (request.method() == method::COMPLETE).then(|| request.param("ref")).transpose()?;
-    let server = route(view, request, reference.as_ref())?;
+    let server = routed.insert(route(view, request, reference.as_ref())?).clone();
     // It is under way already, since a server that it starts may ask for the roots at once.
     let relay = Arc::new(Relayed::new(request.clone()));
     let under_way = view.upstreams(&server).mailbox.begin(&server, relay.clone());

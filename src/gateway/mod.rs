@@ -5,6 +5,7 @@ mod changes;
 mod forward;
 #[expect(clippy::module_inception)]
 mod gateway;
+mod log;
 mod mailbox;
 mod options;
 mod relay;

@@ -29,6 +29,7 @@ pub struct GatewayOptions {
     pub(super) single_caller: Option<ClientCapabilities>,
     pub(super) is_attended: bool,
     pub(super) caller_idle_timeout: Duration,
+    pub(super) startup_wait: Duration,
     shared_servers: Vec<String>,
     server_rules: Vec<ServerRule>,
     tool_rules: Vec<ToolRule>,
@@ -42,6 +43,7 @@ impl Default for GatewayOptions {
             single_caller: None,
             is_attended: false,
             caller_idle_timeout: Duration::from_secs(10 * 60),
+            startup_wait: Duration::from_secs(10),
             shared_servers: Vec::new(),
             server_rules: Vec::new(),
             tool_rules: Vec::new(),
@@ -96,6 +98,13 @@ impl GatewayOptions {
     /// stream. Its session ends with them. The default is 10 minutes.
     pub fn caller_idle_timeout(self, caller_idle_timeout: Duration) -> Self {
         Self { caller_idle_timeout, ..self }
+    }
+
+    /// How long the first listing waits for servers that are still starting, since some clients
+    /// list only once. Listings that arrive meanwhile wait with it, and later ones do not. A call
+    /// to a server that is ready never waits. The default is 10 seconds.
+    pub fn startup_wait(self, startup_wait: Duration) -> Self {
+        Self { startup_wait, ..self }
     }
 
     /// Hides all of a server from a caller, unless this and every such rule holds. It runs at each

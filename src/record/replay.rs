@@ -27,6 +27,7 @@ use crate::util::lock;
 /// Any other request fails with an error that shows the nearest recorded one.
 pub struct Replay {
     exchanges: Vec<Exchange>,
+    repeats_calls: bool,
     playback: Mutex<Playback>,
 }
 
@@ -64,10 +65,17 @@ impl Replay {
         Ok(Self::new(lines))
     }
 
+    /// Whether the last answer to a tool call can be had again, as that to a read can. Off by
+    /// default, so that a test notices a call too many.
+    #[must_use]
+    pub fn repeat_calls(self, repeats_calls: bool) -> Self {
+        Self { repeats_calls, ..self }
+    }
+
     fn new(lines: Vec<Line>) -> Self {
         let exchanges = script::exchanges(lines);
         let playback = Playback { unplayed: (0..exchanges.len()).collect(), ..Playback::default() };
-        Self { exchanges, playback: playback.into() }
+        Self { exchanges, repeats_calls: false, playback: playback.into() }
     }
 
     fn take_exchange(&self, sent: &Outgoing) -> Result<&Exchange> {
@@ -93,7 +101,7 @@ impl Replay {
                 exchange
             }
             None => match self.exchanges.iter().rfind(fits) {
-                Some(exchange) if method::is_repeatable(name) => exchange,
+                Some(exchange) if self.repeats_calls || method::is_repeatable(name) => exchange,
                 Some(_) => {
                     return Err(unrecorded("the recording has this request, but not this often"));
                 }

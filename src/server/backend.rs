@@ -81,12 +81,22 @@ pub trait Backend: Send + Sync + 'static {
     fn notified(&self, caller: &Caller, notification: Notification) {
         let _ = (caller, notification);
     }
+
+    /// Whether a load balancer should send requests here, which `GET /ready` tells it. It must not
+    /// block.
+    fn is_ready(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]
 impl<B: Backend + ?Sized> Backend for Arc<B> {
     async fn describe(&self, caller: &Caller) -> Result<Description, RpcError> {
         B::describe(self, caller).await
+    }
+
+    fn is_ready(&self) -> bool {
+        B::is_ready(self)
     }
 
     async fn handle(&self, request: Request) -> Result<RawJson, RpcError> {

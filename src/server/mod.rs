@@ -36,3 +36,6 @@ pub use request::caller::Caller;
 pub use server::Server;
 pub use session::Session;
 pub use {schemars, tower_service};
+
+/// The `tracing` target of the events for a server's refusals and a gateway's calls.
+pub(crate) const ACCESS_LOG: &str = "mcp_dial::access";

@@ -129,7 +129,8 @@ impl<B: Backend> Server<B> {
     }
 
     /// Starts serving Streamable HTTP at `/mcp`, and gives the URL. Port 0 takes any free port.
-    /// `GET /health` answers 200, and needs no token.
+    /// `GET /health` answers 200, and `GET /ready` answers 200 or 503 as the backend
+    /// [is ready](Backend::is_ready) or not. Neither needs a token.
     ///
     /// It serves in the background until [`shutdown`](Self::shutdown), with no TLS. For that, mount
     /// [`http_service`](Self::http_service) in your own router or use a proxy.

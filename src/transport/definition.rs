@@ -1,4 +1,5 @@
 use std::any::Any;
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
@@ -90,10 +91,32 @@ pub trait Transport: Any + Send + Sync {
         None
     }
 
+    /// Where the server is, for spans and metrics.
+    fn location(&self) -> Option<Location> {
+        None
+    }
+
     /// What the client needs to know of this transport. It is asked often.
     fn properties(&self) -> Properties {
         Properties::default()
     }
+}
+
+/// Where a [`Transport`] reaches its server.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Location {
+    /// At the other end of a pipe, as a child process is.
+    Pipe,
+    /// Over HTTP, through this Unix socket or named pipe.
+    Socket(PathBuf),
+    /// Over HTTP on a network.
+    Http {
+        /// The domain name or IP address.
+        host: String,
+        /// The port.
+        port: u16,
+    },
 }
 
 /// What sets transports apart. The default describes a pipe.
@@ -157,6 +180,10 @@ impl Transport for Box<dyn Transport> {
 
     fn startup_output(&self) -> Option<String> {
         (**self).startup_output()
+    }
+
+    fn location(&self) -> Option<Location> {
+        (**self).location()
     }
 
     fn properties(&self) -> Properties {

@@ -25,7 +25,7 @@ pub use self::http::{
 pub(crate) use self::http::{Configure, client_builder as http_client_builder, retry_after};
 pub use crate::util::is_loopback;
 pub use crate::wire::Response;
-pub use definition::{Properties, Transport};
+pub use definition::{Location, Properties, Transport};
 pub use in_process::{InProcess, InProcessServer};
 pub(crate) use inbox::Receiver;
 pub use inbox::{Inbox, Pause};

@@ -3,6 +3,7 @@
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::json;
+use tracing::Instrument;
 
 use super::link::{Link, Outcome};
 use super::tasks;
@@ -30,7 +31,8 @@ pub async fn run(link: &Link, request: &Request) -> Outcome {
 
 fn start(link: &Link, request: &Request) -> Running {
     let (backend, own) = (link.core.backend.clone(), request.clone());
-    Running::new(request.clone(), async move { backend.handle(own).await })
+    // A task runs on after its request has been answered, and stays in its trace.
+    Running::new(request.clone(), async move { backend.handle(own).await }.in_current_span())
 }
 
 async fn report(link: &Link, request: &Request, report: Report) {

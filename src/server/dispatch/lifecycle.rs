@@ -31,6 +31,11 @@ pub fn update_session(link: &Link, request: &RpcRequest) -> Result<(), RpcError>
             let asked = params.get("protocolVersion")?;
             let version = if is_legacy(&asked) { asked } else { ProtocolVersion::LATEST_LEGACY };
             let capabilities = params.get::<Option<_>>("capabilities")?.unwrap_or_default();
+            #[cfg(feature = "opentelemetry")]
+            if let Some(session) = &link.peer.session {
+                use crate::connection::trace::{Side, otel::Stopwatch};
+                session.time_with(Stopwatch::session(Side::Server, &version, link.network()));
+            }
             link.session.settle(Some(Handshake { version, capabilities: Arc::new(capabilities) }));
         }
         method::SET_LEVEL => link.session.set_log_level(known_level(params.get("level")?)?),

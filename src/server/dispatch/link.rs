@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::connection::trace::Attributes;
 use crate::protocol::{Implementation, RpcError, method};
 use crate::server::backend::Backend;
 use crate::server::error::internal_error;
@@ -41,6 +42,16 @@ impl Link {
     pub fn take_permit(&self) -> Result<Permit, RpcError> {
         let held = if self.remote { self.session.permits_held() } else { 0 };
         Permit::take(&self.core.shared.budget, self.core.options.max_requests, held)
+    }
+
+    /// The transport, as spans and metrics name it.
+    pub fn network(&self) -> Attributes {
+        match self.remote {
+            true => {
+                vec![("network.transport", json!("tcp")), ("network.protocol.name", json!("http"))]
+            }
+            false => vec![("network.transport", json!("pipe"))],
+        }
     }
 
     pub fn owner(&self) -> Owner {

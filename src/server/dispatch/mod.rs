@@ -11,15 +11,20 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use http::StatusCode;
+use tracing::Instrument;
 
 use self::link::{Link, Outcome};
+use super::ACCESS_LOG;
+use super::auth::Identity;
 use super::error::{invalid_request, panicked, unknown_method};
 use super::message::output::Frame;
 use super::message::{Incoming, RpcRequest};
 use super::request::Request;
 use super::request::caller::{Caller, is_modern};
 use super::session::in_progress::Start;
+use crate::connection::trace::{Facts, Operation, Side};
 use crate::protocol::{Notification, RequestId, RpcError, method};
+use crate::wire::json::raw;
 
 /// A request gets a task of its own, and `held` is dropped when that ends.
 pub fn receive(link: &Arc<Link>, message: Incoming, held: impl Send + 'static) {
@@ -34,6 +39,8 @@ pub fn receive(link: &Arc<Link>, message: Incoming, held: impl Send + 'static) {
 }
 
 fn refuse(link: &Link, id: Option<&RequestId>, error: &RpcError, status: StatusCode) {
+    let caller = link.peer.identity.as_ref().map(Identity::name);
+    tracing::info!(target: ACCESS_LOG, caller, code = error.code, reason = error.message, "refused");
     link.outlet.push(Frame::error(id, error, status));
 }
 
@@ -67,9 +74,11 @@ fn accept(link: &Arc<Link>, rpc: Box<RpcRequest>, held: impl Send + 'static) {
             return refuse(link, Some(&id), &error, StatusCode::BAD_REQUEST);
         }
     };
-    let own = link.clone();
+    let (own, mut operation) = (link.clone(), start_operation(link, &request));
     let work = async move {
-        let routed = AssertUnwindSafe(route(&own, &request)).catch_unwind();
+        let routed = AssertUnwindSafe(route(&own, &request))
+            .catch_unwind()
+            .instrument(operation.span.clone());
         let outcome = tokio::select! {
             biased;
             () = cancelled.cancelled() => None,
@@ -79,17 +88,34 @@ fn accept(link: &Arc<Link>, rpc: Box<RpcRequest>, held: impl Send + 'static) {
         own.session.finish_request(&id);
         drop(permit);
         if let Some(outcome) = outcome {
-            let mut frame = response(&request, outcome);
+            let mut frame = response(&request, outcome, &mut operation);
             match request.count_result(frame.bytes.len()) {
                 Ok(()) => frame.leases = request.leases(),
-                Err(full) => frame = response(&request, Err(full)),
+                Err(full) => frame = response(&request, Err(full), &mut operation),
             }
+            drop(operation);
             own.outlet.push(frame);
         }
         drop(held);
     };
     // Boxed, since tokio would copy the large future several times.
     link.lifetime.requests.spawn(work.boxed());
+}
+
+fn start_operation(link: &Link, request: &Request) -> Operation {
+    let operation = Operation::start(Side::Server, || Facts {
+        id: Some(request.id().to_string()),
+        method: request.method(),
+        name: Some(request.name()).filter(|name| !name.is_empty()),
+        version: request.caller().protocol_version(),
+        server_name: None,
+        network: link.network(),
+    });
+    #[cfg(feature = "opentelemetry")]
+    if !operation.span.is_disabled() {
+        crate::connection::trace::otel::continue_trace(&operation.span, request.meta());
+    }
+    operation
 }
 
 fn identify(link: &Link, rpc: Box<RpcRequest>) -> Result<Request, (RpcError, StatusCode)> {
@@ -142,9 +168,14 @@ async fn route(link: &Link, request: &Request) -> Outcome {
     }
 }
 
-fn response(request: &Request, outcome: Outcome) -> Frame {
+fn response(request: &Request, outcome: Outcome, operation: &mut Operation) -> Frame {
     let mut error = match outcome {
-        Ok(result) => return Frame::result(request.id(), result),
+        Ok(result) => {
+            if operation.is_recorded() && raw::member(&result, "isError") == Some("true") {
+                operation.tool_failed();
+            }
+            return Frame::result(request.id(), result);
+        }
         Err(error) => error,
     };
     let modern = request.caller().is_modern();
@@ -155,6 +186,7 @@ fn response(request: &Request, outcome: Outcome) -> Frame {
     {
         error.code = RpcError::INVALID_PARAMS;
     }
+    operation.rpc_failed(&error);
     let status = match error.code {
         _ if modern && error.is_modern() => StatusCode::BAD_REQUEST,
         RpcError::METHOD_NOT_FOUND if modern => StatusCode::NOT_FOUND,

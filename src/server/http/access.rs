@@ -123,9 +123,7 @@ fn challenge(options: &ServerOptions, denial: Denial) -> Box<Response> {
         parameters.chain(options.secrets.resource.iter().flat_map(|resource| resource.challenge()));
     let parameters = Vec::from_iter(parameters.map(|(name, value)| format!(" {name}=\"{value}\"")));
     let header = [(WWW_AUTHENTICATE, format!("Bearer{}", parameters.join(",")))];
-    let message = reason.unwrap_or(
-        "the request needs a valid bearer token (bearer_token, verify_bearer, protected_resource)",
-    );
+    let message = reason.unwrap_or("the request needs a valid bearer token");
     (header, Refusal::new(status, message)).into_response().into()
 }
 

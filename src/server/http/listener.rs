@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use http::{Method, Request};
+use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -28,6 +28,7 @@ use crate::server::dispatch::link::ServerCore;
 
 const STREAMABLE_PATH: &str = "/mcp";
 const HEALTH_PATH: &str = "/health";
+const READY_PATH: &str = "/ready";
 
 /// The pause after a failed `accept`, which most often means that no descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -141,8 +142,14 @@ async fn route(site: &Site, request: Request<Incoming>) -> Response {
         (Routes::Sse, sse::STREAM_PATH | sse::MESSAGE_PATH) => {
             access::guard(head, options, |head, who| sse::serve(endpoint, head, who, body)).await
         }
-        (_, HEALTH_PATH) if matches!(head.method, Method::GET | Method::HEAD) => {
-            ([("cache-control", "no-store")], "ok\n").into_response()
+        (_, path @ (HEALTH_PATH | READY_PATH))
+            if matches!(head.method, Method::GET | Method::HEAD) =>
+        {
+            let (status, text) = match path == HEALTH_PATH || endpoint.core.backend.is_ready() {
+                true => (StatusCode::OK, "ok\n"),
+                false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+            };
+            (status, [("cache-control", "no-store")], text).into_response()
         }
         _ => access::other_path(head, options).await,
     }

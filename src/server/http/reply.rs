@@ -13,6 +13,7 @@ use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
 use tokio::time::timeout;
 
+use crate::server::ACCESS_LOG;
 use crate::server::error::invalid_request;
 use crate::server::message::budget::Lease;
 use crate::server::message::output::{Frame, Frames};
@@ -32,6 +33,7 @@ impl Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
+        tracing::info!(target: ACCESS_LOG, status = self.0.as_u16(), reason = self.1, "refused");
         json(self.0, Frame::error(None, &invalid_request(self.1), self.0).bytes)
     }
 }

@@ -19,6 +19,8 @@ use self::in_progress::{InProgress, Start};
 use self::input::{InputRequests, prepare_input_request, unanswerable};
 use super::error::invalid_params;
 use super::message::output::{Frame, Outlet};
+#[cfg(feature = "opentelemetry")]
+use crate::connection::trace::otel::Stopwatch;
 use crate::error::{Result, excerpt};
 use crate::protocol::{
     ClientCapabilities, InputRequest, LoggingLevel, Notification, ProtocolVersion, RawJson,
@@ -58,6 +60,8 @@ struct SessionState {
     subscriptions: HashMap<Option<String>, AbortOnDropHandle<()>>,
     /// The `list_changed` methods that were sent. A stream that broke may have lost them.
     announced: BTreeSet<String>,
+    #[cfg(feature = "opentelemetry")]
+    duration: Option<Stopwatch>,
 }
 
 impl Session {
@@ -76,6 +80,8 @@ impl Session {
     pub fn close(&self) {
         self.hang_up();
         self.closed.cancel();
+        #[cfg(feature = "opentelemetry")]
+        drop(self.state().duration.take());
     }
 
     /// How long the session has had no request and no open stream, or `None` while it has either.
@@ -117,6 +123,11 @@ impl Session {
         let Some(outlet) = self.stream_with_room().await else { return Err(gone) };
         let answer = self.closed.run_until_cancelled(self.inputs.ask(&outlet, &input)).await;
         answer.flatten().unwrap_or(Err(gone))
+    }
+
+    #[cfg(feature = "opentelemetry")]
+    pub(super) fn time_with(&self, stopwatch: Stopwatch) {
+        self.state().duration = Some(stopwatch);
     }
 
     pub(super) fn settle(&self, handshake: Option<Handshake>) {

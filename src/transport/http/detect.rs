@@ -11,7 +11,7 @@ use super::options::Options;
 use super::{Sse, StreamableHttp};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{ProtocolVersion, RpcError};
-use crate::transport::{Inbox, Outgoing, Properties, Response, Transport};
+use crate::transport::{Inbox, Location, Outgoing, Properties, Response, Transport};
 
 /// A URL of either HTTP transport: Streamable HTTP, or if the server refuses that, HTTP+SSE.
 /// This is what a plain URL stands for in [`Client::connect`](crate::Client::connect).
@@ -168,6 +168,10 @@ impl Transport for Http {
 
     fn session_id(&self) -> Option<String> {
         self.chosen().session_id()
+    }
+
+    fn location(&self) -> Option<Location> {
+        self.streamable.endpoint.location()
     }
 
     fn properties(&self) -> Properties {

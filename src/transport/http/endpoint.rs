@@ -18,7 +18,7 @@ use super::options::Options;
 use super::reply::Reply;
 use super::stack::HttpStack;
 use crate::error::{Error, ErrorKind, Result};
-use crate::transport::{Inbox, Properties};
+use crate::transport::{Inbox, Location, Properties};
 use crate::wire::Secrets;
 
 const MAX_REDIRECTS: u32 = 5;
@@ -108,6 +108,16 @@ impl Endpoint {
         let generation = authorizer.as_ref().map_or(0, |it| it.generation(&self.address.url));
         let identity = header_fn.is_none().then_some(generation);
         Properties { cancels_by_drop, carries_headers: true, identity }
+    }
+
+    pub fn location(&self) -> Option<Location> {
+        let Address { socket, url, .. } = &self.address;
+        let (host, port) = (url.host_str()?.trim_matches(['[', ']']), url.port_or_known_default()?);
+        Some(
+            socket
+                .clone()
+                .map_or_else(|| Location::Http { host: host.into(), port }, Location::Socket),
+        )
     }
 
     /// Those that are known before any request is made.

@@ -15,7 +15,7 @@ use super::options::Options;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::AbortOnDropHandle;
 use crate::transport::while_started::WhileStarted;
-use crate::transport::{Inbox, Multiplexer, Outgoing, Properties, Response, Transport};
+use crate::transport::{Inbox, Location, Multiplexer, Outgoing, Properties, Response, Transport};
 use crate::util::spawn;
 use crate::wire::{self, Message, Secrets};
 
@@ -144,6 +144,10 @@ impl Transport for Sse {
 
     fn for_authorization(&self, authorization: &HeaderValue) -> Option<Box<dyn Transport>> {
         Some(Box::new(Self::at(self.endpoint.for_authorization(authorization))))
+    }
+
+    fn location(&self) -> Option<Location> {
+        self.endpoint.location()
     }
 
     fn properties(&self) -> Properties {

@@ -21,7 +21,7 @@ use self::output::{OnLine, Output};
 use self::process::Program;
 use self::supervisor::Running;
 use super::while_started::WhileStarted;
-use super::{Inbox, Outgoing, Response, Transport};
+use super::{Inbox, Location, Outgoing, Response, Transport};
 use crate::error::{Error, Result};
 use crate::protocol::ProtocolVersion;
 use crate::wire::Secrets;
@@ -273,6 +273,10 @@ impl Transport for Stdio {
     async fn established(&self, _: &ProtocolVersion) -> Result<()> {
         let _ = self.running.get(|running| running.output.end_startup());
         Ok(())
+    }
+
+    fn location(&self) -> Option<Location> {
+        Some(Location::Pipe)
     }
 
     fn startup_output(&self) -> Option<String> {

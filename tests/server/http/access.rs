@@ -40,7 +40,7 @@ async fn a_token_is_required_everywhere_but_for_health() {
             let refusal = request.header("authorization", header).send().await.unwrap();
             assert_eq!(refusal.status(), 401);
             assert_eq!(refusal.headers()["www-authenticate"], challenge);
-            assert!(refusal.text().await.unwrap().contains("bearer_token"));
+            assert!(refusal.text().await.unwrap().contains("bearer token"));
         }
     }
     assert_eq!(status(initialize(&url).header("authorization", "bearer  ann-secret")).await, 200);

@@ -20,7 +20,7 @@ use crate::error::{ErrorKind, Result};
 use crate::protocol::{ProtocolVersion, method};
 use crate::runtime::{AbortOnDropHandle, timeout};
 use crate::transport::while_started::WhileStarted;
-use crate::transport::{Inbox, Outgoing, Properties, Response, Transport};
+use crate::transport::{Inbox, Location, Outgoing, Properties, Response, Transport};
 use crate::util::spawn;
 use crate::wire::headers::{self, SESSION_ID};
 
@@ -200,6 +200,10 @@ impl Transport for StreamableHttp {
 
     fn session_id(&self) -> Option<String> {
         Some(self.current().ok()?.id.as_ref()?.to_str().ok()?.to_owned())
+    }
+
+    fn location(&self) -> Option<Location> {
+        self.endpoint.location()
     }
 
     fn properties(&self) -> Properties {
