@@ -89,13 +89,13 @@ pub enum Command {
     #[command(override_usage = "mcp-dial shell SERVER", after_help = after_help!())]
     Shell(Words),
     /// Serve a server, or all in a config file, on stdio or HTTP
-    #[command(override_usage = "mcp-dial serve SERVER\n       mcp-dial serve --config FILE", after_help = after_help!("\
+    #[command(override_usage = "mcp-dial serve SERVER\n       mcp-dial serve --config FILE\n       mcp-dial serve --replay FILE", after_help = after_help!("\
 Examples:
   mcp-dial serve https://example.com/mcp              a remote server, for a stdio-only host
   mcp-dial serve --http 8080 -- uvx mcp-server-time   a program, over HTTP
   mcp-dial serve --http 8080 --config mcp.json        all of a file, as server__tool"))]
     Serve(Box<Serve>),
-    /// Find the step at which connecting to a server fails
+    /// Find the step at which connecting to a server fails, and check its tools
     #[command(override_usage = "mcp-dial doctor SERVER", after_help = after_help!())]
     Doctor(Words),
     /// Try every configured server, and show its state and its file
@@ -141,8 +141,8 @@ ARGUMENT is one of:
   key=value      text, or the type that the tool's schema names. Repeat it for a list
   key:=json      exactly this JSON
   key=@file      what a file holds
-  '{\"a\": 1}'     a JSON object; also @file, or - for stdin
-With none, and stdin not a terminal, they are read from there.", "\
+  key.member=1   a member of an object
+  '{\"a\": 1}'     a JSON object; also @file, or - for stdin", "\
 Examples:
   mcp-dial call https://example.com/mcp search query=rust limit=5
   mcp-dial call echo message=hi -- npx -y @modelcontextprotocol/server-everything"))]
@@ -223,7 +223,28 @@ pub struct Serve {
     /// Serve HTTP at a port of 127.0.0.1, or at IP:PORT, and print the URL. Port 0 is any free one
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pub http: Option<SocketAddr>,
-    /// Let in only HTTP callers that send this bearer token
+    /// Serve only this server of the config file
+    #[arg(long, value_name = "NAME")]
+    pub server: Vec<String>,
+    /// Offer only the tools that match, such as 'read_*' or 'github__list_*'
+    #[arg(long, value_name = "PATTERN")]
+    pub allow: Vec<String>,
+    /// Leave out the tools that match, even if --allow names them
+    #[arg(long, value_name = "PATTERN")]
+    pub deny: Vec<String>,
+    /// Answer from a file that --record wrote, in place of a server
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["record", "plain", "command"])]
+    pub replay: Option<PathBuf>,
+    /// How long the first listing waits for servers that are starting [default: 10s]
+    #[arg(long, value_name = "SECONDS", value_parser = duration)]
+    pub startup_wait: Option<Duration>,
+    /// How long running calls may go on after SIGTERM, or on stdio after the end of the input [default: 5s]
+    #[arg(long, value_name = "SECONDS", value_parser = duration)]
+    pub shutdown_timeout: Option<Duration>,
+    /// Let in the HTTP callers of this file, which has a line NAME=TOKEN for each. MCP_DIAL_TOKENS takes the same, with commas
+    #[arg(long, value_name = "FILE", requires = "http", conflicts_with_all = ["issuer", "no_auth"])]
+    pub tokens: Option<PathBuf>,
+    /// Let in the HTTP callers that send this bearer token
     #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
     pub token: Option<String>,
     /// Let in only HTTP callers who have logged in through this OAuth provider
@@ -263,6 +284,7 @@ pub struct Serve {
 
 pub const STATE_KEY_VARIABLE: &str = "MCP_DIAL_STATE_KEY";
 pub const TOKEN_VARIABLE: &str = "MCP_DIAL_TOKEN";
+pub const TOKENS_VARIABLE: &str = "MCP_DIAL_TOKENS";
 
 /// Fails if any words are left over.
 pub fn expect_end(words: &[String]) -> Result<(), Failure> {

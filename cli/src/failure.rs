@@ -121,6 +121,41 @@ impl Failure {
     }
 }
 
+/// The library's messages name the Rust method that sets a limit or mends a fault. This names the
+/// command's option instead, or nothing if it has none.
+pub fn for_command(message: impl Display) -> String {
+    const METHODS: [(&str, &str); 6] = [
+        ("request_timeout max_request_time startup_timeout", " (--timeout)"),
+        ("session_per_caller", " (--session-per-caller)"),
+        ("allow_host", " (--allow-host)"),
+        ("allow_origin", " (--allow-origin)"),
+        ("request_state_key", " (--state-key)"),
+        (
+            "discover_timeout login_timeout stall_timeout request_state_ttl max_message_size \
+             max_decoded_size max_pages max_input_round_trips max_server_requests max_requests \
+             max_sessions max_tasks max_paused_calls max_buffered_bytes max_capabilities_size \
+             max_id_size max_batch_size protected_resource shutdown_timeout",
+            "",
+        ),
+    ];
+    const ADVICE: [(&str, &str); 4] = [
+        ("`OAuth::client` (`clientId` in a config file)", "--oauth or a config file as `clientId`"),
+        ("`redirect_uri` (`redirectUri`)", "`redirectUri`"),
+        (
+            "`offline_access` to false (`offlineAccess` in a config file)",
+            "`offlineAccess` to false",
+        ),
+        ("; choose one with `Replay::open_server`", ", and only one can be served"),
+    ];
+    let mut message = message.to_string();
+    for (methods, option) in METHODS {
+        for method in methods.split(' ') {
+            message = message.replace(&format!(" ({method})"), option);
+        }
+    }
+    ADVICE.iter().fold(message, |message, (theirs, ours)| message.replace(theirs, ours))
+}
+
 /// The known name that `name` is most likely a mistyping of.
 pub fn similar<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
@@ -145,7 +180,7 @@ impl From<Error> for Failure {
             Io => Kind::Io,
             _ => Kind::Protocol,
         };
-        Self { kind, message: error.to_string(), hint: None, source: Some(error) }
+        Self { kind, message: for_command(&error), hint: None, source: Some(error) }
     }
 }
 

@@ -35,7 +35,7 @@ fn main() -> ExitCode {
         }
         Err(mistake) => return Console::plain(asks_for_json()).report(&mistake.into()),
     };
-    let console = Console::new(&cli.options);
+    let console = Console::new(&cli.options, matches!(cli.command, Command::Serve(_)));
     let mut builder = match cli.command {
         Command::Serve(_) => runtime::Builder::new_multi_thread(),
         _ => runtime::Builder::new_current_thread(),

@@ -1,6 +1,7 @@
 //! As much of JSON Schema as it takes to show the parameters of a tool, and to read their values.
 
 use std::collections::BTreeSet;
+use std::{ptr, slice};
 
 use mcp_dial::json;
 use mcp_dial::protocol::{JsonObject, Prompt, RawJson, Tool};
@@ -18,6 +19,8 @@ const WIDTH: usize = 100;
 const MAX_OBJECT_DEPTH: usize = 3;
 /// Objects that refer to one another multiply at each level, so nesting stops at this many.
 const MAX_NESTED: usize = 500;
+/// A 64-bit float keeps this many digits of any number.
+const EXACT_DIGITS: usize = 15;
 
 static ANYTHING: Value = Value::Bool(true);
 
@@ -25,6 +28,8 @@ static ANYTHING: Value = Value::Bool(true);
 pub struct Schema<'a> {
     root: &'a Value,
     node: &'a Value,
+    /// In the union that has this branch, the other branches do not count.
+    chosen: Option<&'a Value>,
 }
 
 pub struct Parameter<'a> {
@@ -35,7 +40,7 @@ pub struct Parameter<'a> {
 
 impl<'a> Schema<'a> {
     pub fn new(root: &'a Value) -> Self {
-        Self { root, node: root }
+        Self { root, node: root, chosen: None }
     }
 
     pub fn anything() -> Self {
@@ -64,7 +69,8 @@ impl<'a> Schema<'a> {
 
     /// The required ones first.
     pub fn parameters(self) -> Vec<Parameter<'a>> {
-        let required = Vec::from_iter(list(self.node, "required").filter_map(Value::as_str));
+        let required = self.walk(true).into_iter().flat_map(|branch| list(branch, "required"));
+        let required = required.filter_map(Value::as_str);
         let declared =
             self.branches().into_iter().filter_map(|branch| branch["properties"].as_object());
         let (is_required, mut seen) = (BTreeSet::from_iter(required), BTreeSet::new());
@@ -78,6 +84,32 @@ impl<'a> Schema<'a> {
             ));
         parameters.sort_by_key(|parameter| !parameter.is_required);
         parameters
+    }
+
+    pub fn parameter(self, name: &str) -> Option<Self> {
+        self.parameters().into_iter().find(|known| known.name == name).map(|known| known.schema)
+    }
+
+    /// One schema for each object of a union, or else just this one.
+    pub fn alternatives(self) -> Vec<Self> {
+        let objects = |union: &'a [Value]| {
+            let is_object = |branch: &&'a Value| {
+                let branch = self.at(branch);
+                branch.get("properties").or(branch.get("required")).is_some()
+            };
+            Vec::from_iter(union.iter().take(MAX_BRANCHES).filter(is_object))
+        };
+        let unions = self.walk(true).into_iter().flat_map(unions);
+        match unions.map(objects).find(|objects| objects.len() > 1) {
+            Some(objects) => {
+                objects.into_iter().map(|one| Self { chosen: Some(one), ..self }).collect()
+            }
+            None => vec![self],
+        }
+    }
+
+    pub fn may_be_object(self) -> bool {
+        self.kinds().is_empty() || self.allows("object")
     }
 
     /// The values that it lists, each with its title if it has one.
@@ -111,6 +143,8 @@ impl<'a> Schema<'a> {
         let fits = |json: &RawJson| match json.parse() {
             Ok(Value::String(_)) | Err(_) => false,
             Ok(Value::Null) if takes_text => false,
+            // Most servers would round it, and this one also takes it as text.
+            Ok(Value::Number(_)) if takes_text && digits(json.as_str()) > EXACT_DIGITS => false,
             Ok(Value::Number(_)) => {
                 let is_integer = !json.as_str().contains(['.', 'e', 'E']);
                 kinds.contains("number") || is_integer && kinds.contains("integer")
@@ -149,13 +183,26 @@ impl<'a> Schema<'a> {
 
     /// This schema, and all that it refers to or combines.
     fn branches(self) -> Vec<&'a Value> {
+        self.walk(false)
+    }
+
+    /// With `must_hold`, it enters a union only if that leaves no choice but `null`.
+    fn walk(self, must_hold: bool) -> Vec<&'a Value> {
+        let of_union = |union: &'a [Value]| {
+            let is_chosen = |branch: &&Value| self.chosen.is_some_and(|one| ptr::eq(one, *branch));
+            let is_open = union.iter().filter(|branch| branch["type"] != "null").count() > 1;
+            match union.iter().find(is_chosen) {
+                Some(chosen) => slice::from_ref(chosen),
+                None if must_hold && is_open => &[],
+                None => union,
+            }
+        };
         let mut found = vec![self.node];
         for index in 0..MAX_BRANCHES {
             let Some(&branch) = found.get(index) else { break };
             let pointer = branch["$ref"].as_str().and_then(|uri| uri.strip_prefix('#'));
             let target = pointer.and_then(|pointer| self.root.pointer(pointer));
-            let combined =
-                ["anyOf", "oneOf", "allOf"].into_iter().flat_map(|keyword| list(branch, keyword));
+            let combined = unions(branch).flat_map(of_union).chain(list(branch, "allOf"));
             let room = MAX_BRANCHES - found.len();
             found.extend(target.into_iter().chain(combined).take(room));
         }
@@ -163,12 +210,22 @@ impl<'a> Schema<'a> {
     }
 
     fn at(self, node: &'a Value) -> Self {
-        Self { node, ..self }
+        Self { node, chosen: None, ..self }
     }
 }
 
 fn list<'a>(node: &'a Value, keyword: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
     node[keyword].as_array().into_iter().flatten()
+}
+
+fn unions(node: &Value) -> impl Iterator<Item = &[Value]> {
+    ["anyOf", "oneOf"].into_iter().filter_map(|keyword| Some(&node[keyword].as_array()?[..]))
+}
+
+/// How many significant digits a JSON number has.
+fn digits(number: &str) -> usize {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+    mantissa.trim_start_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count()
 }
 
 fn kind_of(value: &Value) -> &'static str {
@@ -195,9 +252,13 @@ pub fn schema_of_prompt(prompt: &Prompt) -> Value {
     json!({"properties": JsonObject::from_iter(properties), "required": Vec::from_iter(required)})
 }
 
-/// Such as `(query: string, limit?: integer)`.
+/// Such as `(query: string, limit?: integer)`, or `(id: integer) | (name: string)`.
 pub fn parameter_list(schema: &Value) -> String {
-    let parameters = Schema::new(schema).parameters();
+    Vec::from_iter(Schema::new(schema).alternatives().into_iter().map(signature)).join(" | ")
+}
+
+fn signature(object: Schema<'_>) -> String {
+    let parameters = object.parameters();
     let typed = parameters.iter().map(|one| format!("{}: {}", marked(one), one.schema.type_name()));
     let mut list = Vec::from_iter(typed).join(", ");
     if list.len() > WIDTH {
@@ -237,6 +298,17 @@ pub fn describe(tool: &Tool) -> Text {
 }
 
 fn add_members(text: &mut Text, object: Schema<'_>, depth: usize, shown: &mut usize) {
+    let (alternatives, indent) = (object.alternatives(), 4 * depth - 2);
+    for (index, alternative) in alternatives.iter().enumerate() {
+        if alternatives.len() > 1 {
+            let word = if index == 0 { "either" } else { "or" };
+            text.add(DIM, format!("{:1$}{word}", "", indent - 2)).line("");
+        }
+        add_parameters(text, *alternative, depth, shown);
+    }
+}
+
+fn add_parameters(text: &mut Text, object: Schema<'_>, depth: usize, shown: &mut usize) {
     for parameter in object.parameters() {
         let (schema, indent) = (parameter.schema, 4 * depth - 2);
         text.add(BOLD, format!("{:indent$}{}", "", marked(&parameter)));

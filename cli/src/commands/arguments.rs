@@ -51,22 +51,62 @@ impl Arguments {
     }
 
     pub fn typed(self, schema: Schema<'_>, console: &Console) -> Result<ExactObject> {
-        let Self { mut object, pairs } = self;
+        let Self { mut object, mut pairs } = self;
         let mut seen = BTreeSet::new();
+        // A whole object comes before its members, which it would otherwise replace.
+        pairs.sort_by_key(|(key, _)| key.matches('.').count());
         for (key, given) in pairs {
-            let member = member(schema, &key, console)?;
+            let (path, member) = path_of(schema, &key, console)?;
             let value = typed(&key, given, member)?;
-            let value = match object.get(&key).filter(|_| seen.contains(&key)) {
-                Some(earlier) => joined(earlier, &value).ok_or_else(|| {
-                    Failure::usage(format!("`{key}` is given twice, and is no list"))
-                })?,
-                None => value,
-            };
-            seen.insert(key.clone());
-            object.insert(key, value);
+            set(&mut object, &path, value, !seen.insert(key.clone()))?;
         }
         Ok(object.into_iter().collect())
     }
+}
+
+/// The members that a key such as `order.customer` leads through, and the schema at its end. A dot
+/// is part of a name if the schema declares that name, or has no object there.
+fn path_of<'a, 'k>(
+    mut object: Schema<'a>,
+    mut key: &'k str,
+    console: &Console,
+) -> Result<(Vec<&'k str>, Schema<'a>)> {
+    let mut path = Vec::new();
+    while let Some((head, rest)) = key.split_once('.').filter(|_| object.parameter(key).is_none()) {
+        let undeclared = || object.other_members().unwrap_or(Schema::anything());
+        let inner = object.parameter(head).or_else(|| (!path.is_empty()).then(undeclared));
+        let Some(inner) = inner.filter(|inner| inner.may_be_object()) else { break };
+        path.push(head);
+        (object, key) = (inner, rest);
+    }
+    path.push(key);
+    Ok((path, member(object, key, console)?))
+}
+
+/// Sets the member at `path`. A key that is repeated adds to its list.
+fn set(
+    object: &mut BTreeMap<String, RawJson>,
+    path: &[&str],
+    value: RawJson,
+    is_repeated: bool,
+) -> Result<()> {
+    let Some((&key, rest)) = path.split_first() else { return Ok(()) };
+    let wrong = |problem| Failure::usage(format!("`{key}` {problem}"));
+    let value = match object.get(key) {
+        earlier if !rest.is_empty() => {
+            let inner = earlier.map(RawJson::parse).transpose();
+            let mut inner =
+                inner.map_err(|_| wrong("is given, and is no object"))?.unwrap_or_default();
+            set(&mut inner, rest, value, is_repeated)?;
+            RawJson::new(&inner).map_err(Failure::usage)?
+        }
+        Some(earlier) if is_repeated => {
+            joined(earlier, &value).ok_or_else(|| wrong("is given twice, and is no list"))?
+        }
+        _ => value,
+    };
+    object.insert(key.to_owned(), value);
+    Ok(())
 }
 
 /// The items of two lists as one list.
@@ -99,12 +139,10 @@ async fn pair(word: &str) -> Result<(String, Given)> {
 
 /// Most servers ignore a member that they do not know, so a mistyped one would go unnoticed.
 fn member<'a>(object: Schema<'a>, key: &str, console: &Console) -> Result<Schema<'a>> {
-    let parameters = object.parameters();
-    let declared = parameters.iter().find(|known| known.name == key).map(|known| known.schema);
-    if let Some(schema) = declared.or(object.other_members()) {
+    if let Some(schema) = object.parameter(key).or(object.other_members()) {
         return Ok(schema);
     }
-    let names = Vec::from_iter(parameters.iter().map(|parameter| parameter.name));
+    let names = Vec::from_iter(object.parameters().into_iter().map(|parameter| parameter.name));
     let is_closed = object.get("additionalProperties").is_some();
     if is_closed || similar(key, names.iter().copied()).is_some() {
         let advice = match &*names {

@@ -1,4 +1,5 @@
-//! `doctor`: connects step by step, and stops at the first step that fails.
+//! `doctor`: connects step by step, and stops at the first step that fails. The last step checks
+//! the server's tools.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -10,18 +11,18 @@ use std::time::Duration;
 use mcp_dial::config::{Entry, HttpEntry, StdioEntry};
 use mcp_dial::http::StatusCode;
 use mcp_dial::oauth::LoginStatus;
-use mcp_dial::protocol::{InitializeResult, RawJson};
+use mcp_dial::protocol::{InitializeResult, RawJson, Tool};
 use mcp_dial::transport::is_loopback;
 use mcp_dial::url::{Position, Url};
 use mcp_dial::{Client, ErrorKind, Http, Sse, reqwest};
 use serde::Serialize;
 use tokio::net::{TcpStream, lookup_host};
 
+use super::lint::{self, Finding};
 use super::session::listing;
 use crate::connect::Dialer;
 use crate::connect::logins::{self, Prompt};
 use crate::connect::target::{Target, is_socket};
-use crate::console::on_warning;
 use crate::console::text::{BOLD, GREEN, RED, Text, YELLOW, count};
 use crate::failure::{Failure, Kind, Result};
 
@@ -33,27 +34,41 @@ const PROXY_VARIABLES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
 pub async fn run(target: &Target, dialer: &Dialer) -> Result<()> {
     let tolerated = Arc::new(Mutex::new(BTreeSet::new()));
     let seen = tolerated.clone();
-    on_warning(true, move |warning| {
+    dialer.console.take_events(true, move |warning| {
         let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
         if seen.len() < MAX_WARNINGS {
             seen.insert(warning);
         }
     });
-    let mut doctor = Doctor { target, dialer, steps: Vec::new(), step: "config" };
+    let mut doctor = Doctor {
+        target,
+        dialer,
+        steps: Vec::new(),
+        step: "config",
+        errors: Vec::new(),
+        repairs: Vec::new(),
+    };
     let outcome = doctor.examine().await;
 
-    let Doctor { mut steps, step, .. } = doctor;
+    let Doctor { mut steps, step, errors, repairs, .. } = doctor;
     let mut text = Text::default();
     if let Err(failure) = &outcome {
         steps.push(Step { step, ok: false, detail: None, error: Some(failure.to_json()) });
         text.add(RED, "fail  ").add(BOLD, format!("{step:11}")).line(&failure.message);
         text.indented(17, failure.hint.as_deref().unwrap_or_default());
     }
+    for Finding { tool, message, .. } in &errors {
+        text.add(RED, "error ").add(BOLD, "tool       ").line(format!("{tool:?}: {message}"));
+    }
+    for Finding { tool, message, providers } in &repairs {
+        let line = format!("{tool:?} for {}: {message}", providers.join(", "));
+        text.add(YELLOW, "warn  ").add(BOLD, "repair     ").line(line);
+    }
     let tolerated = tolerated.lock().unwrap_or_else(PoisonError::into_inner).clone();
     for warning in &tolerated {
         text.add(YELLOW, "warn  ").add(BOLD, "tolerated  ").line(warning);
     }
-    let report = Report { ok: outcome.is_ok(), steps, tolerated };
+    let report = Report { ok: outcome.is_ok(), steps, errors, repairs, tolerated };
     dialer.console.show(&report, || text).await?;
     outcome.map_err(|failure| Failure::new(failure.kind, format!("the step `{step}` failed")))
 }
@@ -62,6 +77,8 @@ pub async fn run(target: &Target, dialer: &Dialer) -> Result<()> {
 struct Report {
     ok: bool,
     steps: Vec<Step>,
+    errors: Vec<Finding>,
+    repairs: Vec<Finding>,
     tolerated: BTreeSet<String>,
 }
 
@@ -82,6 +99,8 @@ struct Doctor<'a> {
     steps: Vec<Step>,
     /// The current step, which a failure is blamed on.
     step: &'static str,
+    errors: Vec<Finding>,
+    repairs: Vec<Finding>,
 }
 
 impl Doctor<'_> {
@@ -108,7 +127,15 @@ impl Doctor<'_> {
         }
         self.step = "listing";
         let advice = "the server connects but cannot list; --verbose shows its answer";
-        self.pass(listed.map_err(|failure| failure.hint(advice))?).await
+        let (tools, counts) = listed.map_err(|failure| failure.hint(advice))?;
+        self.pass(counts).await?;
+
+        self.step = "tools";
+        (self.errors, self.repairs) = (lint::errors(&tools), lint::repairs(&tools));
+        match self.errors.len() {
+            0 => self.pass("the names and schemas are valid").await,
+            errors => Err(Failure::new(Kind::Protocol, count(errors, "error"))),
+        }
     }
 
     async fn program(&mut self, entry: &StdioEntry) -> Result<()> {
@@ -259,15 +286,17 @@ async fn handshake(url: &Url) -> Result<()> {
     }
 }
 
-async fn list(client: &Client, server: &InitializeResult) -> Result<String> {
-    let mut counts = vec![count(listing(client.list_tools()).await?.len(), "tool")];
+/// The tools, and how many of each kind of item there are.
+async fn list(client: &Client, server: &InitializeResult) -> Result<(Vec<Tool>, String)> {
+    let tools = listing(client.list_tools()).await?;
+    let mut counts = vec![count(tools.len(), "tool")];
     if server.capabilities.prompts.is_some() {
         counts.push(count(listing(client.list_prompts()).await?.len(), "prompt"));
     }
     if server.capabilities.resources.is_some() {
         counts.push(count(listing(client.list_resources()).await?.len(), "resource"));
     }
-    Ok(counts.join(", "))
+    Ok((tools, counts.join(", ")))
 }
 
 fn broken(message: String, advice: &str) -> Failure {

@@ -32,6 +32,7 @@ enum Health {
     Shadowed,
 }
 
+/// Fails only if a server has failed and none is ready.
 pub async fn servers(dialer: &Dialer) -> Result<()> {
     dialer.expect_many_servers()?;
     let console = &dialer.console;
@@ -45,13 +46,22 @@ pub async fn servers(dialer: &Dialer) -> Result<()> {
     let checks = checks
         .map(async |(server, is_shadowed)| (server, check(server, is_shadowed, dialer).await));
     let (mut checks, mut values) = (stream::iter(checks).buffered(SERVERS_AT_ONCE), Vec::new());
+    let (mut is_any_ready, mut failed) = (false, None);
     while let Some((server, state)) = checks.next().await {
+        match &state {
+            Health::Ready(_) => is_any_ready = true,
+            Health::Failed(failure) => failed = Some(failure.kind),
+            _ => {}
+        }
         values.push(state.to_json(server));
         if !console.json {
             console.print(&state.to_text(server, width)).await?;
         }
     }
-    console.show(&BTreeMap::from([("servers", values)]), Text::default).await
+    console.show(&BTreeMap::from([("servers", values)]), Text::default).await?;
+    failed
+        .filter(|_| !is_any_ready)
+        .map_or(Ok(()), |kind| Err(Failure::new(kind, "no server is ready")))
 }
 
 async fn check(server: &Server, is_shadowed: bool, dialer: &Dialer) -> Health {

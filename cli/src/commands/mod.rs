@@ -3,6 +3,7 @@
 mod arguments;
 mod content;
 mod doctor;
+mod lint;
 mod manage;
 mod protocol;
 mod session;
@@ -15,7 +16,6 @@ use crate::args::{Action, Cli, Command};
 use crate::connect::logins::Prompt;
 use crate::connect::target::{self, Named, Target};
 use crate::connect::{Dialer, config};
-use crate::console::on_warning;
 use crate::console::text::{PLAIN, Text};
 use crate::failure::Result;
 use crate::serve;
@@ -24,7 +24,7 @@ use session::Session;
 pub async fn run(command: Command, dialer: &Dialer) -> Result<()> {
     if !matches!(command, Command::Doctor(_)) {
         let console = dialer.console.clone();
-        on_warning(console.verbose, move |warning| console.warn(warning));
+        dialer.console.take_events(console.verbose, move |warning| console.warn(warning));
     }
     let only_target =
         async |mut words| Target::only(&mut words, &dialer.options, &dialer.console).await;

@@ -9,7 +9,7 @@ use super::{protocol, tools};
 use crate::args::Action;
 use crate::connect::Dialer;
 use crate::connect::target::Target;
-use crate::console::{Console, Guard};
+use crate::console::Console;
 use crate::failure::{Kind, Result};
 
 pub struct Session<'a> {
@@ -76,7 +76,7 @@ impl<'a> Session<'a> {
     }
 
     /// Asks for the server's logs, and shows them and progress while the guard lives.
-    pub async fn follow(&self) -> Result<Guard<'a>> {
+    pub async fn follow(&self) -> Result<impl Sized + use<'a>> {
         let offers_logs = self.client.initialize().await?.capabilities.logging.is_some();
         if offers_logs && !self.console.quiet {
             // A server that refuses this can still do the work.

@@ -9,6 +9,7 @@ use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Context, Editor, Helper, highlight, hint, validate};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::session::Session;
@@ -29,7 +30,8 @@ prompts, prompt NAME [k=v]...  list the prompts, or get one
 info, request METHOD, watch    as on the command line
 exit                           or Ctrl-D
 
-Tab completes, and Ctrl-C cancels. A line that starts with a space is not kept in the history.
+Tab completes, and Ctrl-C cancels. JSON needs no quotes around it.
+The history leaves out a line that starts with a space, or names a password, token or other secret.
 Options such as --json and --timeout go after `mcp-dial shell`, and hold for every line.
 ";
 
@@ -69,7 +71,7 @@ async fn converse(session: &Session<'_>) -> Result<()> {
     let failed = |cause| Failure::io("cannot use the terminal", cause);
     // The editor cannot restore the terminal's mode if a signal ends the shell.
     #[cfg(unix)]
-    let _mode = input::SavedMode::save();
+    let _mode = input::save_mode();
     let config = Config::builder().completion_type(CompletionType::List).bracketed_paste(false);
     let config = config.history_ignore_space(true).max_history_size(1000).map_err(failed)?;
     let mut editor = Editor::<Names, FileHistory>::with_config(config.build()).map_err(failed)?;
@@ -91,8 +93,10 @@ async fn converse(session: &Session<'_>) -> Result<()> {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(cause) => return Err(failed(cause)),
         };
-        let kept = editor.add_history_entry(&line).and_then(|_| editor.append_history(&history));
-        if let Err(cause) = kept {
+        if !may_hold_secret(&line, editor.helper())
+            && let Err(cause) =
+                editor.add_history_entry(&line).and_then(|_| editor.append_history(&history))
+        {
             session.console.warn(format!("cannot write {}: {cause}", history.display()));
         }
         if let Err(failure) = interruptible(run_line(&line, session)).await {
@@ -123,16 +127,59 @@ async fn run_line(line: &str, session: &Session<'_>) -> Result<()> {
     }
 }
 
-/// Splits a line as a POSIX shell does, but a JSON object at its end needs no quotes.
+/// Splits a line as a POSIX shell does, but JSON needs no quotes around it and keeps its own.
 fn split(line: &str) -> Option<Vec<String>> {
-    if let Some(start) = line.find(" {")
-        && serde_json::from_str::<serde::de::IgnoredAny>(&line[start..]).is_ok()
-        && let Some(mut words) = shlex::split(&line[..start]).filter(|words| !words.is_empty())
-    {
-        words.push(line[start..].to_owned());
-        return Some(words);
+    let (mut quoted, mut rest) = (String::new(), line);
+    while let Some(piece) = rest.split_inclusive([' ', '\t']).next() {
+        let starts_word = || !quoted.ends_with("\\ ") && shlex::split(&quoted).is_some();
+        let json = json_word(rest).filter(|_| starts_word());
+        quoted += &json.map_or_else(|| piece.to_owned(), quote);
+        rest = &rest[json.unwrap_or(piece).len()..];
     }
-    shlex::split(line)
+    shlex::split(&quoted)
+}
+
+/// The word that `text` starts with, if that is `{...}`, `key={...}`, `key=[...]` or `key:="..."`.
+fn json_word(text: &str) -> Option<&str> {
+    let start = text.find(['{', '[', '"', '\'', '\\', ' ', '\t'])?;
+    let (key, json) = text.split_at(start);
+    let fits = match json.as_bytes()[0] {
+        b'{' | b'[' => key.is_empty() || key.ends_with('='),
+        first => first == b'"' && key.ends_with(":="),
+    };
+    let mut values = serde_json::Deserializer::from_str(json).into_iter::<IgnoredAny>();
+    fits.then(|| values.next())??.ok()?;
+    let (word, after) = text.split_at(start + values.byte_offset());
+    after.chars().next().is_none_or(char::is_whitespace).then_some(word)
+}
+
+/// Whether a line has a word that usually names a secret, or a parameter that is marked as one.
+fn may_hold_secret(line: &str, names: Option<&Names>) -> bool {
+    const WORDS: [&str; 9] = [
+        "passw",
+        "passphrase",
+        "pwd",
+        "secret",
+        "token",
+        "apikey",
+        "privatekey",
+        "credential",
+        "authorization",
+    ];
+    fn names_marked(line: &str, schema: &Value) -> bool {
+        let is_marked =
+            |member: &Value| member["writeOnly"] == true || member["format"] == "password";
+        match schema {
+            Value::Object(members) => members.iter().any(|(name, member)| {
+                is_marked(member) && line.contains(name) || names_marked(line, member)
+            }),
+            Value::Array(items) => items.iter().any(|item| names_marked(line, item)),
+            _ => false,
+        }
+    }
+    let plain = line.to_lowercase().replace(['_', '-'], "");
+    WORDS.iter().any(|word| plain.contains(word))
+        || names.is_some_and(|names| names.tools.values().any(|schema| names_marked(line, schema)))
 }
 
 fn is_exit(line: &str) -> bool {

@@ -1,9 +1,6 @@
 //! `tools` and `call`.
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal};
-use std::pin::pin;
-use std::time::Duration;
 
 use mcp_dial::hub::State;
 use mcp_dial::model::{Definitions, Search};
@@ -17,13 +14,10 @@ use crate::args::{Saving, Tools, expect_end};
 use crate::connect::Dialer;
 use crate::connect::config::{self, Server};
 use crate::connect::target::{self, Target};
-use crate::console::Console;
 use crate::console::text::Text;
+use crate::console::{Console, input};
 use crate::failure::{Failure, Kind, Result};
 use crate::schema::{Schema, describe, parameter_list, schema_of};
-
-/// How long stdin may be silent before the user is told that we wait for it.
-const STDIN_NOTE_DELAY: Duration = Duration::from_secs(2);
 
 pub async fn of_one_server(wanted: &Tools, session: &Session<'_>) -> Result<()> {
     let Some((name, rest)) = wanted.words.plain.split_first() else {
@@ -103,12 +97,17 @@ pub async fn call(Saving { words, save }: &Saving, session: &Session<'_>) -> Res
     let Some((name, words)) = words.plain.split_first() else {
         return Err(Failure::usage("name a tool").hint(session.listed_by("tools")));
     };
-    let mut arguments = Arguments::read(words).await?;
+    let arguments = Arguments::read(words).await?;
     let schema = input_schema(name, session).await?;
     let typing = Schema::new(&schema);
     let takes_any = !typing.parameters().is_empty() || typing.other_members().is_some();
-    if words.is_empty() && takes_any && !session.is_shell && !io::stdin().is_terminal() {
-        arguments = from_stdin(session).await?;
+    // Reading stdin would eat the input of a loop, and ignoring it would drop piped arguments.
+    if words.is_empty() && takes_any && !session.is_shell && input::is_redirected() {
+        return Err(Failure::usage(format!(
+            "no arguments were given for {name}{}",
+            parameter_list(&schema)
+        ))
+        .hint("add - to read them from stdin, or {} to send none"));
     }
     let arguments = arguments.typed(typing, session.console)?;
     let mut result = session.work(session.client.call_tool(name, &arguments)).await?;
@@ -137,16 +136,6 @@ async fn input_schema(name: &str, session: &Session<'_>) -> Result<Value> {
         }
         tools => Ok(schema_of(find(name, &tools?, session)?)),
     }
-}
-
-async fn from_stdin(session: &Session<'_>) -> Result<Arguments> {
-    let dash = ["-".to_owned()];
-    let mut read = pin!(Arguments::read(&dash));
-    if let Ok(arguments) = tokio::time::timeout(STDIN_NOTE_DELAY, &mut read).await {
-        return arguments;
-    }
-    session.console.note("Waiting for arguments on stdin. To send none, give {} as the argument.");
-    read.await
 }
 
 fn tool_failure(name: &str, result: &CallToolResult, schema: &Value, sent: &JsonObject) -> Failure {

@@ -10,7 +10,7 @@ use mcp_dial::config::{Entry, Host, Input, Loader, Scope};
 use super::trust::{self, Approved, Snapshot};
 use crate::args::{Options, from_environment};
 use crate::console::Console;
-use crate::console::input::SavedMode;
+use crate::console::input::hide_typing;
 use crate::console::text::{BOLD, DIM, PLAIN, Text};
 use crate::failure::{Failure, Result};
 
@@ -259,7 +259,7 @@ async fn ask_one(server: &str, input: &Input, console: &Console) -> Result<Strin
         Failure::usage(format!("`{server}` needs the input `{}`, {why}", input.id))
             .hint(format!("give it with --input '{}=${{VARIABLE}}'", input.id))
     };
-    let hidden = input.password.then(|| SavedMode::hide_typing().ok_or(()));
+    let hidden = input.password.then(|| hide_typing().ok_or(()));
     let _hidden = hidden.transpose().map_err(|()| unanswered("which this terminal cannot hide"))?;
     loop {
         let typed = console.ask(&prompt).await?.ok_or_else(|| unanswered("and got no answer"))?;

@@ -19,7 +19,7 @@ use mcp_dial::protocol::NotificationKind;
 use mcp_dial::record::Recorder;
 use mcp_dial::{Client, ClientBuilder, Config, Http, Hub, Stdio};
 
-use crate::args::{Options, STATE_KEY_VARIABLE, TOKEN_VARIABLE, from_environment};
+use crate::args::{Options, STATE_KEY_VARIABLE, TOKEN_VARIABLE, TOKENS_VARIABLE, from_environment};
 use crate::console::Console;
 use crate::console::text::{DIM, Text};
 use crate::failure::{Failure, Result};
@@ -236,7 +236,9 @@ fn configure_stdio(stdio: Stdio, name: &str, console: &Console) -> Stdio {
         .shutdown_timeout(CHILD_GRACE)
         .configure_command(|command| {
             // A tool that shows its environment must not give away the gateway's own secrets.
-            command.env_remove(TOKEN_VARIABLE).env_remove(STATE_KEY_VARIABLE);
+            for secret in [TOKEN_VARIABLE, TOKENS_VARIABLE, STATE_KEY_VARIABLE] {
+                command.env_remove(secret);
+            }
         })
         .on_stderr(move |line| console.log(&name, line))
 }

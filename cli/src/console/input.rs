@@ -1,6 +1,8 @@
 //! What comes from the user: lines of stdin, the terminal's mode, and signals.
 
 use std::io::{self, IsTerminal};
+#[cfg(unix)]
+use std::ops::Deref;
 
 use futures::stream::{self, BoxStream, SelectAll, StreamExt};
 #[cfg(unix)]
@@ -38,36 +40,39 @@ fn is_ready() -> bool {
     true
 }
 
-/// Restores the terminal's mode when it is dropped. Only Unix has one.
-pub struct SavedMode(#[cfg(unix)] Termios);
-
+/// Restores the terminal's mode when the result is dropped.
 #[cfg(unix)]
-impl SavedMode {
-    pub fn save() -> Option<Self> {
-        tcgetattr(io::stdin()).ok().map(Self)
-    }
-
-    /// Saves the mode, and then hides what is typed.
-    pub fn hide_typing() -> Option<Self> {
-        let saved = Self::save()?;
-        let mut hidden = saved.0.clone();
-        hidden.local_flags = (hidden.local_flags - LocalFlags::ECHO) | LocalFlags::ECHONL;
-        tcsetattr(io::stdin(), SetArg::TCSANOW, &hidden).ok().map(|()| saved)
-    }
+pub fn save_mode() -> Option<impl Deref<Target = Termios>> {
+    let mode = tcgetattr(io::stdin()).ok()?;
+    Some(scopeguard::guard(mode, |mode| _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &mode)))
 }
 
+/// Hides what is typed until the result is dropped. Only Unix can.
 #[cfg(unix)]
-impl Drop for SavedMode {
-    fn drop(&mut self) {
-        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.0);
-    }
+pub fn hide_typing() -> Option<impl Sized> {
+    let saved = save_mode()?;
+    let mut hidden = Termios::clone(&saved);
+    hidden.local_flags = (hidden.local_flags - LocalFlags::ECHO) | LocalFlags::ECHONL;
+    tcsetattr(io::stdin(), SetArg::TCSANOW, &hidden).ok().map(|()| saved)
 }
 
 #[cfg(not(unix))]
-impl SavedMode {
-    pub fn hide_typing() -> Option<Self> {
-        None
-    }
+pub fn hide_typing() -> Option<()> {
+    None
+}
+
+/// Whether stdin is a pipe or a file, and not a terminal or `/dev/null`.
+#[cfg(unix)]
+pub fn is_redirected() -> bool {
+    use nix::sys::stat::{SFlag, fstat};
+
+    let kind = |mode| SFlag::from_bits_truncate(mode) & SFlag::S_IFMT;
+    fstat(io::stdin()).is_ok_and(|stdin| kind(stdin.st_mode) != SFlag::S_IFCHR)
+}
+
+#[cfg(not(unix))]
+pub fn is_redirected() -> bool {
+    !io::stdin().is_terminal()
 }
 
 pub const INTERRUPT: u8 = 2;

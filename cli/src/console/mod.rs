@@ -1,10 +1,11 @@
 //! The terminal. [`Console`] sends data to stdout, and all else to stderr.
 
 pub mod elicitation;
+pub mod events;
 pub mod input;
 pub mod text;
 
-use std::fmt::{self, Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,28 +14,25 @@ use std::time::{Duration, Instant};
 use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressStyle};
 use mcp_dial::protocol::{Progress, RawJson};
+use scopeguard::guard;
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
-use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
 use crate::args::Options;
-use crate::failure::{Failure, Kind, Result};
+use crate::failure::{Failure, Kind, Result, for_command};
 use text::{BOLD, DIM, PLAIN, RED, Text, YELLOW, printable_json, summary};
 
 /// How often progress gets a line of its own, where there is no terminal for a bar.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
-/// The library logs this at debug level, as it is common, but a server's author wants to know.
-const NOISE: &str = "skipped what is not JSON-RPC";
 
 #[derive(Clone, Default)]
 pub struct Console {
     pub json: bool,
     pub verbose: bool,
-    /// `--json` sets this too, so that a script finds only the error on stderr.
+    /// `--json` sets this too, so that a script finds only the error on stderr. The stderr of `serve`
+    /// is a log, which `--json` turns into JSON instead.
     pub quiet: bool,
+    logs_json: bool,
     screen: Arc<Mutex<Screen>>,
 }
 
@@ -47,19 +45,11 @@ struct Screen {
     last_progress_line: Option<Instant>,
 }
 
-/// Undoes a setting of the console when it is dropped.
-pub struct Guard<'a>(&'a Console, fn(&mut Screen));
-
-impl Drop for Guard<'_> {
-    fn drop(&mut self) {
-        self.1(&mut self.0.screen());
-    }
-}
-
 impl Console {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Options, is_serving: bool) -> Self {
         let Options { json, verbose, quiet, .. } = *options;
-        Self { json, verbose, quiet: quiet || json && !verbose, ..Self::default() }
+        let quiet = quiet || json && !verbose && !is_serving;
+        Self { json, verbose, quiet, logs_json: json && is_serving, ..Self::default() }
     }
 
     pub fn plain(json: bool) -> Self {
@@ -115,14 +105,18 @@ impl Console {
     }
 
     pub fn note(&self, text: impl Display) {
-        if !self.quiet {
-            self.say(Text::default().line(text));
-        }
+        self.tell("note", Text::default(), text);
     }
 
     pub fn warn(&self, text: impl Display) {
-        if !self.quiet {
-            self.say(Text::of(YELLOW, "warning: ").line(text));
+        self.tell("warning", Text::of(YELLOW, "warning: "), for_command(text));
+    }
+
+    fn tell(&self, event: &str, mut prefix: Text, message: impl Display) {
+        if self.logs_json {
+            self.log_event(event, vec![("message", message.to_string().into())]);
+        } else if !self.quiet {
+            self.say(prefix.line(message));
         }
     }
 
@@ -146,24 +140,29 @@ impl Console {
     }
 
     /// Shows the server's logs until the guard is dropped, which also removes the progress bar.
-    pub fn follow(&self) -> Guard<'_> {
+    pub fn follow(&self) -> impl Sized + use<'_> {
         self.screen().shows_logs = true;
-        Guard(self, |screen| {
+        guard(self, |console| {
+            let mut screen = console.screen();
             screen.shows_logs = false;
             screen.clear_bar();
         })
     }
 
     /// Keeps the progress bar away from a prompt until the guard is dropped.
-    pub fn asking(&self) -> Guard<'_> {
+    pub fn asking(&self) -> impl Sized + use<'_> {
         let mut screen = self.screen();
         screen.is_asking = true;
         screen.clear_bar();
-        Guard(self, |screen| screen.is_asking = false)
+        guard(self, |console| console.screen().is_asking = false)
     }
 
     pub fn log(&self, source: impl Display, text: impl Display) {
         if self.verbose || !self.quiet && self.screen().shows_logs {
+            if self.logs_json {
+                let (source, text) = (source.to_string().into(), text.to_string().into());
+                return self.log_event("log", vec![("source", source), ("message", text)]);
+            }
             self.say(Text::of(DIM, format!("[{source}] ")).line(text));
         }
     }
@@ -218,44 +217,4 @@ async fn write_stdout(text: String) -> Result<()> {
         io::ErrorKind::BrokenPipe => Failure::new(Kind::ClosedPipe, cause),
         _ => Failure::io("cannot write the output", cause),
     })
-}
-
-/// Hands each warning that the library gives to `tracing` to `report` from now on. `thorough` adds
-/// a warning for a server's output that was not JSON-RPC.
-pub fn on_warning(thorough: bool, report: impl Fn(String) + Send + Sync + 'static) {
-    let least = if thorough { Level::DEBUG } else { Level::WARN };
-    let wanted = filter_fn(move |event| {
-        event.is_event() && *event.level() <= least && event.target().starts_with("mcp_dial")
-    });
-    let subscriber = tracing_subscriber::registry().with(wanted).with(Warnings(report));
-    let _ = tracing::subscriber::set_global_default(subscriber);
-}
-
-struct Warnings<F>(F);
-
-impl<S: Subscriber, F: Fn(String) + 'static> Layer<S> for Warnings<F> {
-    fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
-        let mut fields = Fields::default();
-        event.record(&mut fields);
-        if *event.metadata().level() <= Level::WARN {
-            self.0(fields.message + &fields.rest);
-        } else if fields.message == NOISE {
-            self.0(format!("{NOISE}; a server's logs belong on stderr"));
-        }
-    }
-}
-
-#[derive(Default)]
-struct Fields {
-    message: String,
-    rest: String,
-}
-
-impl Visit for Fields {
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        let _ = match field.name() {
-            "message" => write!(self.message, "{value:?}"),
-            name => write!(self.rest, ", {name}: {value:?}"),
-        };
-    }
 }

@@ -1,21 +1,25 @@
 //! The logins of `serve` to its servers, at its start and whenever one is needed later.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use futures::StreamExt;
 use mcp_dial::config::Entry;
 use mcp_dial::hub::{Event, State};
 use mcp_dial::oauth::{Browser, Login, LoginRequest, OAuth};
-use mcp_dial::{BoxError, Error, ErrorKind, Hub, async_trait};
+use mcp_dial::{BoxError, Config, Error, ErrorKind, Hub, async_trait};
 use tokio::sync::Mutex;
 
 use crate::args::{Options, Serve};
+use crate::connect::logins::Prompt;
 use crate::connect::target::{Target, written_name};
 use crate::connect::{Dialer, config, logins};
 use crate::console::Console;
 use crate::failure::Result;
+
+/// For this long after a refusal, an `OAuth` does not look in its store for new tokens.
+const REFUSAL_MEMORY: Duration = Duration::from_secs(1);
 
 /// Opens the browser where that is allowed, and otherwise says what to run.
 #[derive(Clone)]
@@ -24,8 +28,11 @@ pub struct ServeLogin {
     /// The command line that logs in to the only server, unless a config file is served.
     only_command: Option<String>,
     options: Options,
+    /// On HTTP the callers may be other people, who must not open the operator's browser. So only
+    /// the servers in `at_start` get a page there, and only before they are first ready.
     is_on_http: bool,
-    may_open: Arc<AtomicBool>,
+    at_start: BTreeMap<String, Entry>,
+    may_open: bool,
     /// Held while a page is open, so that the user gets one at a time.
     page: Arc<Mutex<()>>,
 }
@@ -35,13 +42,14 @@ pub struct ServeLogin {
 type Tried = HashSet<String>;
 
 impl ServeLogin {
-    pub fn new(serve: &Serve, only: Option<&Target>, dialer: &Dialer) -> Self {
+    pub fn new(serve: &Serve, only: Option<&Target>, config: &Config, dialer: &Dialer) -> Self {
         Self {
             console: dialer.console.clone(),
             only_command: only.map(|target| target.command_line("login")),
             options: dialer.options.clone(),
             is_on_http: serve.http.is_some(),
-            may_open: Arc::new((serve.login || dialer.console.is_attended()).into()),
+            at_start: config.servers.clone(),
+            may_open: serve.login || dialer.console.is_attended(),
             page: Arc::default(),
         }
     }
@@ -50,8 +58,7 @@ impl ServeLogin {
         logins::with_store(OAuth::interactive(self.clone()))
     }
 
-    /// Returns once every server has started, with a login if need be. Not every client follows
-    /// changes, so the first list should be whole.
+    /// Returns once every server has started, with a login if need be.
     pub async fn start(&self, hub: &Hub) -> Tried {
         let mut tried = Tried::new();
         hub.settled().await;
@@ -59,10 +66,6 @@ impl ServeLogin {
             if matches!(state, State::NeedsLogin(_)) && self.may_try(hub, &name, &mut tried) {
                 self.log_in_to(hub, &name).await;
             }
-        }
-        // From here on the callers may be other people, who must not open the operator's browser.
-        if self.is_on_http {
-            self.may_open.store(false, Relaxed);
         }
         tried
     }
@@ -92,6 +95,9 @@ impl ServeLogin {
                 Event::State(name, state @ State::NeedsLogin(_)) => {
                     self.console.warn(format!("{name}: {state}; run {}", self.command(&name)));
                 }
+                Event::State(name, State::Ready) | Event::Removed(name) if self.is_on_http => {
+                    tried.insert(name);
+                }
                 Event::State(name, State::Ready) | Event::Removed(name) => {
                     tried.remove(&name);
                 }
@@ -101,12 +107,31 @@ impl ServeLogin {
     }
 
     fn may_try(&self, hub: &Hub, name: &str, tried: &mut Tried) -> bool {
-        self.may_open.load(Relaxed) && hub.oauth(name).is_ok() && tried.insert(name.to_owned())
+        self.may_open
+            && (!self.is_on_http || self.at_start.contains_key(name))
+            && hub.oauth(name).is_ok()
+            && tried.insert(name.to_owned())
     }
 
     async fn log_in_to(&self, hub: &Hub, name: &str) {
-        if let Err(error) = hub.login(name).await {
-            self.console.warn(format!("{name}: {error}; run {}", self.command(name)));
+        let logged_in: Result<()> = async {
+            match self.at_start.get(name) {
+                // The hub's own `OAuth` opens no page on HTTP.
+                Some(Entry::Http(entry)) if self.is_on_http => {
+                    logins::oauth_for(entry, Prompt::Browser)?.log_in(entry.url.as_str()).await?;
+                    tokio::time::sleep(REFUSAL_MEMORY).await;
+                    if matches!(hub.states().get(name), Some(State::NeedsLogin(_))) {
+                        hub.reconnect(name);
+                    }
+                    drop(hub.lease(name).await?);
+                }
+                _ => drop(hub.login(name).await?),
+            }
+            Ok(())
+        }
+        .await;
+        if let Err(failure) = logged_in {
+            self.console.warn(format!("{name}: {}; run {}", failure.message, self.command(name)));
         }
     }
 
@@ -131,7 +156,7 @@ impl ServeLogin {
 #[async_trait]
 impl Login for ServeLogin {
     async fn log_in(&self, request: &LoginRequest<'_>) -> std::result::Result<String, BoxError> {
-        if !self.may_open.load(Relaxed) {
+        if self.is_on_http || !self.may_open {
             // The gateway logs this error, and does not show its message to the caller.
             let name = self.name_of(request.resource()).unwrap_or_else(|| "SERVER".into());
             let message = format!("the server wants a login; run {}", self.command(&name));

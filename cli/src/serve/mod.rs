@@ -2,6 +2,7 @@
 
 mod access;
 mod login;
+mod offer;
 
 use std::convert::Infallible;
 use std::io::{self, Cursor, IsTerminal};
@@ -11,16 +12,17 @@ use std::{env, fs};
 
 use futures::StreamExt;
 use futures::future::join3;
+use mcp_dial::config::{Entry, StdioEntry};
 use mcp_dial::hub::{Event, GatewayOptions, State};
 use mcp_dial::protocol::{ClientCapabilities, Implementation};
-use mcp_dial::server::Server;
+use mcp_dial::server::{Server, ServerOptions};
 use mcp_dial::{Config, Hub, json};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 use crate::args::Serve;
 use crate::connect::target::Target;
-use crate::connect::{Dialer, config, logins};
+use crate::connect::{Dialer, logins};
 use crate::console::Console;
 use crate::console::text::{PLAIN, Text, count};
 use crate::failure::{Failure, Result};
@@ -40,14 +42,20 @@ const FIRST_MESSAGE_SIZE: u64 = 1 << 20;
 pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let console = &dialer.console;
     let options = access::server_options(&serve, console).await?;
-    let names_no_server = serve.words.plain.is_empty() && serve.words.command.is_empty();
+    let options = serve.shutdown_timeout.into_iter().fold(options, ServerOptions::shutdown_timeout);
+    let names_no_server =
+        serve.words.plain.is_empty() && serve.words.command.is_empty() && serve.replay.is_none();
     let file = dialer.options.config.as_deref().filter(|_| names_no_server);
     // Taken before the file is read, so that no edit is missed.
     let edits = file.map(Edits::of);
     let (mut config, mut routing, mut only) = (Config::default(), GatewayOptions::new(), None);
     if let Some(file) = file {
         dialer.expect_many_servers()?;
-        config = load(file, dialer)?;
+        config = offer::load(file, &serve, dialer)?;
+    } else if serve.replay.is_some() {
+        // The recording takes the place of the program, so that needs no name.
+        config.servers.insert(UNNAMED.into(), Entry::Stdio(StdioEntry::new("")));
+        routing = routing.keep_names(UNNAMED);
     } else {
         let target = Target::only(&mut serve.words, &dialer.options, console).await?;
         let name = target.name.clone().unwrap_or_else(|| UNNAMED.into());
@@ -57,6 +65,8 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     routing =
         serve.session_per_caller.into_iter().fold(routing, GatewayOptions::session_per_caller);
     routing = serve.share.iter().fold(routing, GatewayOptions::share);
+    routing = serve.startup_wait.into_iter().fold(routing, GatewayOptions::startup_wait);
+    let filter = offer::filter(&serve, file, dialer)?;
     let (mut stdin, mut first_message) = (BufReader::new(tokio::io::stdin()), Vec::new());
     if serve.http.is_none() {
         // The servers are started once, so they have to wait for the caller's capabilities.
@@ -70,11 +80,12 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let input = Cursor::new(first_message).chain(stdin);
 
     // `login` decides whether a caller's request opens a page.
-    let login = ServeLogin::new(&serve, only.as_ref().map(|(_, target)| target), dialer);
+    let login = ServeLogin::new(&serve, only.as_ref().map(|(_, target)| target), &config, dialer);
     routing = routing.attended(true);
     let is_typed = only.as_ref().is_some_and(|(_, target)| target.name.is_none());
     let (depth, limit) = (depth()?, dialer.options.timeout.unwrap_or(Duration::MAX));
-    let mut builder = dialer.hub_builder(login.oauth()?);
+    let mut builder = dialer.hub_builder(login.oauth()?).filter(filter);
+    builder = serve.replay.as_deref().into_iter().fold(builder, offer::replaying);
     if only.is_some() && dialer.options.timeout.is_none() {
         builder = builder.startup_timeout(ONLY_SERVER_STARTUP);
     }
@@ -89,11 +100,15 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let closing = gateway.clone();
     dialer.at_close(async move { closing.close().await });
 
-    let tried = login.start(hub).await;
-    let about = match &only {
-        Some((name, target)) => only_server(hub, name).map_err(|failure| target.advise(failure))?,
-        None => None,
-    };
+    let (mut tried, mut about) = Default::default();
+    // The handshake for a single server is that server's own, and so has to wait for it.
+    if file.is_none() {
+        tried = login.start(hub).await;
+        about = match &only {
+            Some((name, target)) => only_server(hub, name).map_err(|why| target.advise(why))?,
+            None => only_server(hub, UNNAMED)?,
+        };
+    }
     let about = about.unwrap_or(Implementation::new("mcp-dial", env!("CARGO_PKG_VERSION")));
     let server =
         Server::from_backend(about.name, about.version, gateway.clone()).with_options(options);
@@ -101,7 +116,7 @@ pub async fn run(mut serve: Serve, dialer: &Dialer) -> Result<()> {
     let upkeep = join3(
         report_states(hub, console),
         login.follow(hub, tried),
-        follow_files(hub, edits, dialer),
+        follow_files(hub, edits, &serve, dialer),
     );
     tokio::select! {
         outcome = listen(&server, &serve, input, dialer) => outcome,
@@ -120,10 +135,6 @@ fn capabilities_in(message: &[u8]) -> ClientCapabilities {
         .find(|declared| declared.is_object())
         .and_then(|declared| serde_json::from_str(&declared.to_string()).ok())
         .unwrap_or_default()
-}
-
-fn load(file: &Path, dialer: &Dialer) -> Result<Config> {
-    logins::recall_all(config::load(file, &dialer.options)?)
 }
 
 /// The value of the variable for this gateway's children.
@@ -191,6 +202,7 @@ async fn report_states(hub: &Hub, console: &Console) {
 async fn follow_files(
     hub: &Hub,
     mut edits: Option<Edits<'_>>,
+    serve: &Serve,
     dialer: &Dialer,
 ) -> Result<Infallible> {
     let console = &dialer.console;
@@ -203,7 +215,16 @@ async fn follow_files(
         if let Some(file) = &mut edits
             && (file.have_finished() || has_new_tokens)
         {
-            match load(file.path, dialer) {
+            // An editor empties a file before it writes it, and an empty file has no servers.
+            let loaded = match fs::read(file.path) {
+                Ok(text) if text.trim_ascii().is_empty() => {
+                    Err(Failure::usage("the file is empty"))
+                }
+                _ => offer::load(file.path, serve, dialer),
+            };
+            match loaded {
+                // It changed while it was read. A later poll reads it again.
+                _ if Edits::of(file.path).seen != file.seen => {}
                 Ok(config) => drop(hub.apply(config)),
                 Err(failure) => {
                     console.warn(format!("the servers stay as they were: {}", failure.message))

@@ -1,5 +1,7 @@
 //! Prompts, progress, colour and the shell, through a pseudo-terminal.
 
+use mcp_dial::json;
+use mcp_dial::server::{ToolCall, json_result};
 use nix::sys::signal::Signal;
 use nix::sys::termios::{LocalFlags, tcgetattr};
 
@@ -78,6 +80,9 @@ fn colour_is_ours_alone() {
 #[test]
 fn the_shell_completes_and_remembers_on_one_connection() {
     let (user, fixture) = (User::new(), Fixture::start());
+    let schema = json!({"type": "object", "properties": {"pin": {"writeOnly": true}}});
+    let mirror = async |call: ToolCall| Ok(json_result(call.arguments()));
+    fixture.server.add_tool_fn("unlock", "Unlocks.", schema, mirror).unwrap();
     let line = format!("shell -- sh -c \"echo >> starts; exec {}\"", fixture.program());
     let mut shell = user.on_terminal(&line);
     shell.answer(PROMPT, "cal\tgre\tna\t'Ada L'\r");
@@ -92,9 +97,14 @@ fn the_shell_completes_and_remembers_on_one_connection() {
     shell.stdout.expect("Hello, Bo {x}!");
     shell.answer(PROMPT, " greet name=unkept\r");
     shell.stdout.expect("Hello, unkept!");
+    for line in ["mirror '{\"DB_Password\": \"unkept\"}'\r", "unlock pin=unkept\r"] {
+        shell.answer(PROMPT, line);
+        shell.stdout.expect(":\"unkept\"}");
+    }
     shell.answer(PROMPT, CTRL_D);
     shell.wait().ok();
     assert_eq!(user.read("starts"), "\n");
+    assert!(!user.read("../.mcp-dial/history").contains("unkept"));
 
     let mut shell = user.on_terminal(&format!("shell {}", fixture.url));
     shell.answer(PROMPT, &format!("{UP}\r"));

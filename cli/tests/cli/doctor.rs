@@ -1,5 +1,6 @@
 use std::net::TcpListener;
 
+use mcp_dial::json;
 use serde_json::Value;
 
 use crate::fixture::{Fixture, RUNTIME};
@@ -53,8 +54,13 @@ fn a_number_in_a_servers_error_keeps_its_digits() {
 fn it_reports_each_step_and_what_was_tolerated() {
     let (user, fixture) = (User::new(), Fixture::start());
     let report = user.run(&format!("doctor {}", fixture.url)).ok();
-    let steps = Vec::from_iter(report.lines().filter_map(|it| it.split_whitespace().nth(1)));
-    assert_eq!(steps, ["dns", "tcp", "transport", "era", "login", "listing"]);
+    let steps = Vec::from_iter(
+        report
+            .lines()
+            .filter(|line| line.starts_with("ok"))
+            .filter_map(|it| it.split_whitespace().nth(1)),
+    );
+    assert_eq!(steps, ["dns", "tcp", "transport", "era", "login", "listing", "tools"]);
     has(&report, "9 tools, 1 prompt, 2 resources");
 
     let sse = RUNTIME.block_on(fixture.server.start_sse("127.0.0.1:0")).unwrap();
@@ -65,4 +71,53 @@ fn it_reports_each_step_and_what_was_tolerated() {
     let report = user.run("doctor -- sh -c 'echo Welcome; . ./sloppy'").ok();
     has(&report, "warn  tolerated  skipped what is not JSON-RPC");
     has(&report, "annotations");
+}
+
+#[test]
+fn it_names_each_fault_of_a_tool_and_the_providers_that_need_a_repair() {
+    let user = User::new();
+    let with = |property| json!({"type": "object", "properties": {"x": property}});
+    let tools = [
+        ("twice", with(json!({"type": "string"}))),
+        ("twice", with(json!({"type": "string"}))),
+        ("two words", with(json!({"type": "string"}))),
+        ("typo", with(json!({"type": "strng"}))),
+        ("dangling", with(json!({"$ref": "#/definitions/gone"}))),
+        ("list", json!({"type": "array"})),
+        ("text", json!("object")),
+        ("with.dot", with(json!({"type": "string"}))),
+    ];
+    let result = json!({
+        "protocolVersion": "2025-11-25",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "a", "version": "1"},
+        "tools": tools.map(|(name, schema)| json!({"name": name, "description": "A tool.", "inputSchema": schema})),
+    });
+    let server = answering(&user, "faulty", &format!(r#""result":{result}"#).replace('/', "\\/"));
+    let report = user.run(&format!("doctor {server}")).fails(5, "`tools`").stdout;
+    let errors = Vec::from_iter(report.lines().filter(|line| line.starts_with("error")));
+    let expected = [
+        r#""twice": another tool has this name"#,
+        r#""two words": a name needs"#,
+        r#""typo": inputSchema is invalid: /properties/x/type"#,
+        "/definitions/gone",
+        r#""list": inputSchema must be an object"#,
+        r#""text": inputSchema must be an object"#,
+    ];
+    assert_eq!(errors.len(), expected.len(), "{report}");
+    errors.iter().zip(expected).for_each(|(error, expected)| has(error, expected));
+    has(&report, r#""with.dot" for openai-chat, openai-responses, anthropic"#);
+    let report: Value = user.run(&format!("doctor --json {server}")).stdout.parse().unwrap();
+    assert_eq!(report["errors"][0]["tool"], "twice");
+}
+
+#[test]
+fn servers_fails_if_none_is_ready_and_names_no_rust_method() {
+    let user = User::new();
+    let silent =
+        json!({"command": "sh", "args": ["-c", "cat >/dev/null"], "startup_timeout_sec": 0.2});
+    user.write("mcp.json", json!({"mcpServers": {"silent": silent}}).to_string());
+    user.run("servers --config mcp.json").fails(6, "no server is ready");
+    let ended = user.run("tools --config mcp.json").fails(6, "(--timeout)");
+    assert!(!ended.stderr.contains("_timeout"), "{ended:?}");
 }

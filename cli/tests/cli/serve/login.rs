@@ -129,11 +129,37 @@ fn a_login_is_opened_on_request_or_picked_up_from_elsewhere() {
     approve_in_browser(&mut serve.stderr);
     has(&user.run(&format!("tools {}", serve.stdout.expect("\n"))).ok(), "greet");
 
+    let (user, config) =
+        (User::new(), json!({"mcpServers": {"mine": {"url": server}}}).to_string());
+    user.write("mcp.json", &config);
+    let mut serve = user.start("serve --http 0 --login --config mcp.json");
+    serve.stdout.expect("\n");
+    approve_in_browser(&mut serve.stderr);
+    serve.stderr.expect("mine: ready");
+
     let user = User::new();
-    user.write("mcp.json", json!({"mcpServers": {"mine": {"url": server}}}).to_string());
+    user.write("mcp.json", &config);
     let mut serve = user.start("serve --http 0 --config mcp.json");
     let url = serve.stdout.expect("\n");
     serve.stderr.expect("mine: needs login");
     log_in(&user, r#"mine --config mcp.json --oauth '{"clientId": "mine"}'"#);
     until("it is served", || user.run(&format!("tools {url}")).ok().contains("mine__greet"));
+}
+
+#[test]
+fn a_call_that_waits_for_a_login_outlasts_a_refused_listing() {
+    let (user, mock) = (User::new(), RUNTIME.block_on(Mock::start()));
+    let Fixture { server, url, .. } = Fixture::protected_by(&mock);
+    log_in(&user, &url);
+    let mut serve = serve_on_stdio(&user, &format!("--login {url}"));
+    expect_idle(&mock);
+    kill_tokens(&mock);
+    send(&mut serve, 1, "tools/call", json!({"name": "whoami"}));
+    let callback = approve(&mut serve.stderr);
+    server
+        .add_tool_fn("new", "New.", JsonSchema::new(), |_| async { Ok(text_result("")) })
+        .unwrap();
+    serve.stdout.expect("tools/list_changed");
+    RUNTIME.block_on(async { browser().get(callback).send().await }).unwrap();
+    serve.stdout.expect("secret-access-2");
 }

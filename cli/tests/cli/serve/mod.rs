@@ -1,4 +1,5 @@
 mod login;
+mod team;
 
 use std::sync::LazyLock;
 
