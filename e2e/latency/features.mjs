@@ -45,7 +45,8 @@ async function timeToResult(name, target, { reached }, ...command) {
   report(name, await reached, target);
 }
 
-for (const [era, first] of [["modern", 4], ["legacy", 6]]) {
+// A new caller's connection lists the tools first, since filters and pins go by their definitions.
+for (const [era, first, newCaller] of [["modern", 4, 5], ["legacy", 6, 6]]) {
   const modern = era === "modern";
   const open = await start(modern);
   await timeToResult(`${era}, OneShot`, first, open, "examples/oneshot", open.url);
@@ -54,13 +55,13 @@ for (const [era, first] of [["modern", 4], ["legacy", 6]]) {
   const key = { grant: "authorization_code", issuer: "https://127.0.0.1", resource: guarded.url };
   const credentials = [{ key, access_token: "stored", token_type: "Bearer", client_id: "a", obtained_at: 1 }];
   writeFileSync(`${folder}/tokens.json`, JSON.stringify({ version: 1, credentials }), { mode: 0o600 });
-  await timeToResult(`${era}, a stored token`, first, guarded, "mcp-dial", "call", "work", guarded.url);
+  await timeToResult(`${era}, a stored token`, first, guarded, "mcp-dial", "tools", guarded.url);
 
   writeFileSync(`${folder}/mcp.json`, JSON.stringify({ mcpServers: { far: { url: (await start(modern)).url } } }));
   const gateway = await firstLine("examples/gateway", `${folder}/mcp.json`, "127.0.0.1:0", "--keep-names", "far");
   try {
     const caller = await connect({ url: gateway.line }, env.SSL_CERT_FILE, [`${built}/examples/driver`]);
-    for (const [name, pause, target] of [["a new caller's first call", 0, first], ["a call after a pause", 8000, 1]]) {
+    for (const [name, pause, target] of [["a new caller's first call", 0, newCaller], ["a call after a pause", 8000, 1]]) {
       await sleep(pause);
       const since = performance.now();
       await caller.call();

@@ -376,6 +376,13 @@ impl ClientBuilder {
         !self.interceptors.is_empty()
     }
 
+    /// Saves the probe for a server that another client has found to be legacy.
+    #[cfg(all(feature = "hub", feature = "server"))]
+    pub(crate) fn expect_legacy(mut self, is_legacy: bool) -> Self {
+        self.settings.expects_legacy = is_legacy;
+        self
+    }
+
     fn build_boxed(self, transport: Box<dyn Transport>) -> Client {
         let Self { mut settings, handlers, on_notification, on_message, interceptors } = self;
         handlers.declare(&mut settings.capabilities);

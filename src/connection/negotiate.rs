@@ -138,7 +138,7 @@ impl<'a> Negotiation<'a> {
         }
         let was_modern = self.channel.state().last_link().map(|last| last.version.is_modern());
         // Handshake first: `server/discover` can stall or crash a legacy server.
-        if was_modern == Some(false) {
+        if was_modern.map_or(self.channel.settings.expects_legacy, |was_modern| !was_modern) {
             match self.handshake(ProtocolVersion::LATEST_LEGACY).await {
                 Err(refusal) if is_answer(&refusal) => {}
                 outcome => return outcome,

@@ -9,6 +9,8 @@ pub(crate) struct Settings {
     pub client_info: Implementation,
     pub capabilities: ClientCapabilities,
     pub protocol_version: Option<ProtocolVersion>,
+    /// Try the handshake before the probe, as after a legacy connection.
+    pub expects_legacy: bool,
     pub discover_timeout: Duration,
     pub request_timeout: Duration,
     pub max_request_time: Duration,
@@ -44,6 +46,7 @@ impl Default for Settings {
             client_info: Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")),
             capabilities: ClientCapabilities::default(),
             protocol_version: None,
+            expects_legacy: false,
             discover_timeout: Duration::from_secs(5),
             request_timeout: Duration::from_secs(60),
             max_request_time: Duration::from_secs(30 * 60),

@@ -62,5 +62,6 @@ mod repository {
         how_we_test "docs/how-we-test.md"
         performance "docs/performance.md"
         tracing "docs/tracing.md"
+        wasm "docs/wasm.md"
     }
 }
