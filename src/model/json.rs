@@ -15,11 +15,16 @@ pub(super) type Members = BTreeMap<String, RawJson>;
 
 /// What a host gives as JSON: a `Value`, a `RawJson`, an SDK's type, or a string of JSON text.
 pub(super) fn given(json: &(impl Serialize + ?Sized)) -> Result<RawJson> {
-    let read = RawJson::new(json).and_then(|raw| match raw.parse::<String>() {
-        Ok(text) => serde_json::from_str(&text),
-        Err(_) => Ok(raw),
-    });
-    read.map_err(|cause| Error::new(ErrorKind::InvalidInput, format!("this is not JSON: {cause}")))
+    let invalid = |message| Error::new(ErrorKind::InvalidInput, message);
+    let raw = RawJson::new(json).map_err(|cause| invalid(format!("this is not JSON: {cause}")))?;
+    let Ok(text) = raw.parse::<String>() else { return Ok(raw) };
+    serde_json::from_str(&text)
+        .map_err(|cause| invalid(format!("this is not JSON ({cause}): {}", start_of(&text))))
+}
+
+/// Enough of a body to recognise a proxy's error page by.
+pub(super) fn start_of(body: &str) -> String {
+    crate::error::excerpt(&String::from_iter(body.chars().take(100)))
 }
 
 /// Encodes maps and lists of JSON, which cannot fail.

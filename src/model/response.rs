@@ -90,7 +90,12 @@ pub(super) fn read(provider: Provider, raw: &RawJson) -> Result<Response> {
     let (message, mut blocks, raw_blocks) = match find(api, &value, raw) {
         Some(found) => found,
         None if stop != Stop::Finished => return Err(no_answer(&stop, reason)),
-        None => return Err(invalid(format!("this is not a message or response of {provider}"))),
+        None => {
+            let start = json::start_of(raw.as_str());
+            return Err(invalid(format!(
+                "this is not a message or response of {provider}: {start}"
+            )));
+        }
     };
 
     let mut calls = Vec::new();

@@ -142,7 +142,7 @@ impl FormField {
             FieldKind::Text { min_length, max_length, format } => {
                 let text = value.as_str().ok_or("It must be text.")?;
                 let length = text.chars().count() as f64;
-                within(length, float(min_length), float(max_length), " characters")?;
+                within(length, float(min_length), float(max_length), "Its length")?;
                 format.as_deref().map_or(Ok(()), |format| check_format(text, format))
             }
             FieldKind::Number { integer, minimum, maximum } => {
@@ -150,7 +150,7 @@ impl FormField {
                 if *integer && number.fract() != 0.0 {
                     return Err("It must be a whole number.".into());
                 }
-                within(number, *minimum, *maximum, "")
+                within(number, *minimum, *maximum, "It")
             }
             FieldKind::Boolean if value.is_boolean() => Ok(()),
             FieldKind::Boolean => Err("It must be true or false.".into()),
@@ -158,7 +158,12 @@ impl FormField {
             FieldKind::ManyOf { choices, min_items, max_items } => {
                 let chosen = value.as_array().ok_or("It must be a list.")?;
                 chosen.iter().try_for_each(|value| check_choice(choices, value))?;
-                within(chosen.len() as f64, float(min_items), float(max_items), " choices")
+                within(
+                    chosen.len() as f64,
+                    float(min_items),
+                    float(max_items),
+                    "The number of choices",
+                )
             }
             FieldKind::Other => Ok(()),
         }
@@ -218,17 +223,28 @@ fn shown(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-const NO_CHOICE: &str = "It must be one of the choices.";
+fn not_among(choices: &[Choice]) -> String {
+    const LISTED: usize = 20;
+    let titles =
+        Vec::from_iter(choices.iter().take(LISTED).map(|choice| format!("{:?}", choice.title)));
+    let more = if choices.len() > LISTED { ", …" } else { "" };
+    format!("It must be one of the choices: {}{more}.", titles.join(", "))
+}
 
 fn choose(choices: &[Choice], word: &str) -> Result<Value, String> {
     let by_value = choices.iter().find(|choice| shown(&choice.value) == word);
     let by_title = || choices.iter().find(|choice| choice.title == word);
     let by_number = || choices.get(word.parse::<usize>().ok()?.checked_sub(1)?);
-    Ok(by_value.or_else(by_title).or_else(by_number).ok_or(NO_CHOICE)?.value.clone())
+    Ok(by_value
+        .or_else(by_title)
+        .or_else(by_number)
+        .ok_or_else(|| not_among(choices))?
+        .value
+        .clone())
 }
 
 fn check_choice(choices: &[Choice], value: &Value) -> Result<(), String> {
-    choices.iter().find(|choice| choice.value == *value).map(drop).ok_or_else(|| NO_CHOICE.into())
+    choices.iter().find(|choice| choice.value == *value).map(drop).ok_or_else(|| not_among(choices))
 }
 
 /// Refuses a number that would be rounded.
@@ -242,10 +258,10 @@ fn number(word: &str) -> Result<Number, String> {
     if is_exact { Ok(number) } else { Err("It has too many digits.".into()) }
 }
 
-fn within(size: f64, least: Option<f64>, most: Option<f64>, unit: &str) -> Result<(), String> {
+fn within(size: f64, least: Option<f64>, most: Option<f64>, what: &str) -> Result<(), String> {
     match (least, most) {
-        (Some(least), _) if size < least => Err(format!("The least is {least}{unit}.")),
-        (_, Some(most)) if size > most => Err(format!("The most is {most}{unit}.")),
+        (Some(least), _) if size < least => Err(format!("{what} must be at least {least}.")),
+        (_, Some(most)) if size > most => Err(format!("{what} must be at most {most}.")),
         _ => Ok(()),
     }
 }

@@ -1,7 +1,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
 
 use futures::StreamExt;
 use mcp_dial::config::Config;
@@ -66,7 +65,7 @@ async fn a_rewritten_name_is_not_shared_with_one_that_spells_it_out() {
 #[tokio::test]
 async fn broken_servers_hold_up_no_other() {
     let (http, sse) = (reflecting("http", &["t"]), reflecting("sse", &["t"]));
-    let hub = Hub::builder().startup_timeout_for("late", Duration::from_millis(200)).start(config(json!({
+    let hub = Hub::builder().startup_timeout_for("late", std::time::Duration::from_millis(200)).start(config(json!({
         "http": {"url": http.start_http("127.0.0.1:0").await.unwrap().as_str()},
         "sse": {"type": "sse", "url": sse.start_sse("127.0.0.1:0").await.unwrap().as_str()},
         "crash": {"command": "sh", "args": ["-c", "echo no \"$WHAT\" >&2; exit 3"], "env": {"WHAT": "key"}},

@@ -72,6 +72,8 @@ async fn an_error_or_a_malformed_response_is_never_a_final_answer() {
             ),
             (json!([1]), "not a message"),
             (json!("<html>"), "not JSON"),
+            (json!("<h1>Bad Gateway</h1>"), "Bad Gateway"),
+            (json!({"detail": "Not Found"}), "Not Found"),
         ] {
             let outcome = toolbox(provider).run(&wrong).await;
             assert!(
