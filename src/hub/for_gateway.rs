@@ -38,12 +38,16 @@ impl HubBuilder {
     }
 
     /// The builder for a caller's copy of `original`, which was built from this one.
-    #[cfg_attr(not(feature = "oauth"), expect(unused_variables))]
     pub(crate) fn for_copies_of(self, original: &Hub, is_attended: bool) -> Self {
         let (mut copy, mut settings) = (Self::default(), self.settings);
         // The lists depend on the caller, and stopping a server would lose the caller's state.
         (settings.catalogue, settings.idle_timeout) = (None, None);
         settings.is_unattended = !is_attended;
+        let hub = original.clone();
+        settings.client_hooks.push(Arc::new(move |server, client| {
+            let version = hub.client(server).ok().and_then(|own| own.protocol_version());
+            client.expect_legacy(version.is_some_and(|version| !version.is_modern()))
+        }));
         #[cfg(feature = "oauth")]
         if settings.logins.take().is_some() {
             // A login holds for all connections to its server.

@@ -24,7 +24,7 @@ fn a_form_is_filled_in() {
         call.answer("needs an answer", "Ada\n");
         call.answer("[2]: ", "many\n");
         call.answer("must be a number", "0\n");
-        call.answer("The least is 1", "\n");
+        call.answer("must be at least 1", "\n");
         call.answer("2. Aisle", "2\n");
         call.answer("with commas", "cake, 1\n");
         call.answer("y/n", "n\n");

@@ -44,7 +44,7 @@ use crate::wire::{self, headers};
 /// On 2026-07-28 the server keeps nothing between an input request and its answer. It drops the
 /// handler at the input request and **runs it again from the start** when the answer comes, and
 /// this time the input request returns at once. So ask first and act afterwards, and ask the same
-/// thing each time: a input request that has changed is put to the client anew. On older revisions,
+/// thing each time: an input request that has changed is put to the client anew. On older revisions,
 /// once the call is a task, and after [`keep_between_rounds`](Self::keep_between_rounds), the
 /// handler simply waits.
 #[derive(Clone)]
