@@ -23,7 +23,7 @@ async fn work(client: Client) -> (String, Vec<f64>) {
 
 everywhere!(a_call_with_progress_and_a_question_is_replayed);
 async fn a_call_with_progress_and_a_question_is_replayed(wire: Wire, era: Era) {
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     let recorder = Recorder::create(&file).unwrap();
     let (peer, client) = Peer::pair_with(wire, era, host().on_message(recorder.callback())).await;
     peer.always("tools/list", tools(&["work"]));
@@ -48,7 +48,7 @@ async fn a_call_with_progress_and_a_question_is_replayed(wire: Wire, era: Era) {
 
 #[tokio::test]
 async fn a_change_is_replayed_after_the_call_that_caused_it() {
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     let recorder = Recorder::create(&file).unwrap();
     let (peer, client) =
         Peer::pair_with(Wire::Io, Era::Modern, host().on_message(recorder.callback())).await;
@@ -69,7 +69,7 @@ async fn a_change_is_replayed_after_the_call_that_caused_it() {
 
 #[tokio::test]
 async fn secrets_are_not_written_and_anything_matches_in_their_place() {
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     let recorder = Recorder::create(&file).unwrap().redact("hunter\"22");
     let peer = Peer::start(Wire::Streamable, Era::Legacy).await;
     let transport = http(format!("{}?limit=1000000", peer.url())).bearer_token("token-7c1e99");
@@ -91,7 +91,7 @@ async fn secrets_are_not_written_and_anything_matches_in_their_place() {
 
 #[tokio::test]
 async fn a_token_in_the_very_first_message_is_not_written() {
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     let recorder = Recorder::create(&file).unwrap();
     let peer = Peer::start(Wire::Streamable, Era::Modern).await;
     peer.always("tools/call", text("done"));
@@ -106,7 +106,7 @@ async fn a_token_in_the_very_first_message_is_not_written() {
 
 #[tokio::test]
 async fn a_faulty_reply_is_replayed_as_it_came() {
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     let recorder = Recorder::create(&file).unwrap();
     let builder = host().on_message(recorder.callback());
     let (peer, client) = Peer::pair_with(Wire::Io, Era::Modern, builder).await;
@@ -137,7 +137,7 @@ async fn a_faulty_reply_is_replayed_as_it_came() {
 
 #[tokio::test]
 async fn a_number_matches_however_it_is_written() {
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     let recorder = Recorder::create(&file).unwrap();
     let builder = host().on_message(recorder.callback());
     let (peer, client) = Peer::pair_with(Wire::Io, Era::Modern, builder).await;
@@ -152,7 +152,7 @@ async fn a_number_matches_however_it_is_written() {
 
 #[tokio::test]
 async fn long_numbers_are_compared_and_replayed_with_every_digit() {
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     let recorder = Recorder::create(&file).unwrap();
     let builder = host().on_message(recorder.callback());
     let (peer, client) = Peer::pair_with(Wire::Io, Era::Modern, builder).await;
@@ -178,7 +178,7 @@ async fn long_numbers_are_compared_and_replayed_with_every_digit() {
 fn a_file_that_is_no_recording_of_this_version_is_refused_by_name() {
     let header = |version| json!({"format": "mcp-dial-recording", "version": version}).to_string();
     let open = |text: String| {
-        let file = NamedTempFile::new().unwrap();
+        let file = NamedTempFile::new().unwrap().into_temp_path();
         std::fs::write(&file, text).unwrap();
         Replay::open(&file)
     };
@@ -193,7 +193,7 @@ fn a_file_that_is_no_recording_of_this_version_is_refused_by_name() {
 fn only_its_owner_can_read_a_recording_that_replaces_a_file() {
     use std::os::unix::fs::PermissionsExt;
 
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     std::fs::set_permissions(&file, PermissionsExt::from_mode(0o644)).unwrap();
     Recorder::create(&file).unwrap().finish().unwrap();
     assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
@@ -201,7 +201,7 @@ fn only_its_owner_can_read_a_recording_that_replaces_a_file() {
 
 #[tokio::test]
 async fn two_clients_that_share_a_recorder_are_replayed_apart() {
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     let recorder = Recorder::create(&file).unwrap();
     for answer in ["first", "second"] {
         let builder = host().on_message(recorder.callback());
@@ -222,7 +222,7 @@ async fn two_clients_that_share_a_recorder_are_replayed_apart() {
 async fn a_hub_is_replayed_with_its_interceptors() {
     use mcp_dial::{Config, Hub};
 
-    let file = NamedTempFile::new().unwrap();
+    let file = NamedTempFile::new().unwrap().into_temp_path();
     let (north, south) = (
         Peer::start(Wire::Streamable, Era::Legacy).await,
         Peer::start(Wire::Streamable, Era::Legacy).await,
@@ -254,7 +254,7 @@ async fn a_hub_is_replayed_with_its_interceptors() {
         peer.always("tools/call", text("not replayed"));
     }
 
-    let path = file.path().to_owned();
+    let path = file.to_path_buf();
     let replaying = guarded.replace_transport(move |server| Replay::open_server(&path, server));
     let hub = replaying.connect(config).await;
     assert_eq!(ask(&hub, "south__weather").await.unwrap(), "sun");
