@@ -177,7 +177,7 @@ fn a_discovered_file_is_read_for_its_folders_and_broken_settings_are_not_ignored
     let (home, project) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let [user, own] = [&home, &project].map(|folder| {
         fs::create_dir(folder.path().join(".gemini")).unwrap();
-        folder.path().join(".gemini/settings.json")
+        folder.path().join(".gemini").join("settings.json")
     });
     fs::write(&user, servers(json!({"command": "a"}))).unwrap();
     fs::write(&own, r#"{"theme": "dark"}"#).unwrap();

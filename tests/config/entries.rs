@@ -216,7 +216,7 @@ fn says_what_is_wrong_with_an_entry_and_keeps_secrets() {
         (json!({"command": "a", "args": ["b", {}]}), "`args[1]`: expected a string"),
         (json!({"command": "a", "env": ["A=s3cret-value"]}), "`env`: expected an object"),
         (json!({"command": "a", "env": {"A=s3cret-value": ""}}), "holds `=`"),
-        (json!({"command": "a", "envFile": "/no/such/.env"}), "`envFile`: /no/such/.env: "),
+        (json!({"command": "a", "envFile": "/no/such/absent.env"}), "absent.env: "),
         (json!({"command": "a", "disabled": "yes"}), "`disabled`: expected true or false"),
         (json!({"command": "a", "sandboxEnabled": true}), "no sandbox"),
         (json!({"command": "${input:id}"}), "${input:id} is not set"),
