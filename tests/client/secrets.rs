@@ -134,7 +134,7 @@ async fn traces_show_none() {
     let log = tempfile::NamedTempFile::new().unwrap();
     // For the whole process: a thread's own subscriber misses events that another test saw first.
     let lines = tracing_subscriber::fmt::layer().with_writer(log.reopen().unwrap());
-    let with_spans = lines.with_span_events(tracing_subscriber::fmt::format::FmtSpan::NEW);
+    let with_spans = lines.with_span_events(tracing_subscriber::fmt::format::FmtSpan::CLOSE);
     let not_the_mocks =
         Targets::new().with_default(tracing::Level::TRACE).with_target("wiremock", None);
     tracing_subscriber::registry().with(with_spans.with_filter(not_the_mocks)).init();
