@@ -39,9 +39,9 @@ async function firstLine(program, ...args) {
   throw new Error(`${program} printed nothing`);
 }
 
-async function timeToResult(name, target, { reached }, ...command) {
+async function timeToResult(name, target, { reached }, expected, ...command) {
   const { line } = await firstLine(...command);
-  if (!line.includes(RESULT)) throw new Error(`${name} gave: ${line}`);
+  if (!line.includes(expected)) throw new Error(`${name} gave: ${line}`);
   report(name, await reached, target);
 }
 
@@ -49,13 +49,13 @@ async function timeToResult(name, target, { reached }, ...command) {
 for (const [era, first, newCaller] of [["modern", 4, 5], ["legacy", 6, 6]]) {
   const modern = era === "modern";
   const open = await start(modern);
-  await timeToResult(`${era}, OneShot`, first, open, "examples/oneshot", open.url);
+  await timeToResult(`${era}, OneShot`, first, open, RESULT, "examples/oneshot", open.url);
 
   const guarded = await start(modern, "stored");
   const key = { grant: "authorization_code", issuer: "https://127.0.0.1", resource: guarded.url };
   const credentials = [{ key, access_token: "stored", token_type: "Bearer", client_id: "a", obtained_at: 1 }];
   writeFileSync(`${folder}/tokens.json`, JSON.stringify({ version: 1, credentials }), { mode: 0o600 });
-  await timeToResult(`${era}, a stored token`, first, guarded, "mcp-dial", "tools", guarded.url);
+  await timeToResult(`${era}, a stored token`, first, guarded, "work", "mcp-dial", "tools", guarded.url);
 
   writeFileSync(`${folder}/mcp.json`, JSON.stringify({ mcpServers: { far: { url: (await start(modern)).url } } }));
   const gateway = await firstLine("examples/gateway", `${folder}/mcp.json`, "127.0.0.1:0", "--keep-names", "far");

@@ -31,7 +31,7 @@ export async function answer(modern, request, response) {
   const capabilities = { tools: {} };
   const results = {
     "tools/call": { content: [{ type: "text", text: JSON.stringify({ text: RESULT }) }] },
-    "tools/list": { tools: [{ name: "work", description: RESULT, inputSchema: { type: "object" } }], ttlMs: 0, cacheScope: "public" },
+    "tools/list": { tools: [{ name: "work", inputSchema: { type: "object" } }], ttlMs: 0, cacheScope: "public" },
     ...(modern
       ? { "server/discover": { supportedVersions: [MODERN], capabilities, ttlMs: 0, cacheScope: "public" } }
       : { initialize: { protocolVersion: "2025-11-25", capabilities, serverInfo: { name: "far", version: "1" } } }),
