@@ -11,6 +11,10 @@ mod protocol;
 #[path = "../../src/wire/mod.rs"]
 mod wire;
 
+mod runtime {
+    pub use tokio::time::{Instant, timeout_at};
+}
+
 #[warn(dead_code, unused_imports)]
 pub mod checks {
     pub mod events;
