@@ -58,7 +58,8 @@ class Run:
 def running(command: list[str]) -> Iterator["subprocess.Popen[str]"]:
     env = {**os.environ, "NO_PROXY": "127.0.0.1", "TOKIO_WORKER_THREADS": "1"}
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, text=True) as process:
+    log = subprocess.DEVNULL if command[0] == options.cli else None  # It logs a line for each call.
+    with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, stderr=log, text=True) as process:
         try:
             yield process
         finally:

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use mcp_dial::futures::future::join_all;
 use mcp_dial::futures::stream::{self, BoxStream, StreamExt};
 use mcp_dial::protocol::{
     InputRequest, LogMessage, LoggingLevel, Notification, Progress, RawJson, RpcError,
@@ -12,7 +13,7 @@ use mcp_dial::server::{
 };
 use mcp_dial::{Client, async_trait, json};
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::sync::{Barrier, mpsc};
 
 use crate::raw::*;
 use crate::support::*;
@@ -20,6 +21,7 @@ use crate::support::*;
 #[derive(Default)]
 struct Relay {
     heard: Option<mpsc::UnboundedSender<String>>,
+    together: Option<Barrier>,
 }
 
 fn raw(json: String) -> RawJson {
@@ -50,6 +52,11 @@ impl Backend for Relay {
             (_, "echo") => Ok(raw(format!(r#"{{"content":[],"structuredContent":{arguments}}}"#))),
             (_, "hold") => request.count_memory(2 << 20).map(|()| json!({"content": []}).into()),
             (_, "grow") => request.count_result(2 << 20).map(|()| json!({"content": []}).into()),
+            (_, "mebibyte") => {
+                let counted = request.count_result(1100 << 10);
+                self.together.as_ref().unwrap().wait().await;
+                counted.map(|()| json!({"content": []}).into())
+            }
             (_, "leave") => {
                 let session = request.caller().session().unwrap();
                 assert_eq!((session.idle_time(), session.has_hung_up()), (None, false));
@@ -204,7 +211,7 @@ async fn a_tasks_status_reaches_its_session() {
 #[tokio::test]
 async fn a_backend_hears_asks_and_outlasts_a_session() {
     let (heard, mut hearing) = mpsc::unbounded_channel();
-    let server = Server::from_backend("relay", "1", Relay { heard: Some(heard) });
+    let server = Server::from_backend("relay", "1", Relay { heard: Some(heard), together: None });
     let url = server.start_http("127.0.0.1:0").await.unwrap();
     let modern = Client::connect(url.clone()).await.unwrap();
     assert_eq!(modern.instructions().unwrap(), "session: false");
@@ -215,6 +222,16 @@ async fn a_backend_hears_asks_and_outlasts_a_session() {
     assert!(soon(hearing.recv()).await.unwrap().contains("HM"));
     client.close().await.unwrap();
     assert_eq!(soon(hearing.recv()).await.unwrap(), "closed");
+}
+
+#[tokio::test]
+async fn a_hundred_results_of_a_mebibyte_fit_at_once_by_default() {
+    let relay = Relay { heard: None, together: Some(Barrier::new(100)) };
+    let url = Server::from_backend("test", "1", relay).start_http("127.0.0.1:0").await.unwrap();
+    let calls = (0..100).map(|_| reply(modern_call(&url, json!({"name": "mebibyte"}))));
+    for reply in soon(join_all(calls)).await {
+        assert_eq!(reply["result"]["content"], json!([]), "{reply}");
+    }
 }
 
 #[tokio::test]

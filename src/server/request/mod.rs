@@ -302,8 +302,9 @@ impl Request {
         }
         let lease =
             self.state.result_lease.get_or_init(|| self.params().lease().for_response().into());
-        // It is copied on its way, and the allocator keeps the first block for a while.
-        lease.grow_to(size.saturating_mul(2)).map_err(|full| result_dropped(&full.message))
+        // A large result is copied into a mapped block, while the allocator keeps its first block.
+        let copies = if size > raw::LARGE_OBJECT { 2 } else { 1 };
+        lease.grow_to(size.saturating_mul(copies)).map_err(|full| result_dropped(&full.message))
     }
 
     /// The `requestState` of the `input_required` result that the backend gave in the round before.

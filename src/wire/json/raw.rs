@@ -19,7 +19,7 @@ pub const MAPPED_SIZE: usize = if cfg!(target_env = "gnu") { 33 << 20 } else { 0
 const ENVELOPE_ROOM: usize = 80;
 
 /// A larger object is [mapped](MAPPED_SIZE), which would cost a smaller one too much time.
-const LARGE_OBJECT: usize = 2 << 20;
+pub const LARGE_OBJECT: usize = 2 << 20;
 
 pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<RawJson, RpcError> {
     RawJson::new(value).map_err(internal_error)

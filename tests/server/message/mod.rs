@@ -133,9 +133,9 @@ async fn memory_for_messages_is_limited_and_given_back() {
     assert!(refused.await.to_string().contains("other messages are using"));
     echo(1000).await.unwrap();
     drop(upload);
-    // A request and its result take four times the text: this fits, but not beside the upload.
+    // A request and its result take three times the text: this fits, but not beside the upload.
     soon(async { while echo(200_000).await.is_err() {} }).await;
-    let refused = echo(300_000).await.unwrap_err();
+    let refused = echo(400_000).await.unwrap_err();
     assert!(refused.to_string().contains("its result was dropped"), "{refused}");
 }
 
