@@ -86,7 +86,8 @@ async fn every_float_keeps_its_last_digit() {
 #[tokio::test]
 async fn a_result_that_is_encoded_again_keeps_every_digit() {
     let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
-    for number in ["100000000000000000001", "0.1234567890123456789012", "1.10", "1e999"] {
+    // With `arbitrary_precision`, serde_json always writes the sign of an exponent.
+    for number in ["100000000000000000001", "0.1234567890123456789012", "1.10", "1e+999"] {
         let json = r#"{"content":[{"type":"text","text":"a","_meta":{"n":@},"x":@},{"n":[@],"type":"chart"}],"structuredContent":{"n":@},"_meta":{"n":@},"x":{"n":@}}"#;
         let json = json.replace('@', number);
         let result = result_of(client.clone(), &peer, &json).await.unwrap();
