@@ -86,8 +86,10 @@ async fn every_float_keeps_its_last_digit() {
 #[tokio::test]
 async fn a_result_that_is_encoded_again_keeps_every_digit() {
     let (peer, client) = Peer::pair(Wire::InProcess, Era::Legacy).await;
-    // With `arbitrary_precision`, serde_json always writes the sign of an exponent.
-    for number in ["100000000000000000001", "0.1234567890123456789012", "1.10", "1e+999"] {
+    // Only with `arbitrary_precision` does a `Value` hold this, and it then adds the exponent's sign.
+    let huge =
+        if serde_json::from_str::<serde_json::Value>("1e999").is_ok() { "1e+999" } else { "1e999" };
+    for number in ["100000000000000000001", "0.1234567890123456789012", "1.10", huge] {
         let json = r#"{"content":[{"type":"text","text":"a","_meta":{"n":@},"x":@},{"n":[@],"type":"chart"}],"structuredContent":{"n":@},"_meta":{"n":@},"x":{"n":@}}"#;
         let json = json.replace('@', number);
         let result = result_of(client.clone(), &peer, &json).await.unwrap();
