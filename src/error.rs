@@ -61,9 +61,6 @@ pub enum ErrorKind {
     ConnectionLost,
     /// The server no longer knows the session.
     SessionExpired,
-    /// The server was restarted since an earlier tool call, and has lost what that call left there,
-    /// such as an open transaction. This call was not sent. Set the state up again, or just repeat it.
-    Restarted,
     /// A time limit passed.
     Timeout,
     /// A limit on size or count was passed.
@@ -93,6 +90,9 @@ pub enum ErrorKind {
     /// An [interceptor](crate::ClientBuilder::intercept) gave an error of its own, which is the
     /// [`detail`](Error::detail) as a [`BoxError`].
     Refused,
+    /// The server was restarted since an earlier tool call, and has lost what that call left there,
+    /// such as an open transaction. This call was not sent. Set the state up again, or just repeat it.
+    Restarted,
 }
 
 impl Error {
