@@ -8,6 +8,8 @@ mod error;
 mod events;
 #[path = "../../src/protocol/mod.rs"]
 mod protocol;
+#[path = "../../src/transport/outgoing.rs"]
+mod transport;
 #[path = "../../src/wire/mod.rs"]
 mod wire;
 

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::call::CallState;
 use super::time::Pauses;
 use crate::transport::{Inbox, Pause, Pending};
+use crate::wire::mapped::{self, LARGE_MESSAGE};
 
 pub(super) struct InFlight {
     pub call: Arc<CallState>,
@@ -53,7 +54,14 @@ impl Pending for InFlight {
         self.abandoned.get().is_some_and(CancellationToken::is_cancelled)
     }
 
-    fn receiving(&self, bytes: usize) -> crate::Result<()> {
-        self.call.relay().map_or(Ok(()), |relay| relay.receiving(bytes))
+    /// Only a relayed message is mapped. A gateway must bound its memory, while other clients are
+    /// faster with memory that the allocator has kept.
+    fn receiving(&self, buffer: &mut Vec<u8>, size: usize) -> crate::Result<()> {
+        let Some(relay) = self.call.relay() else { return Ok(()) };
+        relay.receiving(size)?;
+        if size > LARGE_MESSAGE {
+            mapped::reserve(buffer);
+        }
+        Ok(())
     }
 }

@@ -12,8 +12,9 @@ use crate::protocol::{ProtocolVersion, RequestId};
 pub(crate) trait Pending: Any + Send + Sync {
     /// Whether the client has given up on it.
     fn is_abandoned(&self) -> bool;
-    /// Hears how much has come of a message on its own stream, and may refuse the rest.
-    fn receiving(&self, bytes: usize) -> crate::Result<()>;
+    /// Hears that a message on its own stream, which is gathered in `buffer`, has at least `size`
+    /// bytes. It may enlarge the buffer, or refuse the message.
+    fn receiving(&self, buffer: &mut Vec<u8>, size: usize) -> crate::Result<()>;
 }
 
 /// An encoded message on its way to the server, with what a transport needs to know of it.

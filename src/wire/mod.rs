@@ -6,6 +6,7 @@ mod envelope;
 pub(crate) mod headers;
 pub(crate) mod json;
 mod lines;
+pub(crate) mod mapped;
 pub(crate) mod progress;
 mod response;
 pub(crate) mod secrets;

@@ -31,7 +31,7 @@ use super::request::caller::Peer;
 use super::session::{OwnedSession, Session};
 use crate::error::Error;
 use crate::util::lock;
-use crate::wire::json::raw::MAPPED_SIZE;
+use crate::wire::mapped;
 
 /// No request is taken for a stream that has this many bytes unread.
 const UNREAD_OUTPUT: usize = 128 * 1024;
@@ -97,7 +97,7 @@ pub async fn feed(link: Arc<Link>, messages: Messages) {
 /// So much must arrive in each `stall_timeout`, or a byte now and then would hold memory for good.
 const LEAST_PROGRESS: usize = 64 * 1024;
 
-/// A larger body is [mapped](MAPPED_SIZE).
+/// A larger body is [`mapped`].
 const LARGE_BODY: usize = 128 << 10;
 
 /// Reads the body of a POST, within the limits on size, memory and time.
@@ -137,8 +137,7 @@ async fn read_messages(
         (lease.grow(chunk.len()))
             .map_err(|full| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, full.message))?;
         if announced.max(text.len()) > LARGE_BODY {
-            // If there is no address space for it, the body grows as any other does.
-            let _ = text.try_reserve(MAPPED_SIZE.saturating_sub(text.len()));
+            mapped::reserve(&mut text);
         }
         text.extend_from_slice(&chunk);
         if text.len() >= progress_size + LEAST_PROGRESS {

@@ -13,7 +13,6 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use self::budget::Lease;
 use super::error::{invalid_params, invalid_request};
@@ -116,14 +115,14 @@ impl Incoming {
     }
 
     fn new(message: Message<'_>, bytes: &Bytes, lease: &Arc<Lease>, limits: Limits) -> Self {
-        let keep = |params: &RawValue| RawJson::from(params.to_owned());
         match message {
             Message::Request { id, .. } if is_too_long(&id, limits.id) => Self::Invalid(
                 None,
                 invalid_request(format!("the id is over {} bytes (max_id_size)", limits.id)),
             ),
             Message::Request { id, method, params } => {
-                match Params::new(params.map_or_else(|| json!({}).into(), keep), lease.clone()) {
+                let params = params.map_or_else(|| Ok(json!({}).into()), raw::copy);
+                match params.and_then(|params| Params::new(params, lease.clone())) {
                     Ok(params) => {
                         Self::Request(Box::new(RpcRequest { id, method: method.into(), params }))
                     }
@@ -135,7 +134,8 @@ impl Incoming {
                 .and_then(|id| serde_json::from_str(id).ok())
                 .map_or(Self::Ignored, Self::Cancelled),
             Message::Notification { method, params } => {
-                Self::Notification(Notification::new(method, params.map(keep)))
+                let params = params.map(raw::copy).transpose();
+                params.map_or(Self::Ignored, |it| Self::Notification(Notification::new(method, it)))
             }
             Message::Response { id: Some(id) } => Self::Answer(id, answer(bytes, lease)),
             Message::Response { id: None } => Self::Ignored,

@@ -33,6 +33,7 @@ use crate::protocol::{
 };
 use crate::validator::Validator;
 use crate::wire::json::raw;
+use crate::wire::mapped::LARGE_MESSAGE;
 use crate::wire::{self, headers};
 
 /// One request in progress: its parameters, its caller, and the way back. It is cheap to clone.
@@ -303,7 +304,7 @@ impl Request {
         let lease =
             self.state.result_lease.get_or_init(|| self.params().lease().for_response().into());
         // A large result is copied into a mapped block, while the allocator keeps its first block.
-        let copies = if size > raw::LARGE_OBJECT { 2 } else { 1 };
+        let copies = if size > LARGE_MESSAGE { 2 } else { 1 };
         lease.grow_to(size.saturating_mul(copies)).map_err(|full| result_dropped(&full.message))
     }
 

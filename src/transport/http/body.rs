@@ -55,16 +55,19 @@ impl Body {
             return Ok(first);
         }
         let request = self.request.take();
-        let receiving = |bytes| request.iter().try_for_each(|it| it.receiving(bytes));
-        receiving(expected)?;
-        let mut body = Vec::with_capacity(expected.min(TRUSTED_LENGTH));
+        let receiving =
+            |body: &mut Vec<u8>, size| request.iter().try_for_each(|it| it.receiving(body, size));
+        let mut body = Vec::new();
+        receiving(&mut body, expected)?;
+        body.reserve_exact(expected.min(TRUSTED_LENGTH));
         body.extend_from_slice(&first);
         drop(first);
         while let Some(chunk) = self.try_next().await? {
-            if body.len() + chunk.len() > limit {
+            let size = body.len() + chunk.len();
+            if size > limit {
                 return Err(Error::too_large(limit));
             }
-            receiving(body.len() + chunk.len())?;
+            receiving(&mut body, size)?;
             body.extend_from_slice(&chunk);
         }
         Ok(body.into())

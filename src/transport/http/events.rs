@@ -6,6 +6,7 @@
 //! lines, which mends all six. The data goes around it, as it would copy each byte three times.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -14,6 +15,7 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 use http::HeaderValue;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::transport::Pending;
 
 /// What an event may spend beside its data: on its id, its type and the field names.
 const FRAMING: usize = 8 * 1024;
@@ -43,6 +45,8 @@ pub(super) struct Events<S> {
     chunks: S,
     has_ended: bool,
     limit: usize,
+    /// The request that is told how much has come of each event.
+    pub request: Option<Arc<dyn Pending>>,
     chunk: Bytes,
     /// The start of a line that earlier chunks did not finish.
     partial: Vec<u8>,
@@ -52,8 +56,8 @@ pub(super) struct Events<S> {
 
 impl<S: Stream<Item = Result<Bytes>> + Unpin> Events<S> {
     pub fn new(chunks: S, limit: usize) -> Self {
-        let (chunk, partial, block) = Default::default();
-        Self { chunks, has_ended: false, limit, chunk, partial, after_cr: false, block }
+        let (request, chunk, partial, block) = Default::default();
+        Self { chunks, has_ended: false, limit, request, chunk, partial, after_cr: false, block }
     }
 
     /// The next event, or `None` at the end of the stream.
@@ -84,8 +88,12 @@ impl<S: Stream<Item = Result<Bytes>> + Unpin> Events<S> {
         }
         let end = memchr::memchr2(b'\n', b'\r', &self.chunk);
         let piece = self.chunk.split_to(end.unwrap_or(self.chunk.len()));
-        if self.block.size + self.partial.len() + piece.len() > self.limit.saturating_add(FRAMING) {
+        let size = self.block.size + self.partial.len() + piece.len();
+        if size > self.limit.saturating_add(FRAMING) {
             return Err(Error::too_large(self.limit));
+        }
+        if let Some(request) = self.request.as_ref().filter(|_| !piece.is_empty()) {
+            request.receiving(&mut self.partial, size)?;
         }
         if end.is_none() {
             self.partial.extend_from_slice(&piece);

@@ -9,17 +9,10 @@ use serde_json::value::RawValue;
 
 use super::scan;
 use crate::protocol::{RawJson, RpcError};
-
-/// The capacity to give a large message. glibc keeps freed blocks of up to 32 MiB in a heap for each
-/// thread, so large messages could take `max_buffered_bytes` once per thread. A larger block is
-/// mapped: only the pages that are written take memory, and they are given back when it is freed.
-pub const MAPPED_SIZE: usize = if cfg!(target_env = "gnu") { 33 << 20 } else { 0 };
+use crate::wire::mapped::{self, LARGE_MESSAGE};
 
 /// Spare capacity, so that a result can become a response where it is.
 const ENVELOPE_ROOM: usize = 80;
-
-/// A larger object is [mapped](MAPPED_SIZE), which would cost a smaller one too much time.
-pub const LARGE_OBJECT: usize = 2 << 20;
 
 pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<RawJson, RpcError> {
     RawJson::new(value).map_err(internal_error)
@@ -27,6 +20,23 @@ pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<RawJson, RpcError> {
 
 pub fn from_text(json: String) -> Result<RawJson, RpcError> {
     RawValue::from_string(json).map(RawJson::from).map_err(internal_error)
+}
+
+/// A copy that is [`mapped`] if it is large.
+pub fn copy(json: &RawValue) -> Result<RawJson, RpcError> {
+    match json.get() {
+        text if text.len() > LARGE_MESSAGE => from_text(empty_text(text.len()) + text),
+        _ => Ok(json.to_owned().into()),
+    }
+}
+
+fn empty_text(capacity: usize) -> String {
+    let mut buffer = Vec::new();
+    if capacity > LARGE_MESSAGE {
+        mapped::reserve(&mut buffer);
+    }
+    buffer.reserve(capacity);
+    String::from_utf8(buffer).unwrap_or_default()
 }
 
 fn internal_error(cause: serde_json::Error) -> RpcError {
@@ -54,14 +64,7 @@ pub struct Object(String);
 
 impl Object {
     pub fn with_capacity(capacity: usize) -> Self {
-        let mut text = String::new();
-        if capacity > LARGE_OBJECT {
-            // If there is no address space for it, the object is allocated as any other is.
-            let _ = text.try_reserve(MAPPED_SIZE);
-        }
-        text.reserve(capacity + ENVELOPE_ROOM);
-        text.push('{');
-        Self(text)
+        Self(empty_text(capacity + ENVELOPE_ROOM) + "{")
     }
 
     /// Adds a member whose value is JSON text.

@@ -1,18 +1,19 @@
-//! A well-behaved client among 50 that are not. The server runs in a process of its own, so that
-//! its memory can be read.
+//! The memory of a server under load, such as 50 clients that misbehave. The server runs in a process
+//! of its own, so that its memory can be read.
 
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_dial::futures::future::join_all;
-use mcp_dial::protocol::{CallToolResult, RawJson};
+use mcp_dial::protocol::CallToolResult;
 use mcp_dial::server::{Server, ServerOptions};
 use mcp_dial::url::Url;
 use mcp_dial::{Client, json};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
+use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
 use crate::raw::*;
@@ -25,16 +26,16 @@ const SERVE: &str = "CROWD_SERVE";
 fn tools(options: ServerOptions) -> Server {
     let server = server_with(options);
     server.add_tool_fn("long", "word ".repeat(1000), json!({"type": "object"}), ok).unwrap();
-    // Encoded once, since a debug build takes a second over it.
-    let large = RawJson::from(json!({"text": "x".repeat(8 * MIB)}));
-    let answer = move |_| {
+    let answer = |size| {
+        // Encoded once, since a debug build takes a second over it.
         let mut result = CallToolResult::default();
-        result.structured_content = Some(large.clone());
-        async { Ok(result) }
+        result.structured_content = Some(json!({"text": "x".repeat(size)}).into());
+        move |_| std::future::ready(Ok(result.clone()))
     };
     // A gateway has the first as `big__large` too.
-    add(&server, "large", answer.clone());
-    add(&server, "big__large", answer);
+    add(&server, "large", answer(8 * MIB));
+    add(&server, "big__large", answer(8 * MIB));
+    add(&server, "medium", answer(3 * MIB));
     server
 }
 
@@ -44,9 +45,10 @@ async fn serve(server: Server<impl mcp_dial::server::Backend>) {
     tokio::io::stdin().read_to_end(&mut Vec::new()).await.unwrap();
 }
 
-fn peak_memory(process: u32) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+/// `VmHWM` is the peak, and `RssAnon` is what the allocator holds now.
+fn memory(child: &Child, field: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id().unwrap())).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024
 }
 
@@ -71,29 +73,51 @@ async fn send(url: &Url, session: &str, body: &str, missing: usize) -> TcpStream
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn one_client_is_served_among_fifty_that_misbehave() {
-    match std::env::var(SERVE) {
-        Ok(_) => serve(tools(ServerOptions::new())).await,
-        Err(_) => {
-            crowd("message::crowd::one_client_is_served_among_fifty_that_misbehave", "1").await
-        }
+    if std::env::var(SERVE).is_ok() {
+        return serve(tools(ServerOptions::new())).await;
     }
+    crowd(start("one_client_is_served_among_fifty_that_misbehave", "1").await).await;
+}
+
+#[cfg(feature = "hub")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
+    with_gateway("a_gateway_serves_one_client_among_fifty_that_misbehave", crowd).await;
+}
+
+/// glibc keeps freed blocks for each thread, unless they were mapped.
+#[cfg(all(feature = "hub", target_env = "gnu"))]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_gateway_gives_back_the_memory_of_large_results() {
+    with_gateway("a_gateway_gives_back_the_memory_of_large_results", async |(child, url)| {
+        let session = open_session(&url).await;
+        let call = async |id| {
+            let call = post(&url, request(id, "tools/call", json!({"name": "big__medium"})));
+            let response = call.header("mcp-session-id", &session).send().await.unwrap();
+            assert!(response.bytes().await.unwrap().len() > 3 * MIB);
+        };
+        for _ in 0..4 {
+            join_all((0..16).map(call)).await;
+            let kept = memory(&child, "RssAnon");
+            assert!(kept < 16 * 3 * MIB, "the gateway kept {} MiB", kept / MIB);
+        }
+    })
+    .await;
 }
 
 /// The gateway's servers run in the test's process, so only the gateway's memory is read.
 #[cfg(feature = "hub")]
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
+async fn with_gateway(test: &str, check: impl AsyncFnOnce((Child, Url))) {
     use mcp_dial::hub::{GatewayOptions, Hub};
 
     let Ok(config) = std::env::var(SERVE) else {
-        let test = "message::crowd::a_gateway_serves_one_client_among_fifty_that_misbehave";
         // The second sends every result, however many the gateway has yet to read.
         let servers =
             [ServerOptions::new(), ServerOptions::new().max_buffered_bytes(4096 * MIB)].map(tools);
-        let start =
+        let entry =
             async |server: &Server| json!({"url": server.start_http("127.0.0.1:0").await.unwrap()});
-        let servers = json!({"up": start(&servers[0]).await, "big": start(&servers[1]).await});
-        return crowd(test, &json!({"mcpServers": servers}).to_string()).await;
+        let servers = json!({"up": entry(&servers[0]).await, "big": entry(&servers[1]).await});
+        return check(start(test, &json!({"mcpServers": servers}).to_string()).await).await;
     };
     let options = GatewayOptions::new().keep_names("up");
     let gateway = Hub::builder().gateway(mcp_dial::Config::parse(&config).unwrap(), options);
@@ -101,18 +125,21 @@ async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
     serve(Server::from_backend("gateway", "1", gateway)).await;
 }
 
-/// Runs `test` in a child that has `value` in `SERVE`, and brings the crowd to the URL it prints.
-async fn crowd(test: &str, value: &str) {
-    let mut command = tokio::process::Command::new(std::env::current_exe().unwrap());
-    command.args([test, "--exact", "--nocapture"]).env(SERVE, value).kill_on_drop(true);
+/// Runs `test` in a child that has `value` in `SERVE`, and reads the URL that it prints.
+async fn start(test: &str, value: &str) -> (Child, Url) {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([&format!("message::crowd::{test}"), "--exact", "--nocapture"]);
+    command.env(SERVE, value).kill_on_drop(true);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    let url = loop {
+    let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+    loop {
         if let Ok(url) = soon(lines.next_line()).await.unwrap().unwrap().parse::<Url>() {
-            break url;
+            return (child, url);
         }
-    };
+    }
+}
 
+async fn crowd((child, url): (Child, Url)) {
     let batches = [0u32, 1, 2].map(|batch| {
         let list = |id| request(batch * 10_000 + id, "tools/list", json!({}));
         Value::from_iter((0..10_000).map(list)).to_string()
@@ -162,7 +189,7 @@ async fn crowd(test: &str, value: &str) {
     // Unread results alone, before the others have taken the memory.
     let unread = misbehave(1).await;
     behave().await;
-    println!("peak memory with unread results: {} MiB", peak_memory(child.id().unwrap()) / MIB);
+    println!("peak memory with unread results: {} MiB", memory(&child, "VmHWM") / MIB);
     drop(unread);
     let mut rounds = 0;
     let _still_open = tokio::select! {
@@ -175,7 +202,7 @@ async fn crowd(test: &str, value: &str) {
     let newcomer = Client::builder().legacy_protocol_only().connect(url.clone()).await.unwrap();
     newcomer.call_tool("echo", json!({"text": "x".repeat(30_000)})).await.unwrap();
 
-    let peak = peak_memory(child.id().unwrap());
+    let peak = memory(&child, "VmHWM");
     println!("{rounds} rounds of calls while the others sent; peak memory {} MiB", peak / MIB);
     assert!(peak < MEMORY_BOUND, "the server took {} MiB", peak / MIB);
 }

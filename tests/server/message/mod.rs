@@ -4,11 +4,13 @@
 mod crowd;
 mod revisions;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_dial::protocol::CallToolResult;
+use mcp_dial::intercept::Relay;
+use mcp_dial::protocol::{CallToolResult, ClientCapabilities, InputRequest, RawJson, RpcError};
 use mcp_dial::server::ServerOptions;
-use mcp_dial::{Client, json};
+use mcp_dial::{Client, Error, ErrorKind, json};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
@@ -198,6 +200,47 @@ async fn a_request_and_its_result_count_until_the_response_is_read() {
     let long_id = json!({"jsonrpc": "2.0", "id": "x".repeat(5000), "method": "ping"});
     let refused = reply(post(&url, long_id).header("mcp-session-id", &id)).await;
     assert_eq!((&refused["id"], &refused["error"]["code"]), (&Value::Null, &json!(-32600)));
+}
+
+#[tokio::test]
+async fn a_relay_can_refuse_a_result_while_it_arrives() {
+    struct Limit(usize);
+
+    #[mcp_dial::async_trait]
+    impl Relay for Limit {
+        fn capabilities(&self) -> ClientCapabilities {
+            ClientCapabilities::default()
+        }
+
+        async fn answer(&self, _: InputRequest) -> Result<RawJson, RpcError> {
+            unreachable!()
+        }
+
+        fn receiving(&self, bytes: usize) -> mcp_dial::Result<()> {
+            (bytes <= self.0).then_some(()).ok_or_else(|| Error::new(ErrorKind::Limit, "no room"))
+        }
+    }
+
+    const SIZE: usize = 3 << 20;
+    let server = server_with(ServerOptions::new());
+    add(&server, "large", async |call| {
+        // Each report is a message of its own, so together they may pass the limit.
+        for step in 0..3 {
+            call.progress_with_message(step.into(), None, "x".repeat(SIZE / 6)).await;
+        }
+        Ok(mcp_dial::server::text_result("x".repeat(SIZE)))
+    });
+    let client = Client::connect(server.start_http("127.0.0.1:0").await.unwrap()).await.unwrap();
+    let name = serde_json::value::to_raw_value("large").unwrap();
+    for is_streamed in [false, true] {
+        let forward = |limit| {
+            let call = client.forward("tools/call", [("name", &*name)], Arc::new(Limit(limit)));
+            if is_streamed { call.on_progress(|_| ()) } else { call }
+        };
+        let result: CallToolResult = forward(SIZE + 1024).await.unwrap().parse().unwrap();
+        assert!(result.text() == "x".repeat(SIZE));
+        assert_eq!(forward(SIZE / 2).await.unwrap_err().kind(), ErrorKind::Limit);
+    }
 }
 
 #[tokio::test]

@@ -1,10 +1,8 @@
 //! Finds the response in what a POST was answered with.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::StreamExt;
 
 use super::session::Session;
 use crate::backoff::{Backoff, LONGEST_RETRY_AFTER};
@@ -93,16 +91,9 @@ impl ResponseFinder<'_> {
         bookmark: &mut Bookmark,
         backoff: &mut Backoff,
     ) -> Result<Response> {
-        // The request is told how much has come since the last event.
-        let (request, so_far) = (self.inbox.pending.as_deref(), AtomicUsize::new(0));
-        let chunks = body.by_ref().map(|chunk| {
-            let size = chunk.as_ref().map_or(0, Bytes::len);
-            request.map_or(Ok(()), |it| it.receiving(so_far.fetch_add(size, Relaxed) + size))?;
-            chunk
-        });
-        let mut events = Events::new(chunks, self.inbox.max_message_size);
+        let mut events = Events::new(&mut body, self.inbox.max_message_size);
+        events.request.clone_from(&self.inbox.pending);
         while let Some(event) = events.next(bookmark).await? {
-            so_far.store(0, Relaxed);
             match event {
                 Event::Message(frame) => {
                     backoff.reset();
