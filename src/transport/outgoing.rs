@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::HeaderMap;
 
+use crate::error::Result;
 use crate::protocol::{ProtocolVersion, RequestId};
 
 /// The client's own record of a message that it waits on.
@@ -14,7 +15,7 @@ pub(crate) trait Pending: Any + Send + Sync {
     fn is_abandoned(&self) -> bool;
     /// Hears that a message on its own stream, which is gathered in `buffer`, has at least `size`
     /// bytes. It may enlarge the buffer, or refuse the message.
-    fn receiving(&self, buffer: &mut Vec<u8>, size: usize) -> crate::Result<()>;
+    fn receiving(&self, buffer: &mut Vec<u8>, size: usize) -> Result<()>;
 }
 
 /// An encoded message on its way to the server, with what a transport needs to know of it.

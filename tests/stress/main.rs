@@ -20,4 +20,7 @@ mod error;
 #[allow(dead_code)]
 #[path = "../../src/transport/http/events.rs"]
 mod events;
+#[allow(dead_code)]
+#[path = "../../src/transport/outgoing.rs"]
+mod transport;
 use mcp_dial::protocol;
