@@ -127,6 +127,7 @@ mod error;
 #[cfg(not(target_family = "wasm"))]
 mod gateway;
 mod runtime;
+mod trace;
 #[cfg(any(feature = "hub", feature = "server"))]
 #[cfg(not(target_family = "wasm"))]
 mod uri_template;

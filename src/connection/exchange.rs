@@ -16,13 +16,14 @@ use super::channel::Channel;
 use super::in_flight::InFlight;
 use super::link::Link;
 use super::request::{Expects, Request, Tap};
+use super::settings::Settings;
 use super::time::{Limit, Rank, Timer};
-use super::trace::{Facts, Operation, Side};
-use super::{negotiate, progress, stateless, trace};
+use super::{negotiate, progress, stateless};
 use crate::error::{Error, ErrorKind, Result};
 use crate::intercept::Direction;
 use crate::protocol::{NotificationKind, RpcError, keys, method};
 use crate::runtime::{Instant, sleep, timeout_at};
+use crate::trace::{self, Facts, Operation, Side};
 use crate::transport::Outgoing;
 use crate::util::later;
 use crate::wire::{self, Members, Response, headers};
@@ -64,7 +65,7 @@ impl Exchange<'_> {
         let span = &operation.span;
         let mut message = self.encode(is_request.then_some(id), request, span);
         message.pending = Some(in_flight.clone());
-        trace::payload(&channel.settings, span, "sent", &message.body);
+        trace_payload(&channel.settings, span, "sent", &message.body);
 
         let _tapped = match &request.expects {
             Expects::Subscription(tap) => Some(tap_listen(channel, id, tap, &in_flight)),
@@ -166,7 +167,7 @@ impl Exchange<'_> {
         if let Some(observer) = observer.as_ref().filter(|_| !response.was_delivered) {
             observer.show(Direction::Received, response.as_bytes());
         }
-        trace::payload(settings, span, "received", response.as_bytes());
+        trace_payload(settings, span, "received", response.as_bytes());
         wire::check_decoded_size(response.as_bytes(), settings.max_decoded_size)?;
         response.error().map_or(Ok(response), |error| Err(error.into()))
     }
@@ -342,4 +343,11 @@ async fn session_ended(link: &Link) -> Error {
     session.gone.cancelled().await;
     Box::pin(sleep(SESSION_END_GRACE)).await;
     Error::new(ErrorKind::ConnectionLost, "the session ended before the response")
+}
+
+fn trace_payload(settings: &Settings, span: &Span, direction: &str, message: &[u8]) {
+    if settings.trace_payloads {
+        let payload = || String::from_utf8_lossy(message);
+        tracing::debug!(target: "mcp_dial", parent: span, payload = %payload(), "{direction}");
+    }
 }

@@ -35,7 +35,7 @@ pub(crate) struct Link {
     has_served: AtomicBool,
     has_run_a_tool: AtomicBool,
     #[cfg(feature = "opentelemetry")]
-    duration: Option<super::trace::otel::Stopwatch>,
+    duration: Option<crate::trace::otel::Stopwatch>,
 }
 
 /// What an HTTP server keeps for a link, and can lose.
@@ -85,7 +85,7 @@ impl Link {
         });
         #[cfg(feature = "opentelemetry")]
         if !self.version.is_modern() {
-            use super::trace::{Side, network, otel::Stopwatch};
+            use crate::trace::{Side, network, otel::Stopwatch};
             let network = network(transport.location());
             self.duration = Some(Stopwatch::session(Side::Client, &self.version, network));
         }

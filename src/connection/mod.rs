@@ -23,7 +23,6 @@ mod state;
 mod stateless;
 mod subscriptions;
 mod time;
-pub(crate) mod trace;
 
 pub(crate) use self::call::{CallOptions, CallState, LinkId};
 pub(crate) use self::connection::{Connection, StaleCursor};

@@ -151,7 +151,7 @@ fn prepare(
     // Where the gateway has spans of its own, the client sends their context in place of the caller's.
     #[cfg(feature = "opentelemetry")]
     {
-        let own = crate::connection::trace::otel::context_members(&tracing::Span::current());
+        let own = crate::trace::otel::context_members(&tracing::Span::current());
         passed.retain(|(key, _)| !own.contains_key(key));
     }
     for (key, value) in passed {

@@ -33,7 +33,7 @@ pub fn update_session(link: &Link, request: &RpcRequest) -> Result<(), RpcError>
             let capabilities = params.get::<Option<_>>("capabilities")?.unwrap_or_default();
             #[cfg(feature = "opentelemetry")]
             if let Some(session) = &link.peer.session {
-                use crate::connection::trace::{Side, otel::Stopwatch};
+                use crate::trace::{Side, otel::Stopwatch};
                 session.time_with(Stopwatch::session(Side::Server, &version, link.network()));
             }
             link.session.settle(Some(Handshake { version, capabilities: Arc::new(capabilities) }));

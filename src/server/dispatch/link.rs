@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::connection::trace::Attributes;
 use crate::protocol::{Implementation, RpcError, method};
 use crate::server::backend::Backend;
 use crate::server::error::internal_error;
@@ -22,6 +21,7 @@ use crate::server::request::Request;
 use crate::server::request::caller::Peer;
 use crate::server::request::paging::list_member;
 use crate::server::session::Session;
+use crate::trace::Attributes;
 
 /// A result as JSON text in the caller's revision, or an error.
 pub type Outcome = Result<String, RpcError>;

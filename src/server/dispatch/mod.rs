@@ -22,8 +22,8 @@ use super::message::{Incoming, RpcRequest};
 use super::request::Request;
 use super::request::caller::{Caller, is_modern};
 use super::session::in_progress::Start;
-use crate::connection::trace::{Facts, Operation, Side};
 use crate::protocol::{Notification, RequestId, RpcError, method};
+use crate::trace::{Facts, Operation, Side};
 use crate::wire::json::raw;
 
 /// A request gets a task of its own, and `held` is dropped when that ends.
@@ -113,7 +113,7 @@ fn start_operation(link: &Link, request: &Request) -> Operation {
     });
     #[cfg(feature = "opentelemetry")]
     if !operation.span.is_disabled() {
-        crate::connection::trace::otel::continue_trace(&operation.span, request.meta());
+        crate::trace::otel::continue_trace(&operation.span, request.meta());
     }
     operation
 }

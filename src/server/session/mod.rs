@@ -19,13 +19,13 @@ use self::in_progress::{InProgress, Start};
 use self::input::{InputRequests, prepare_input_request, unanswerable};
 use super::error::invalid_params;
 use super::message::output::{Frame, Outlet};
-#[cfg(feature = "opentelemetry")]
-use crate::connection::trace::otel::Stopwatch;
 use crate::error::{Result, excerpt};
 use crate::protocol::{
     ClientCapabilities, InputRequest, LoggingLevel, Notification, ProtocolVersion, RawJson,
     RequestId, RpcError, method,
 };
+#[cfg(feature = "opentelemetry")]
+use crate::trace::otel::Stopwatch;
 use crate::util::lock;
 use crate::wire::json::raw;
 

@@ -4,7 +4,6 @@ use serde_json::Value;
 use tracing::Span;
 use tracing::field::Empty;
 
-use super::settings::Settings;
 use crate::error::{Error, excerpt};
 use crate::protocol::{ProtocolVersion, RpcError, method};
 use crate::transport::Location;
@@ -150,13 +149,6 @@ pub(crate) fn network(location: Option<Location>) -> Attributes {
             [http("tcp", host), vec![("server.port", port.into())]].concat()
         }
         None => Vec::new(),
-    }
-}
-
-pub(super) fn payload(settings: &Settings, span: &Span, direction: &str, message: &[u8]) {
-    if settings.trace_payloads {
-        let payload = || String::from_utf8_lossy(message);
-        tracing::debug!(target: "mcp_dial", parent: span, payload = %payload(), "{direction}");
     }
 }
 
