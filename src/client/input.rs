@@ -12,7 +12,7 @@ use super::handlers::{Context, ElicitationHandler, Origin, RootsHandler, Samplin
 use super::state::{Answerer, ClientState};
 use crate::connection::CallState;
 use crate::error::{BoxError, excerpt};
-use crate::protocol::lenient::Lenient;
+use crate::protocol::json::lenient::Lenient;
 use crate::protocol::{
     ClientCapabilities, CreateMessageRequest, ElicitAction, ElicitMode, ElicitRequest,
     ElicitResult, ElicitationCapability, ExactObject, FormField, InputRequest, JsonObject,

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::protocol::lenient::UNREADABLE;
+use crate::protocol::json::lenient::UNREADABLE;
 use crate::protocol::{CallToolResult, Content};
 
 impl CallToolResult {

@@ -5,7 +5,7 @@ use serde::de::{self, Deserializer, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Number;
 
-use super::lenient::Lenient;
+use super::json::lenient::Lenient;
 use super::{ElicitRequest, ProtocolVersion, RawJson, json};
 
 /// The id of a request, or a progress token.

@@ -11,26 +11,21 @@
 //! `tracing`, and is kept in its object's `extra["mcp-dial/unreadable"]`, under the member's name.
 
 #[macro_use]
-mod macros;
+pub(crate) mod json;
 
 mod capabilities;
 mod completion;
 mod content;
 mod elicitation;
-mod exact_object;
 mod form;
 mod input;
-pub(crate) mod json;
 mod jsonrpc;
 pub(crate) mod keys;
-pub(crate) mod lenient;
 mod lifecycle;
 mod logging;
 pub(crate) mod method;
 mod notifications;
-mod objects;
 mod prompts;
-mod raw_json;
 mod resources;
 mod roots;
 mod sampling;
@@ -43,17 +38,15 @@ pub use capabilities::*;
 pub use completion::*;
 pub use content::*;
 pub use elicitation::*;
-pub use exact_object::ExactObject;
 pub use form::{Choice, FieldKind, FormField};
 pub use input::InputRequest;
 pub(crate) use input::InputRequiredResult;
-pub use json::JsonObject;
+pub use json::{ExactObject, JsonObject, RawJson};
 pub use jsonrpc::*;
 pub use lifecycle::*;
 pub use logging::*;
 pub use notifications::*;
 pub use prompts::*;
-pub use raw_json::RawJson;
 pub use resources::*;
 pub(crate) use roots::ListRootsResult;
 pub use roots::Root;

@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::lenient::{self, Lenient};
+use super::json::lenient::{self, Lenient};
 use super::{
     ExactObject, JsonObject, LogMessage, RawJson, RequestId, SubscriptionFilter, Task, json, keys,
     method,

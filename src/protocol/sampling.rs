@@ -1,7 +1,7 @@
 use serde::de::{Deserializer, Error};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::lenient::{Lenient, Mended};
+use super::json::lenient::{Lenient, Mended};
 use super::{Content, ExactObject, RawJson, Role, Tool, json};
 
 object! {

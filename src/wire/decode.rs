@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::protocol::RawJson;
-use crate::protocol::lenient::{self, Lenient, repair, with_whole_characters};
+use crate::protocol::json::lenient::{self, Lenient, repair, with_whole_characters};
 
 pub(super) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidResponse, message)

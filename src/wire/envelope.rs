@@ -9,7 +9,7 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::protocol::RequestId;
-use crate::protocol::lenient::repair;
+use crate::protocol::json::lenient::repair;
 
 pub(crate) enum Message<'a> {
     Request {

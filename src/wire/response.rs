@@ -12,7 +12,7 @@ use super::decode::{decode, invalid, mend};
 use super::encode::reply;
 use super::secrets::Secrets;
 use crate::error::{Error, Result, excerpt};
-use crate::protocol::lenient::{Lenient, with_whole_characters};
+use crate::protocol::json::lenient::{Lenient, with_whole_characters};
 use crate::protocol::{CallToolResult, ExactObject, RawJson, RequestId, RpcError, json};
 
 /// A JSON-RPC response, as the bytes that were received.

@@ -9,7 +9,7 @@ use crate::client::scope::Scope;
 use crate::client::tool_index::mirrors_of;
 use crate::connection::{Link, LinkId, Request, StaleCursor};
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::lenient::Lenient;
+use crate::protocol::json::lenient::Lenient;
 use crate::protocol::{
     ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListTasksResult,
     ListToolsResult, Prompt, Resource, ResourceTemplate, RpcError, Task, Tool, method,

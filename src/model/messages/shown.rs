@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::model::json::{self, truncate};
 use crate::model::provider::Api;
-use crate::protocol::lenient::UNREADABLE;
+use crate::protocol::json::lenient::UNREADABLE;
 use crate::protocol::{
     Annotations, CallToolResult, Content, EmbeddedResource, RawJson, Resource, ResourceContents,
     Role,

@@ -1,4 +1,13 @@
-//! The readers and writers that protocol fields share.
+//! How protocol data is read from JSON and written to it. This file has the readers and writers
+//! that fields share.
+
+#[macro_use]
+mod macros;
+
+mod exact_object;
+pub(crate) mod lenient;
+pub(super) mod objects;
+mod raw_json;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,8 +16,9 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serializer};
 use serde_json::{Number, Value};
 
-use super::RawJson;
-use super::lenient::with_whole_characters;
+pub use self::exact_object::ExactObject;
+use self::lenient::with_whole_characters;
+pub use self::raw_json::RawJson;
 
 /// A JSON object.
 pub type JsonObject = serde_json::Map<String, Value>;

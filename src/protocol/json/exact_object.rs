@@ -9,9 +9,8 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::json::Kept;
 use super::lenient::as_received;
-use super::{JsonObject, RawJson};
+use super::{JsonObject, Kept, RawJson};
 
 /// A [`JsonObject`], to which it derefs, that remembers how its numbers were written.
 ///

@@ -155,12 +155,12 @@ pub(crate) fn mend_tagged<T: Lenient>(json: &str, variants: &[(&str, Mend)]) -> 
 }
 
 /// Undoes the wrapping of [`mend_tagged`].
-pub(super) fn unwrap_unreadable<'de, D: Deserializer<'de>>(
+pub(crate) fn unwrap_unreadable<'de, D: Deserializer<'de>>(
     members: D,
 ) -> Result<RawJson, D::Error> {
     #[derive(Deserialize)]
     struct Wrapped {
-        #[serde(deserialize_with = "super::json::kept")]
+        #[serde(deserialize_with = "super::kept")]
         sent: RawJson,
     }
     Wrapped::deserialize(members).map(|wrapped| wrapped.sent)

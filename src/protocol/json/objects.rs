@@ -12,15 +12,14 @@ use serde::de::{self, DeserializeSeed, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::json::Kept;
-use super::{ExactObject, RawJson};
+use super::{ExactObject, Kept, RawJson};
 
 #[derive(Deserialize)]
 #[serde(transparent)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// Decodes the fields of the struct `T`, and beside them the members that it has no field for.
-pub(super) fn fields_and_extra<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+pub(crate) fn fields_and_extra<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<(T, ExactObject), D::Error> {
     deserializer.deserialize_map(ObjectVisitor(PhantomData))
@@ -96,12 +95,12 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for KnownMembers<'_, A> {
 }
 
 /// A union of objects that are told apart by their `type` member.
-pub(super) trait Tagged: Sized {
+pub(crate) trait Tagged: Sized {
     /// Decodes the members other than `type`.
     fn variant<'de, D: Deserializer<'de>>(tag: &str, members: D) -> Result<Self, D::Error>;
 }
 
-pub(super) struct TaggedVisitor<T>(pub PhantomData<T>);
+pub(crate) struct TaggedVisitor<T>(pub PhantomData<T>);
 
 impl<'de, T: Tagged> Visitor<'de> for TaggedVisitor<T> {
     type Value = T;

@@ -33,7 +33,7 @@ macro_rules! object {
                     $($($(#[$option_attribute])* #[serde(default)] $option: Option<$option_type>,)*)?
                 }
                 let (Fields { $($field,)* $($($option,)*)? }, extra) =
-                    $crate::protocol::objects::fields_and_extra(deserializer)?;
+                    $crate::protocol::json::objects::fields_and_extra(deserializer)?;
                 Ok(Self { $($field,)* $($($option,)*)? extra })
             }
         }
@@ -49,10 +49,10 @@ macro_rules! object {
             }
         }
 
-        impl $crate::protocol::lenient::Lenient for $name {
+        impl $crate::protocol::json::lenient::Lenient for $name {
             #[inline]
-            fn mend(json: &str) -> Option<$crate::protocol::lenient::Mended> {
-                use $crate::protocol::lenient::{Field, mend_object};
+            fn mend(json: &str) -> Option<$crate::protocol::json::lenient::Mended> {
+                use $crate::protocol::json::lenient::{Field, mend_object};
                 let fields = [
                     $(Field::required::<$type>(stringify!($field)),)*
                     $($(Field::optional::<$option_type>(stringify!($option)),)*)?
@@ -90,7 +90,7 @@ macro_rules! open_enum {
             }
         }
 
-        impl $crate::protocol::lenient::Lenient for $name {}
+        impl $crate::protocol::json::lenient::Lenient for $name {}
 
         impl From<&str> for $name {
             fn from(text: &str) -> Self {
@@ -142,18 +142,18 @@ macro_rules! tagged {
             Unreadable($crate::protocol::RawJson),
         }
 
-        impl $crate::protocol::lenient::Lenient for $name {
+        impl $crate::protocol::json::lenient::Lenient for $name {
             #[inline]
-            fn mend(json: &str) -> Option<$crate::protocol::lenient::Mended> {
-                use $crate::protocol::lenient::{Lenient, mend_tagged};
+            fn mend(json: &str) -> Option<$crate::protocol::json::lenient::Mended> {
+                use $crate::protocol::json::lenient::{Lenient, mend_tagged};
                 Some(mend_tagged::<Self>(json, &[$(($tag, <$type as Lenient>::mend),)*]))
             }
         }
 
-        impl $crate::protocol::objects::Tagged for $name {
+        impl $crate::protocol::json::objects::Tagged for $name {
             fn variant<'de, D: serde::Deserializer<'de>>(tag: &str, members: D) -> Result<Self, D::Error> {
                 use serde::Deserialize;
-                use $crate::protocol::{ExactObject, lenient};
+                use $crate::protocol::json::{ExactObject, lenient};
                 match tag {
                     $($tag => Deserialize::deserialize(members).map(Self::$variant),)*
                     lenient::UNREADABLE => lenient::unwrap_unreadable(members).map(Self::Unreadable),
@@ -168,7 +168,7 @@ macro_rules! tagged {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_map($crate::protocol::objects::TaggedVisitor(Default::default()))
+                deserializer.deserialize_map($crate::protocol::json::objects::TaggedVisitor(Default::default()))
             }
         }
 
