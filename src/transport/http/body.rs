@@ -9,8 +9,8 @@ use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use http::HeaderValue;
 
-use super::failure::broken_body;
 use super::stack::HttpBody;
+use super::stack::failure::broken_body;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::runtime::{spawn_detached, timeout};
 use crate::transport::Pending;

@@ -12,11 +12,10 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use super::address::{Address, advice_on};
 use super::authorizer::{Attempt, Authorizer, Verdict};
-use super::default_stack;
-use super::failure::network_error;
 use super::options::Options;
 use super::reply::Reply;
-use super::stack::HttpStack;
+use super::stack::failure::network_error;
+use super::stack::{self, HttpStack};
 use crate::error::{Error, ErrorKind, Result};
 use crate::transport::{Inbox, Location, Properties};
 use crate::wire::Secrets;
@@ -99,7 +98,7 @@ impl Endpoint {
         if let Some(stack) = self.options.stack.as_ref().or(self.default_stack.get()) {
             return Ok(&**stack);
         }
-        let stack = default_stack::build(&self.address, &self.options.default_stack)?;
+        let stack = stack::default::build(&self.address, &self.options.default_stack)?;
         Ok(&**self.default_stack.get_or_init(|| stack))
     }
 
@@ -213,7 +212,7 @@ impl Endpoint {
         fill(&self.options.headers);
         let is_foreign = self.options.stack.is_some();
         if is_foreign {
-            headers.entry(USER_AGENT).or_insert(super::stack::USER_AGENT);
+            headers.entry(USER_AGENT).or_insert(stack::USER_AGENT);
         }
         if is_foreign || !cfg!(feature = "gzip") {
             // Saying nothing would allow any encoding.

@@ -8,15 +8,9 @@ mod authorizer;
 mod body;
 #[cfg(feature = "cookies")]
 mod cookies;
-#[cfg_attr(target_family = "wasm", path = "fetch_stack.rs")]
-#[cfg_attr(not(target_family = "wasm"), path = "reqwest_stack.rs")]
-mod default_stack;
 mod detect;
 mod endpoint;
 mod events;
-mod failure;
-#[cfg(not(target_family = "wasm"))]
-mod pool;
 mod reply;
 mod socket;
 mod sse;
@@ -24,12 +18,12 @@ mod stack;
 mod streamable;
 
 pub use authorizer::{Attempt, Authorizer, Verdict};
-#[cfg(all(feature = "oauth", not(target_family = "wasm")))]
-pub(crate) use default_stack::{Configure, client_builder};
 pub use detect::Http;
 pub(crate) use reply::NoChallenge;
 #[cfg(feature = "oauth")]
 pub(crate) use reply::retry_after;
 pub use sse::Sse;
+#[cfg(all(feature = "oauth", not(target_family = "wasm")))]
+pub(crate) use stack::default::{Configure, client_builder};
 pub use stack::{HttpBody, HttpStack};
 pub use streamable::StreamableHttp;

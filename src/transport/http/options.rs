@@ -6,8 +6,8 @@ use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderValue};
 
 use super::authorizer::Authorizer;
-use super::default_stack::StackOptions;
 use super::stack::HttpStack;
+use super::stack::default::StackOptions;
 use crate::error::{BoxError, Error};
 
 type HeaderFn = dyn Fn() -> BoxFuture<'static, Result<HeaderMap, BoxError>> + Send + Sync;

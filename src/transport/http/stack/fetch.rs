@@ -17,18 +17,18 @@ use web_sys::{
     RequestCache, RequestInit, RequestRedirect, Response, ResponseType, Window,
 };
 
-use super::address::Address;
-use super::stack::{Advice, HttpBody, HttpStack, USER_AGENT};
+use super::{Advice, HttpBody, HttpStack, USER_AGENT};
 use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::transport::http::address::Address;
 use crate::wire::headers::{METHOD, SESSION_ID};
 
 const EXPOSED_HEADERS: &str = "mcp-session-id, retry-after, www-authenticate";
 
 /// `fetch` has none.
 #[derive(Clone, Default)]
-pub(super) struct StackOptions;
+pub struct StackOptions;
 
-pub(super) fn build(address: &Address, _: &StackOptions) -> Result<Arc<dyn HttpStack>> {
+pub fn build(address: &Address, _: &StackOptions) -> Result<Arc<dyn HttpStack>> {
     Ok(Arc::new(Fetch { address: address.clone(), has_answered: AtomicBool::new(false) }))
 }
 

@@ -3,13 +3,13 @@
 
 use std::io;
 
-use super::address::Address;
-use super::default_stack::classify;
+use super::default::classify;
 use crate::error::{BoxError, Error, ErrorKind};
+use crate::transport::http::address::Address;
 use crate::wire::Secrets;
 
 /// The request got no response.
-pub(super) fn network_error(cause: BoxError, to: &Address, secrets: &Secrets) -> Error {
+pub fn network_error(cause: BoxError, to: &Address, secrets: &Secrets) -> Error {
     let cause = match cause.downcast::<Error>() {
         Ok(ours) => return *ours,
         Err(cause) => cause,
@@ -30,7 +30,7 @@ pub(super) fn network_error(cause: BoxError, to: &Address, secrets: &Secrets) ->
 }
 
 /// The response's body ended early, so its request has reached the server.
-pub(super) fn broken_body(cause: BoxError, secrets: &Secrets) -> Error {
+pub fn broken_body(cause: BoxError, secrets: &Secrets) -> Error {
     let (kind, cause) = classify(cause);
     let kind = if kind == ErrorKind::Timeout { kind } else { ErrorKind::ConnectionLost };
     Error::caused_by(kind, "the response broke off", blanked(cause, |text| secrets.redact(text)))

@@ -1,4 +1,11 @@
-//! The trait that sends every HTTP request. `reqwest_stack.rs` and `fetch_stack.rs` implement it.
+//! The trait that sends every HTTP request. `reqwest.rs` and `fetch.rs` implement it.
+
+#[cfg_attr(target_family = "wasm", path = "fetch.rs")]
+#[cfg_attr(not(target_family = "wasm"), path = "reqwest.rs")]
+pub(super) mod default;
+pub(super) mod failure;
+#[cfg(not(target_family = "wasm"))]
+mod pool;
 
 use std::fmt;
 use std::pin::Pin;

@@ -10,11 +10,11 @@ use http::Uri;
 use reqwest::redirect::Policy;
 use url::Url;
 
-use super::address::Address;
 use super::failure::innermost;
 use super::pool::{Pool, UNANNOUNCED_IDLE};
-use super::stack::{HttpBody, HttpStack, USER_AGENT};
+use super::{HttpBody, HttpStack, USER_AGENT};
 use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::transport::http::address::Address;
 use crate::util::{is_loopback, lock};
 
 pub(crate) type Configure = dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync;
@@ -31,12 +31,12 @@ const HTTP2_PING_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What the caller has said about the reqwest client.
 #[derive(Clone, Default)]
-pub(super) struct StackOptions {
+pub struct StackOptions {
     pub configure: Vec<Arc<Configure>>,
     pub client: Option<reqwest::Client>,
 }
 
-pub(super) fn build(address: &Address, options: &StackOptions) -> Result<Arc<dyn HttpStack>> {
+pub fn build(address: &Address, options: &StackOptions) -> Result<Arc<dyn HttpStack>> {
     match (&options.client, &address.socket) {
         (Some(client), None) => Ok(Arc::new(client.clone())),
         (Some(_), Some(_)) => {
