@@ -150,9 +150,10 @@ impl ServerOptions {
     }
 
     /// The most memory for the messages of all HTTP clients, as text and decoded, and for their
-    /// results until those are read. A result of more than 2 MiB counts twice. On a pipe it limits
-    /// each message alone. The results of tasks have as much again. The default is 128 MiB, or 8
-    /// times [`max_message_size`](Self::max_message_size) if that is more.
+    /// results until those are read. Since they are copied, a message of more than 128 KiB counts
+    /// twice while it arrives, and a result of more than 2 MiB counts twice. On a pipe it limits each
+    /// message alone. The results of tasks have as much again. The default is 128 MiB, or 8 times
+    /// [`max_message_size`](Self::max_message_size) if that is more.
     pub fn max_buffered_bytes(self, max_buffered_bytes: usize) -> Self {
         Self { max_buffered_bytes: Some(max_buffered_bytes), ..self }
     }

@@ -105,7 +105,7 @@ async fn read(
             Line::Whole(line) | Line::Unfinished(line) if line.trim_ascii().is_empty() => {}
             Line::Whole(line) | Line::Unfinished(line) => {
                 for message in
-                    Messages::new(&line, Lease::new(None, options.buffer_limit()), options)
+                    Messages::new(&line, Lease::new(None, options.buffer_limit()).into(), options)
                 {
                     receive(message).await;
                 }

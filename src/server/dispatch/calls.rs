@@ -35,6 +35,13 @@ fn start(link: &Link, request: &Request) -> Running {
     Running::new(request.clone(), async move { backend.handle(own).await }.in_current_span())
 }
 
+/// Counts a result before it is copied into the form of the caller's revision.
+fn counted(request: &Request, outcome: Result<RawJson, RpcError>) -> Result<RawJson, RpcError> {
+    let result = outcome?;
+    request.count_result(result.as_str().len())?;
+    Ok(result)
+}
+
 async fn report(link: &Link, request: &Request, report: Report) {
     if let Some(notification) = request.notification(report, None) {
         link.outlet.send(notification).await;
@@ -61,7 +68,8 @@ async fn run_to_end(link: &Link, request: &Request) -> Outcome {
             }
             Step::Done(outcome) => {
                 let version = request.caller().protocol_version();
-                return revisions::to_legacy(outcome?.as_str(), request.method(), version)
+                let result = counted(request, outcome)?;
+                return revisions::to_legacy(result.as_str(), request.method(), version)
                     .ok_or_else(|| internal_error(format!("{version} has no input rounds")));
             }
         }
@@ -95,7 +103,9 @@ async fn run_round(link: &Link, request: &Request) -> Outcome {
                 Err(missing) if running.request().is_task_required() => return Err(missing),
                 Err(_) => {}
             },
-            Step::Done(outcome) => return finish(link, request, &outcome?, round),
+            Step::Done(outcome) => {
+                return finish(link, request, &counted(request, outcome)?, round);
+            }
         }
     }
     // Input requests that were asked side by side share a round.

@@ -97,8 +97,12 @@ pub async fn feed(link: Arc<Link>, messages: Messages) {
 /// So much must arrive in each `stall_timeout`, or a byte now and then would hold memory for good.
 const LEAST_PROGRESS: usize = 64 * 1024;
 
-/// A larger body is [`mapped`].
+/// A larger body is [`mapped`], and the copy that is made of it counts too.
 const LARGE_BODY: usize = 128 << 10;
+
+fn copy_size(body_size: usize) -> usize {
+    if body_size > LARGE_BODY { body_size } else { 0 }
+}
 
 /// Reads the body of a POST, within the limits on size, memory and time.
 async fn read_messages(
@@ -130,11 +134,12 @@ async fn read_messages(
         let Some(chunk) = timeout(left, chunks.next()).await.map_err(stalled)? else { break };
         let chunk =
             chunk.map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "the body broke off"))?;
-        if text.len() + chunk.len() > limit {
+        let size = text.len() + chunk.len();
+        if size > limit {
             return Err(too_large());
         }
         // Counted as it arrives, since a client can announce any length for free.
-        (lease.grow(chunk.len()))
+        (lease.grow_to(size + copy_size(size)))
             .map_err(|full| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, full.message))?;
         if announced.max(text.len()) > LARGE_BODY {
             mapped::reserve(&mut text);
@@ -144,7 +149,13 @@ async fn read_messages(
             (progress_at, progress_size) = (Instant::now(), text.len());
         }
     }
-    Ok(Messages::new(&text.into(), lease, &core.options))
+    let (lease, size) = (Arc::new(lease), text.len());
+    let messages = Messages::new(&text.into(), lease.clone(), &core.options);
+    // Only the copy is left, unless a batch still needs the body.
+    if !messages.is_batch() {
+        lease.shrink(copy_size(size));
+    }
+    Ok(messages)
 }
 
 /// The open sessions of one endpoint.

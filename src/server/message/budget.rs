@@ -43,6 +43,15 @@ impl Lease {
         self.grow(size.saturating_sub(self.size.load(Relaxed)))
     }
 
+    /// Gives back `bytes` that were counted.
+    pub fn shrink(&self, bytes: usize) {
+        self.size.fetch_sub(bytes, Relaxed);
+        self.counted.fetch_sub(bytes, Relaxed);
+        if let Some(budget) = &self.budget {
+            budget.bytes.fetch_sub(bytes, Relaxed);
+        }
+    }
+
     pub fn is_counted(&self) -> bool {
         self.budget.is_some() && self.counted.load(Relaxed) > 0
     }

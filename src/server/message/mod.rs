@@ -55,9 +55,8 @@ pub struct Messages {
 }
 
 impl Messages {
-    pub fn new(frame: &Bytes, lease: Lease, options: &ServerOptions) -> Self {
+    pub fn new(frame: &Bytes, lease: Arc<Lease>, options: &ServerOptions) -> Self {
         let limits = Limits { batch: options.max_batch_size, id: options.max_id_size };
-        let lease = Arc::new(lease);
         let (mut first, mut rest, mut has_requests) = (None, Vec::new(), false);
         wire::each_message(frame, limits.batch, |message, bytes| {
             has_requests |= matches!(message, Message::Request { .. });

@@ -85,6 +85,27 @@ async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
     with_gateway("a_gateway_serves_one_client_among_fifty_that_misbehave", crowd).await;
 }
 
+/// A thread needs only the handler's result and its encoding, since the limit has no room for it.
+#[cfg(target_env = "gnu")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn results_that_do_not_fit_are_neither_copied_nor_kept() {
+    if std::env::var(SERVE).is_ok() {
+        return serve(tools(ServerOptions::new().max_buffered_bytes(MIB))).await;
+    }
+    let (child, url) = start("results_that_do_not_fit_are_neither_copied_nor_kept", "1").await;
+    let session = open_session(&url).await;
+    let before = memory(&child, "VmRSS");
+    let call = async |id| {
+        let call = post(&url, request(id, "tools/call", json!({"name": "large"})));
+        let dropped = reply(call.header("mcp-session-id", &session)).await;
+        assert_eq!(dropped["error"]["data"]["kind"], "Limit");
+    };
+    join_all((0..8).map(call)).await;
+    let taken = memory(&child, "VmHWM") - before;
+    // It takes 40 MiB, and 64 or more if the results are copied.
+    assert!(taken < 56 * MIB, "the server took {} MiB more", taken / MIB);
+}
+
 /// glibc keeps freed blocks for each thread, unless they were mapped.
 #[cfg(all(feature = "hub", target_env = "gnu"))]
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

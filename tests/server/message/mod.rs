@@ -122,7 +122,7 @@ async fn memory_for_messages_is_limited_and_given_back() {
     assert!(refused.to_string().contains("max_buffered_bytes"), "{refused}");
 
     let mut upload = connect(&url).await;
-    upload.write_all((head(&url, "", 900_000) + &" ".repeat(700_000)).as_bytes()).await.unwrap();
+    upload.write_all((head(&url, "", 900_000) + &" ".repeat(350_000)).as_bytes()).await.unwrap();
     let refused = soon(async {
         loop {
             // Its text is small enough that reading it cannot crowd the upload out.
@@ -200,6 +200,30 @@ async fn a_request_and_its_result_count_until_the_response_is_read() {
     let long_id = json!({"jsonrpc": "2.0", "id": "x".repeat(5000), "method": "ping"});
     let refused = reply(post(&url, long_id).header("mcp-session-id", &id)).await;
     assert_eq!((&refused["id"], &refused["error"]["code"]), (&Value::Null, &json!(-32600)));
+}
+
+#[tokio::test]
+async fn a_large_message_counts_twice_until_it_has_been_copied() {
+    const MIB: usize = 1 << 20;
+    let server = server_with(ServerOptions::new().max_buffered_bytes(10 * MIB));
+    let url = server.start_http("127.0.0.1:0").await.unwrap();
+    let id = open_session(&url).await;
+    let send = async |json: Value, size| {
+        let body = json.to_string().replace("PAD", &"x".repeat(size));
+        post(&url, body).header("mcp-session-id", &id).send().await.unwrap().text().await.unwrap()
+    };
+    // Only its last bytes are too many, so the refusal is not lost in a reset.
+    let refused = send(request(1, "ping", json!({"pad": "PAD"})), 4 * MIB + 8192).await;
+    assert!(refused.contains("the message needs too much"), "{refused}");
+
+    // Decoded arguments take the place of the body, unless a batch still needs that.
+    let call = |id| {
+        request(id, "tools/call", json!({"name": "echo", "arguments": {"text": "ran", "a": "PAD"}}))
+    };
+    let alone = send(call(2), 3 * MIB).await;
+    assert!(alone.contains(r#""text":"ran""#), "{alone}");
+    let in_batch = send(json!([call(3), request(4, "ping", json!({}))]), 3 * MIB).await;
+    assert!(in_batch.contains("max_buffered_bytes"), "{in_batch}");
 }
 
 #[tokio::test]
