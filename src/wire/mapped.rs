@@ -4,8 +4,6 @@
 //! could take `max_buffered_bytes` once per thread. A larger block is mapped instead: only the pages
 //! that are written take memory, and none is kept.
 
-use std::io;
-
 /// Mapping a smaller message would cost too much time.
 pub const LARGE_MESSAGE: usize = 2 << 20;
 
@@ -15,20 +13,4 @@ const CAPACITY: usize = if cfg!(target_env = "gnu") { 33 << 20 } else { 0 };
 /// buffer grows as any other does.
 pub fn reserve(buffer: &mut Vec<u8>) {
     let _ = buffer.try_reserve(CAPACITY.saturating_sub(buffer.len()));
-}
-
-/// Gathers a message of unknown size, and has it mapped once it is large.
-pub struct Writer(pub Vec<u8>);
-
-impl io::Write for Writer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > LARGE_MESSAGE {
-            reserve(&mut self.0);
-        }
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

@@ -303,7 +303,7 @@ impl Request {
         }
         let lease =
             self.state.result_lease.get_or_init(|| self.params().lease().for_response().into());
-        // A large result is copied on its way out.
+        // A large result is copied into a mapped block, while the allocator keeps its first block.
         let copies = if size > LARGE_MESSAGE { 2 } else { 1 };
         lease.grow_to(size.saturating_mul(copies)).map_err(|full| result_dropped(&full.message))
     }

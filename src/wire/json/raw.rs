@@ -14,11 +14,8 @@ use crate::wire::mapped::{self, LARGE_MESSAGE};
 /// Spare capacity, so that a result can become a response where it is.
 const ENVELOPE_ROOM: usize = 80;
 
-/// Like [`RawJson::new`], but [`mapped`] if it is large.
 pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<RawJson, RpcError> {
-    let mut text = mapped::Writer(Vec::with_capacity(128));
-    serde_json::to_writer(&mut text, value).map_err(internal_error)?;
-    from_text(String::from_utf8(text.0).map_err(internal_error)?)
+    RawJson::new(value).map_err(internal_error)
 }
 
 pub fn from_text(json: String) -> Result<RawJson, RpcError> {
@@ -42,7 +39,7 @@ fn empty_text(capacity: usize) -> String {
     String::from_utf8(buffer).unwrap_or_default()
 }
 
-fn internal_error(cause: impl ToString) -> RpcError {
+fn internal_error(cause: serde_json::Error) -> RpcError {
     RpcError::new(RpcError::INTERNAL_ERROR, cause.to_string())
 }
 

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_dial::futures::future::join_all;
-use mcp_dial::protocol::CallToolResult;
-use mcp_dial::server::{Server, ServerOptions};
+use mcp_dial::protocol::{CallToolResult, RawJson, RpcError};
+use mcp_dial::server::{Backend, Caller, Description, Request, Server, ServerOptions};
 use mcp_dial::url::Url;
 use mcp_dial::{Client, json};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
@@ -26,21 +27,20 @@ const SERVE: &str = "CROWD_SERVE";
 fn tools(options: ServerOptions) -> Server {
     let server = server_with(options);
     server.add_tool_fn("long", "word ".repeat(1000), json!({"type": "object"}), ok).unwrap();
-    let answer = |size| {
-        // Encoded once, since a debug build takes a second over it.
-        let mut result = CallToolResult::default();
-        result.structured_content = Some(json!({"text": "x".repeat(size)}).into());
-        move |_| std::future::ready(Ok(result.clone()))
-    };
-    // A gateway has the first as `big__large` too.
-    add(&server, "large", answer(8 * MIB));
-    add(&server, "big__large", answer(8 * MIB));
-    add(&server, "medium", answer(3 * MIB));
+    // A gateway has a tool of this name too: `large` on its server `big`.
+    add_large(&server, "big__large", 8 * MIB);
     server
 }
 
-/// Serves with the default options until standard input ends.
-async fn serve(server: Server<impl mcp_dial::server::Backend>) {
+fn add_large(server: &Server, name: &str, size: usize) {
+    // Encoded once, since a debug build takes a second over it.
+    let mut result = CallToolResult::default();
+    result.structured_content = Some(json!({"text": "x".repeat(size)}).into());
+    add(server, name, move |_| std::future::ready(Ok(result.clone())));
+}
+
+/// Serves until standard input ends.
+async fn serve(server: Server<impl Backend>) {
     println!("\n{}", server.start_http("127.0.0.1:0").await.unwrap());
     tokio::io::stdin().read_to_end(&mut Vec::new()).await.unwrap();
 }
@@ -85,25 +85,39 @@ async fn a_gateway_serves_one_client_among_fifty_that_misbehave() {
     with_gateway("a_gateway_serves_one_client_among_fifty_that_misbehave", crowd).await;
 }
 
-/// A thread needs only the handler's result and its encoding, since the limit has no room for it.
-#[cfg(target_env = "gnu")]
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn results_that_do_not_fit_are_neither_copied_nor_kept() {
-    if std::env::var(SERVE).is_ok() {
-        return serve(tools(ServerOptions::new().max_buffered_bytes(MIB))).await;
+#[tokio::test]
+async fn a_result_that_does_not_fit_is_not_copied() {
+    const SIZE: usize = 16 * MIB;
+    struct Large;
+
+    #[mcp_dial::async_trait]
+    impl Backend for Large {
+        async fn describe(&self, _: &Caller) -> Result<Description, RpcError> {
+            Ok(Description::default())
+        }
+
+        async fn handle(&self, _: Request) -> Result<RawJson, RpcError> {
+            // Made in one block, so that any second one is the server's.
+            let mut json = " ".repeat(SIZE);
+            json.replace_range(..6, r#"{"a":""#);
+            json.replace_range(SIZE - 2.., r#""}"#);
+            Ok(RawValue::from_string(json).unwrap().into())
+        }
     }
-    let (child, url) = start("results_that_do_not_fit_are_neither_copied_nor_kept", "1").await;
-    let session = open_session(&url).await;
-    let before = memory(&child, "VmRSS");
-    let call = async |id| {
-        let call = post(&url, request(id, "tools/call", json!({"name": "large"})));
-        let dropped = reply(call.header("mcp-session-id", &session)).await;
-        assert_eq!(dropped["error"]["data"]["kind"], "Limit");
-    };
-    join_all((0..8).map(call)).await;
-    let taken = memory(&child, "VmHWM") - before;
-    // It takes 40 MiB, and 64 or more if the results are copied.
-    assert!(taken < 56 * MIB, "the server took {} MiB more", taken / MIB);
+
+    if std::env::var(SERVE).is_ok() {
+        let options = ServerOptions::new().max_buffered_bytes(MIB);
+        return serve(Server::from_backend("large", "1", Large).with_options(options)).await;
+    }
+    for version in ERAS {
+        let (child, url) = start("a_result_that_does_not_fit_is_not_copied", "1").await;
+        let client = Client::builder().protocol_version(version).connect(url).await.unwrap();
+        let before = memory(&child, "VmRSS");
+        let dropped = client.request::<Value>("x/large", json!({})).await.unwrap_err();
+        assert!(dropped.to_string().contains("max_buffered_bytes"), "{dropped}");
+        let taken = memory(&child, "VmHWM") - before;
+        assert!(taken < SIZE * 3 / 2, "the server took {} MiB more", taken / MIB);
+    }
 }
 
 /// glibc keeps freed blocks for each thread, unless they were mapped.
@@ -135,6 +149,8 @@ async fn with_gateway(test: &str, check: impl AsyncFnOnce((Child, Url))) {
         // The second sends every result, however many the gateway has yet to read.
         let servers =
             [ServerOptions::new(), ServerOptions::new().max_buffered_bytes(4096 * MIB)].map(tools);
+        add_large(&servers[1], "large", 8 * MIB);
+        add_large(&servers[1], "medium", 3 * MIB);
         let entry =
             async |server: &Server| json!({"url": server.start_http("127.0.0.1:0").await.unwrap()});
         let servers = json!({"up": entry(&servers[0]).await, "big": entry(&servers[1]).await});
